@@ -1,0 +1,28 @@
+-- Helpers for plain Lua lists of staged values, such as the words of a cipher block.
+local lists = {}
+
+---@generic A, B
+---@param items A[]
+---@param change fun(item: A, position: integer): B
+---@return B[]
+function lists.map(items, change)
+  local result = {}
+  for position, item in ipairs(items) do
+    result[position] = change(item, position)
+  end
+  return result
+end
+
+--- The item at a run-time index, counted from 0.
+---@param items Value[]
+---@param index Value
+---@return Value
+function lists.pick(items, index)
+  local result = items[1]
+  for position = 2, #items do
+    result = where(index == position - 1, items[position], result)
+  end
+  return result
+end
+
+return lists
