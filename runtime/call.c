@@ -1,0 +1,208 @@
+/* One call of an operator: bind and check the arguments, run the host code to plan, find workspace, and run
+ * it again to launch. Everything that can refuse the call comes before the first launch. */
+#include "runtime.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static tombola_status check_version(const tombola_operator *op) {
+  if (op->abi_version == TOMBOLA_ABI_VERSION)
+    return TOMBOLA_OK;
+  return FAIL(TOMBOLA_UNSUPPORTED,
+              "the operator was compiled for ABI version %" PRIu64 ", and this runtime has version %d: "
+              "use a tombolac and a libtombola that match",
+              op->abi_version, TOMBOLA_ABI_VERSION);
+}
+
+/* A field that the caller's struct is too short to hold stays zero. */
+static inline void read_field(void *field, size_t field_size, const char *arguments, size_t size,
+                              const tombola_argument *argument) {
+  if (argument->offset + field_size <= size)
+    memcpy(field, arguments + argument->offset, field_size);
+}
+
+static tombola_status bind_generator(call_state *call, unsigned index, const char *arguments, size_t size) {
+  const tombola_argument *argument = &call->op->arguments[index], *state = argument + 1;
+  void *given = NULL, *tensor = NULL;
+  read_field((void *)&given, sizeof given, arguments, size, argument);
+  read_field((void *)&tensor, sizeof tensor, arguments, size, state);
+  if (tensor)
+    return given ? REFUSE(call, "give %s or %s, not both", argument->name, state->name) : TOMBOLA_OK;
+
+  tombola_generator *generator = given ? given : tombola__default_generator(call->context);
+  if (generator->offset % 4 != 0)
+    return REFUSE(call, "%s: offset must be a multiple of 4, got %" PRIu64, argument->name,
+                  generator->offset);
+  bool capturing = false;
+  if (call->context->cuda && !call->sizing)
+    TRY(tombola__cuda_is_capturing(call->context, &capturing));
+  if (capturing)
+    return REFUSE(call,
+                  "a generator on the host cannot be captured in a CUDA graph, since every replay would give "
+                  "the same numbers: pass %s",
+                  state->name);
+  call->generator = generator;
+  call->frame.bindings[index].given = 1;
+  call->frame.seed = generator->seed;
+  call->frame.stream = generator->stream;
+  call->frame.offset = generator->offset;
+  return TOMBOLA_OK;
+}
+
+static tombola_status bind_arguments(call_state *call, const char *arguments, size_t size) {
+  const tombola_operator *op = call->op;
+  for (size_t byte = op->arguments_size; byte < size; byte++)
+    if (arguments[byte])
+      return FAIL(TOMBOLA_UNSUPPORTED, "%s: the call sets an argument that this older library does not have",
+                  op->name);
+
+  for (unsigned index = 0; index < op->argument_count; index++) {
+    const tombola_argument *argument = &op->arguments[index];
+    tombola_value value = {TOMBOLA_ABSENT, {0}};
+    if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR) {
+      TRY(bind_generator(call, index, arguments, size));
+      continue;
+    }
+    if (argument->kind == TOMBOLA_ARGUMENT_SCALAR || argument->kind == TOMBOLA_ARGUMENT_PER_ROW) {
+      read_field(&value, sizeof value, arguments, size, argument);
+    } else {
+      read_field(&value.as, sizeof value.as, arguments, size, argument);
+      value.kind = value.as.tensor ? TOMBOLA_TENSOR : TOMBOLA_ABSENT;
+    }
+
+    if (value.kind == TOMBOLA_ABSENT) {
+      if (!(argument->flags & TOMBOLA_OPTIONAL))
+        return REFUSE(call, "%s is required", argument->name);
+      call->frame.bindings[index].value = argument->fallback;
+    } else if (value.kind != TOMBOLA_TENSOR || argument->kind == TOMBOLA_ARGUMENT_SCALAR) {
+      TRY(tombola__bind_scalar(call, index, value));
+    } else if (value.as.tensor) {
+      TRY(tombola__bind_tensor(call, index, value.as.tensor));
+    } else {
+      return REFUSE(call, "%s is a null tensor", argument->name);
+    }
+  }
+  return TOMBOLA_OK;
+}
+
+static tombola_status choose_host_code(const tombola_context *context, const tombola_operator *op,
+                                       tombola_host_code **code) {
+  if (context->cuda) {
+    *code = op->host[TOMBOLA_HOST_GPU];
+  } else {
+    tombola_host_code *compiled = op->host[TOMBOLA_HOST_CPU];
+    tombola_host_code *checked =
+        op->host[context->level == TOMBOLA_CPU_CHECKED_GPU ? TOMBOLA_HOST_CHECKED_GPU : TOMBOLA_HOST_CHECKED];
+    *code = checked && (context->level >= TOMBOLA_CPU_CHECKED || !compiled) ? checked : compiled;
+  }
+  if (*code)
+    return TOMBOLA_OK;
+  return FAIL(TOMBOLA_UNSUPPORTED, "%s: the operator was compiled without a %s target", op->name,
+              context->cuda ? "GPU" : "CPU");
+}
+
+/* The frame is large and calls are short, so only the part that the operator uses is cleared. */
+static tombola_status plan(call_state *call, const void *arguments, size_t size, tombola_host_code **code) {
+  TRY(check_version(call->op));
+  TRY(choose_host_code(call->context, call->op, code));
+  memset(&call->frame, 0,
+         offsetof(tombola_frame, bindings) + call->op->argument_count * sizeof(tombola_binding));
+  call->frame.runtime = call;
+  call->frame.planning = 1;
+  call->generator = NULL;
+  call->bytes = call->bound = call->span_count = 0;
+  TRY(bind_arguments(call, arguments, size));
+  TRY(tombola__check_overlap(call));
+  TRY((*code)(&call->frame));
+  if (call->frame.workspace_used > INT64_MAX)
+    return FAIL(TOMBOLA_OUT_OF_MEMORY, "%s: the workspace would exceed 2^63 bytes", call->op->name);
+  return TOMBOLA_OK;
+}
+
+static tombola_status run(call_state *call, const void *arguments, size_t size) {
+  tombola_frame *frame = &call->frame;
+  tombola_host_code *code;
+  TRY(plan(call, arguments, size, &code));
+  if (frame->workspace_used)
+    TRY(tombola__find_workspace(call, frame->workspace_used));
+  uint64_t fault = NO_FAULT;
+  frame->fault = (uintptr_t)&fault;
+  if (call->context->cuda)
+    TRY(tombola__cuda_fault_word(call->context, call->op, &frame->fault));
+
+  frame->planning = frame->workspace_used = frame->advance = 0;
+  tombola_status status = code(frame);
+  frame->fault = 0;
+  TRY(status);
+  if (call->generator)
+    call->generator->offset = frame->offset + ((frame->advance + 3) & ~3ULL);
+  if (fault == NO_FAULT)
+    return TOMBOLA_OK;
+  tombola__set_message("%s", "");
+  tombola__append_fault(call->op, fault);
+  return TOMBOLA_BAD_DATA;
+}
+
+tombola_status tombola_call(tombola_context *context, const tombola_operator *op, const void *arguments,
+                            size_t size) {
+  NEED(context);
+  NEED(op);
+  NEED(arguments);
+  call_state call;
+  call.context = context;
+  call.op = op;
+  call.sizing = false;
+  if (context->cuda)
+    TRY(tombola__cuda_enter(context));
+  unsigned mode = tombola__enter_ieee_mode();
+  tombola_status status = run(&call, arguments, size);
+  tombola__leave_ieee_mode(mode);
+  return context->cuda ? tombola__cuda_leave(context, status) : status;
+}
+
+tombola_status tombola_workspace_size(tombola_context *context, const tombola_operator *op,
+                                      const void *arguments, size_t size, size_t *bytes) {
+  NEED(context);
+  NEED(op);
+  NEED(arguments);
+  NEED(bytes);
+  call_state call;
+  call.context = context;
+  call.op = op;
+  call.sizing = true;
+  tombola_host_code *code;
+  unsigned mode = tombola__enter_ieee_mode();
+  tombola_status status = plan(&call, arguments, size, &code);
+  tombola__leave_ieee_mode(mode);
+  if (status == TOMBOLA_OK)
+    *bytes = call.frame.workspace_used;
+  return status;
+}
+
+tombola_status tombola_prepare(tombola_context *context, const tombola_operator *op) {
+  NEED(context);
+  NEED(op);
+  tombola_host_code *code;
+  TRY(check_version(op));
+  TRY(choose_host_code(context, op, &code));
+  if (!context->cuda)
+    return TOMBOLA_OK;
+  TRY(tombola__cuda_enter(context));
+  uint64_t fault;
+  tombola_status status = tombola__cuda_fault_word(context, op, &fault);
+  for (uint64_t index = 0; index < op->kernel_count && status == TOMBOLA_OK; index++) {
+    const tombola_kernel *kernel = op->kernels[index];
+    if (kernel->ptx[TOMBOLA_PTX_SM_75] || kernel->ptx[TOMBOLA_PTX_SM_90])
+      status = tombola__cuda_load(context, op, kernel);
+  }
+  return tombola__cuda_leave(context, status);
+}
+
+tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,
+                              int64_t threads, uint64_t *parameters) {
+  const call_state *call = frame->runtime;
+  if (groups < 1 || call->sizing)
+    return TOMBOLA_OK;
+  return call->context->cuda ? tombola__cuda_launch(call, kernel, groups, threads, parameters)
+                             : tombola__cpu_launch(call, kernel, groups, parameters);
+}

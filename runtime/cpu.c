@@ -1,0 +1,117 @@
+/* Runs kernels on the CPU: the instruction set, the floating-point mode, and threads. All that the runtime
+ * knows of x86 is here. */
+#include "runtime.h"
+
+#include <cpuid.h>
+#include <omp.h>
+#include <stdatomic.h>
+#include <unistd.h>
+#include <xmmintrin.h>
+
+enum {
+  MXCSR_FLAGS = 0x3f,
+  MXCSR_IEEE = 0x1f80, /* round to nearest, keep subnormals, trap nothing */
+  XCR0_AVX = 0x06,
+  XCR0_AVX512 = 0xe6,
+  /* Below this many bytes of tensors, waking threads and moving cache lines costs more than it saves. */
+  PARALLEL_BYTES = 1 << 20,
+};
+
+static bool has(unsigned bits, unsigned wanted) {
+  return (bits & wanted) == wanted;
+}
+
+/* The levels are those of the x86-64 psABI. */
+tombola_cpu_level tombola__processor_level(void) {
+  unsigned basic = 0, structured = 0, extended = 0, enabled, a, b, c, d;
+  __get_cpuid(1, &a, &b, &basic, &d);
+  __get_cpuid_count(7, 0, &a, &structured, &c, &d);
+  __get_cpuid(0x80000001, &a, &b, &extended, &d);
+  if (!has(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B | bit_MOVBE |
+                      bit_OSXSAVE | bit_AVX | bit_F16C | bit_FMA) ||
+      !has(structured, bit_AVX2 | bit_BMI | bit_BMI2) || !has(extended, bit_LAHF_LM | bit_LZCNT))
+    return TOMBOLA_CPU_BASELINE;
+  __asm__ volatile("xgetbv" : "=a"(enabled), "=d"(d) : "c"(0));
+  if (has(enabled, XCR0_AVX512) &&
+      has(structured, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL))
+    return TOMBOLA_CPU_V4;
+  return has(enabled, XCR0_AVX) ? TOMBOLA_CPU_V3 : TOMBOLA_CPU_BASELINE;
+}
+
+unsigned tombola__enter_ieee_mode(void) {
+  unsigned saved = _mm_getcsr();
+  if ((saved & ~MXCSR_FLAGS) != MXCSR_IEEE)
+    _mm_setcsr(MXCSR_IEEE);
+  return saved;
+}
+
+void tombola__leave_ieee_mode(unsigned saved) {
+  if ((saved & ~MXCSR_FLAGS) != MXCSR_IEEE)
+    _mm_setcsr(saved);
+}
+
+typedef struct shared_launch {
+  tombola_cpu_kernel *code;
+  const uint64_t *parameters;
+  int64_t groups, threads;
+  _Atomic int64_t next;
+} shared_launch;
+
+/* Each turn takes a share of what is left: long runs at first, and single groups at the end. */
+static void work(void *job) {
+  shared_launch *launch = job;
+  unsigned mode = tombola__enter_ieee_mode();
+  int64_t first = atomic_load_explicit(&launch->next, memory_order_relaxed);
+  while (first < launch->groups) {
+    int64_t end = first + 1 + (launch->groups - first) / (4 * launch->threads);
+    if (atomic_compare_exchange_weak(&launch->next, &first, end)) {
+      launch->code(launch->parameters, first, end);
+      first = end;
+    }
+  }
+  tombola__leave_ieee_mode(mode);
+}
+
+/* OpenMP's threads do not survive a fork, and a child that waited for them would hang. */
+static bool owns_openmp_threads(void) {
+  static _Atomic pid_t owner;
+  pid_t self = getpid(), earlier = 0;
+  return atomic_compare_exchange_strong(&owner, &earlier, self) || earlier == self;
+}
+
+static bool run_in_threads(const tombola_context *context, shared_launch *launch) {
+  int threads = context->threads ? context->threads : omp_get_max_threads();
+  launch->threads = threads;
+  if (threads == 1)
+    return false;
+  if (context->run_in_pool) {
+    context->run_in_pool(context->pool, work, launch,
+                         launch->groups < threads ? (int)launch->groups : threads);
+    return true;
+  }
+  if (!owns_openmp_threads())
+    return false;
+  /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
+#pragma omp parallel num_threads(threads)
+  work(launch);
+  return true;
+}
+
+tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
+                                   uint64_t *parameters) {
+  int level = (int)call->context->vector_level;
+  while (!kernel->cpu[level])
+    if (--level < 0)
+      return FAIL(TOMBOLA_UNSUPPORTED,
+                  "%s: the operator was compiled only for instruction sets above this context's: "
+                  "add the target baseline",
+                  call->op->name);
+  if (call->frame.planning)
+    return TOMBOLA_OK;
+  parameters[0] = 0;
+  parameters[1] = (uint64_t)groups;
+  shared_launch launch = {.code = kernel->cpu[level], .parameters = parameters, .groups = groups};
+  if (groups == 1 || call->bytes < PARALLEL_BYTES || !run_in_threads(call->context, &launch))
+    launch.code(parameters, 0, groups);
+  return TOMBOLA_OK;
+}

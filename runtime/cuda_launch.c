@@ -1,0 +1,206 @@
+/* Loads kernels, launches them, and collects the bad data that they report. A kernel loads while its first
+ * call is planned, so a failure to load comes before anything is written. */
+#include "cuda_state.h"
+
+#include <stdlib.h>
+
+enum {
+  MAX_BLOCKS = 0x7fffffff,
+  /* Older drivers cannot capture a programmatic launch in a graph. */
+  OLDEST_DRIVER_FOR_OVERLAP = 12030,
+};
+
+/* The key's slot, or the empty one where it belongs. */
+static cuda_entry *probe(cuda_entry *entries, size_t capacity, const void *key) {
+  size_t index = (uintptr_t)key * 0x9E3779B97F4A7C15ULL >> 32;
+  while (entries[index &= capacity - 1].key && entries[index].key != key)
+    index++;
+  return &entries[index];
+}
+
+/* Leaves room for the key, so that storing it afterwards cannot fail. */
+static tombola_status find_entry(cuda_state *cuda, const void *key, cuda_entry **entry) {
+  if (cuda->entries && (*entry = probe(cuda->entries, cuda->entry_capacity, key))->key)
+    return TOMBOLA_OK;
+  if (!cuda->entries || 2 * cuda->entry_count >= cuda->entry_capacity) {
+    size_t capacity = cuda->entries ? 2 * cuda->entry_capacity : 64;
+    cuda_entry *entries = calloc(capacity, sizeof *entries);
+    if (!entries)
+      return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for the table of kernels");
+    for (size_t index = 0; cuda->entries && index < cuda->entry_capacity; index++)
+      if (cuda->entries[index].key)
+        *probe(entries, capacity, cuda->entries[index].key) = cuda->entries[index];
+    free(cuda->entries);
+    cuda->entries = entries;
+    cuda->entry_capacity = capacity;
+  }
+  *entry = probe(cuda->entries, cuda->entry_capacity, key);
+  return TOMBOLA_OK;
+}
+
+/* The context's stream may be capturing, so the words are set on a stream of their own. */
+static tombola_status allocate_fault_words(const cuda_state *cuda, CUdeviceptr *words) {
+  size_t bytes = FAULTS_PER_PAGE * sizeof(uint64_t);
+  CUstream stream;
+  TRY(DRIVER(cuda, cuMemAlloc, words, bytes));
+  tombola_status status = DRIVER(cuda, cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+  if (status == TOMBOLA_OK) {
+    status = DRIVER(cuda, cuMemsetD8Async, *words, 0xff, bytes, stream);
+    if (status == TOMBOLA_OK)
+      status = DRIVER(cuda, cuStreamSynchronize, stream);
+    cuda->driver.cuStreamDestroy(stream);
+  }
+  if (status != TOMBOLA_OK)
+    cuda->driver.cuMemFree(*words);
+  return status;
+}
+
+static tombola_status add_fault_page(cuda_state *cuda) {
+  fault_page *page = calloc(1, sizeof *page);
+  if (!page)
+    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for the table of operators");
+  CUstreamCaptureMode mode;
+  tombola_status status = tombola__cuda_relax(cuda, &mode);
+  if (status == TOMBOLA_OK)
+    status = tombola__cuda_restore(cuda, mode, allocate_fault_words(cuda, &page->words));
+  if (status != TOMBOLA_OK) {
+    free(page);
+    return status;
+  }
+  page->next = cuda->faults;
+  cuda->faults = page;
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_fault_word(tombola_context *context, const tombola_operator *op,
+                                        uint64_t *address) {
+  cuda_state *cuda = context->cuda;
+  cuda_entry *entry;
+  *address = 0;
+  if (!op->cause_count)
+    return TOMBOLA_OK;
+  TRY(find_entry(cuda, op, &entry));
+  if (!entry->key) {
+    if (!cuda->faults || cuda->faults->count == FAULTS_PER_PAGE)
+      TRY(add_fault_page(cuda));
+    fault_page *page = cuda->faults;
+    *entry = (cuda_entry){.key = op, .fault_word = page->words + page->count * sizeof(uint64_t)};
+    page->operators[page->count++] = op;
+    cuda->entry_count++;
+  }
+  *address = entry->fault_word;
+  return TOMBOLA_OK;
+}
+
+static tombola_status load_module(const cuda_state *cuda, const char *ptx, const char *name,
+                                  cuda_entry *loaded) {
+  char log[1024] = "";
+  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[] = {log, (void *)(sizeof log - 1)};
+  tombola_status status = DRIVER(cuda, cuModuleLoadDataEx, &loaded->module, ptx, 2, options, values);
+  if (status != TOMBOLA_OK) {
+    tombola__append("%s%s", *log ? ": " : "", log);
+    return status;
+  }
+  status = DRIVER(cuda, cuModuleGetFunction, &loaded->function, loaded->module, name);
+  if (status != TOMBOLA_OK)
+    cuda->driver.cuModuleUnload(loaded->module);
+  return status;
+}
+
+static tombola_status find_kernel(cuda_state *cuda, const tombola_operator *op, const tombola_kernel *kernel,
+                                  cuda_entry **entry) {
+  TRY(find_entry(cuda, kernel, entry));
+  if ((*entry)->key)
+    return TOMBOLA_OK;
+  bool hopper = cuda->capability >= 90 && kernel->ptx[TOMBOLA_PTX_SM_90];
+  const char *ptx = kernel->ptx[hopper ? TOMBOLA_PTX_SM_90 : TOMBOLA_PTX_SM_75];
+  if (!ptx)
+    return FAIL(TOMBOLA_UNSUPPORTED,
+                "%s: the operator has no code for compute capability %d.%d: add the target sm_75", op->name,
+                cuda->capability / 10, cuda->capability % 10);
+  cuda_entry loaded = {.key = kernel,
+                       .overlaps_launch = hopper && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP};
+  CUstreamCaptureMode mode;
+  TRY(tombola__cuda_relax(cuda, &mode));
+  tombola_status status = tombola__cuda_restore(cuda, mode, load_module(cuda, ptx, kernel->name, &loaded));
+  if (status != TOMBOLA_OK) {
+    tombola__append(", while loading %s for %s", kernel->name, op->name);
+    return status;
+  }
+  **entry = loaded;
+  cuda->entry_count++;
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_load(tombola_context *context, const tombola_operator *op,
+                                  const tombola_kernel *kernel) {
+  cuda_entry *entry;
+  return find_kernel(context->cuda, op, kernel, &entry);
+}
+
+tombola_status tombola__cuda_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
+                                    int64_t threads, uint64_t *parameters) {
+  cuda_state *cuda = call->context->cuda;
+  cuda_entry *entry;
+  TRY(find_kernel(cuda, call->op, kernel, &entry));
+  if (call->frame.planning)
+    return TOMBOLA_OK;
+
+  CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                               .value.programmaticStreamSerializationAllowed = 1};
+  CUlaunchConfig config = {.gridDimY = 1,
+                           .gridDimZ = 1,
+                           .blockDimX = (unsigned)threads,
+                           .blockDimY = 1,
+                           .blockDimZ = 1,
+                           .hStream = call->context->stream,
+                           .attrs = entry->overlaps_launch ? &overlap : NULL,
+                           .numAttrs = entry->overlaps_launch};
+  void *addresses[] = {parameters};
+  uint64_t per_block = kernel->groups_per_block, most = MAX_BLOCKS * per_block;
+  for (uint64_t first = 0; first < (uint64_t)groups; first += most) {
+    uint64_t left = (uint64_t)groups - first, count = left < most ? left : most;
+    parameters[0] = first;
+    parameters[1] = first + count;
+    config.gridDimX = (unsigned)((count + per_block - 1) / per_block);
+    tombola_status status = DRIVER(cuda, cuLaunchKernelEx, &config, entry->function, addresses, NULL);
+    if (status != TOMBOLA_OK) {
+      tombola__append(", while launching %s for %s", kernel->name, call->op->name);
+      return status;
+    }
+  }
+  return TOMBOLA_OK;
+}
+
+/* Adds each fault of the page to the message, and clears its word. */
+static tombola_status collect_faults(const tombola_context *context, const fault_page *page, bool *found) {
+  const cuda_state *cuda = context->cuda;
+  uint64_t words[FAULTS_PER_PAGE];
+  TRY(DRIVER(cuda, cuMemcpyDtoHAsync, words, page->words, page->count * sizeof *words, context->stream));
+  TRY(DRIVER(cuda, cuStreamSynchronize, context->stream));
+  for (unsigned index = 0; index < page->count; index++) {
+    if (words[index] == NO_FAULT)
+      continue;
+    TRY(DRIVER(cuda, cuMemsetD8Async, page->words + index * sizeof *words, 0xff, sizeof *words,
+               context->stream));
+    TRY(DRIVER(cuda, cuStreamSynchronize, context->stream));
+    if (*found)
+      tombola__append("; ");
+    else
+      tombola__set_message("%s", "");
+    tombola__append_fault(page->operators[index], words[index]);
+    *found = true;
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_synchronize(tombola_context *context) {
+  TRY(tombola__cuda_refuse_in_capture(context, "synchronize"));
+  if (!context->cuda->faults)
+    return DRIVER(context->cuda, cuStreamSynchronize, context->stream);
+  bool found = false;
+  for (const fault_page *page = context->cuda->faults; page; page = page->next)
+    TRY(collect_faults(context, page, &found));
+  return found ? TOMBOLA_BAD_DATA : TOMBOLA_OK;
+}

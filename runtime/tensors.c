@@ -1,0 +1,280 @@
+/* Checks a tensor argument against its descriptor: type, device, shape, strides and address. Once it has
+ * passed, no offset of an element overflows, in elements or in bytes. */
+#include "runtime.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* DLPack gained its bool after the oldest version that Tombola builds with. */
+enum { DLPACK_BOOL = 6 };
+
+static const struct {
+  char name[5];
+  uint8_t code, bits;
+} types[TOMBOLA_F64 + 1] = {
+    {"?", kDLOpaqueHandle, 0}, {"i8", kDLInt, 8},     {"i16", kDLInt, 16},     {"i32", kDLInt, 32},
+    {"i64", kDLInt, 64},       {"u8", kDLUInt, 8},    {"u16", kDLUInt, 16},    {"u32", kDLUInt, 32},
+    {"u64", kDLUInt, 64},      {"f16", kDLFloat, 16}, {"bf16", kDLBfloat, 16}, {"f32", kDLFloat, 32},
+    {"f64", kDLFloat, 64},
+};
+
+DLTensor tombola_tensor(const tombola_context *context, const void *data, tombola_type type, int rank,
+                        const int64_t *shape) {
+  unsigned known = (unsigned)type <= TOMBOLA_F64 ? type : 0;
+  return (DLTensor){.data = (void *)data,
+                    .device = tombola_context_device(context),
+                    .ndim = rank,
+                    .dtype = {types[known].code, types[known].bits, 1},
+                    .shape = (int64_t *)shape};
+}
+
+/* 0 if Tombola has no such type. */
+static unsigned type_of(DLDataType type) {
+  static const uint8_t by_code_and_size[DLPACK_BOOL + 1][9] = {
+      [kDLInt] = {[1] = TOMBOLA_I8, [2] = TOMBOLA_I16, [4] = TOMBOLA_I32, [8] = TOMBOLA_I64},
+      [kDLUInt] = {[1] = TOMBOLA_U8, [2] = TOMBOLA_U16, [4] = TOMBOLA_U32, [8] = TOMBOLA_U64},
+      [kDLFloat] = {[2] = TOMBOLA_F16, [4] = TOMBOLA_F32, [8] = TOMBOLA_F64},
+      [kDLBfloat] = {[2] = TOMBOLA_BF16},
+      [DLPACK_BOOL] = {[1] = TOMBOLA_U8},
+  };
+  if (type.lanes != 1 || type.code > DLPACK_BOOL || type.bits > 64 || type.bits % 8 != 0)
+    return 0;
+  return by_code_and_size[type.code][type.bits / 8];
+}
+
+__attribute__((cold)) static tombola_status refuse_type(const call_state *call,
+                                                        const tombola_argument *argument, DLDataType given) {
+  tombola__set_call_message(call, "%s must be ", argument->name);
+  for (uint64_t left = argument->types; left;) {
+    tombola__append("%s", types[__builtin_ctzll(left)].name);
+    left &= left - 1;
+    if (left)
+      tombola__append("%s", left & (left - 1) ? ", " : " or ");
+  }
+  if (type_of(given))
+    tombola__append(", got %s", types[type_of(given)].name);
+  else
+    tombola__append(", got DLPack type code %d with %d bits and %d lanes", given.code, given.bits,
+                    given.lanes);
+  return TOMBOLA_BAD_ARGUMENT;
+}
+
+static tombola_status bind_type(call_state *call, const tombola_argument *argument, const DLTensor *tensor,
+                                tombola_binding *binding) {
+  unsigned type = type_of(tensor->dtype);
+  if (!(argument->types >> type & 1) && (argument->flags & TOMBOLA_EITHER_SIGNEDNESS) && type &&
+      type <= TOMBOLA_U64)
+    type = type <= TOMBOLA_I64 ? type + TOMBOLA_I64 : type - TOMBOLA_I64;
+  if (!type || !(argument->types >> type & 1))
+    return refuse_type(call, argument, tensor->dtype);
+  /* Where the argument named was left out, the first given one that names it sets the type. */
+  if (argument->same_type_as >= 0)
+    for (const tombola_argument *other = &call->op->arguments[argument->same_type_as]; other < argument;
+         other++) {
+      int64_t index = other - call->op->arguments;
+      uint64_t expected = call->frame.bindings[index].type;
+      if (!expected || (index != argument->same_type_as && other->same_type_as != argument->same_type_as))
+        continue;
+      if (expected != type)
+        return REFUSE(call, "%s must be %s like %s, got %s", argument->name, types[expected].name,
+                      other->name, types[type_of(tensor->dtype)].name);
+      break;
+    }
+  binding->type = type;
+  return TOMBOLA_OK;
+}
+
+bool tombola__reaches(const tombola_context *context, DLDevice device) {
+  if (device.device_type == context->device.device_type)
+    return !context->cuda || device.device_id == context->device.device_id;
+  return device.device_type == kDLCUDAHost || device.device_type == kDLCUDAManaged;
+}
+
+static void append_device(DLDevice device) {
+  if (device.device_type == kDLCPU)
+    tombola__append("the CPU");
+  else if (device.device_type == kDLCUDA)
+    tombola__append("CUDA device %d", device.device_id);
+  else
+    tombola__append("DLPack device type %d", (int)device.device_type);
+}
+
+static void append_shape(int rank, const int64_t *shape) {
+  tombola__append("[");
+  for (int axis = 0; axis < rank; axis++)
+    tombola__append("%s%" PRId64, axis ? ", " : "", shape[axis]);
+  tombola__append("]");
+}
+
+/* Begins a message with the shape as declared and as given. */
+__attribute__((cold)) static tombola_status
+refuse_shape(const call_state *call, const tombola_argument *argument, const DLTensor *tensor) {
+  tombola__set_call_message(call, "%s must have shape [", argument->name);
+  for (uint64_t axis = 0; axis < argument->axis_count; axis++) {
+    tombola__append("%s", axis ? ", " : "");
+    if (argument->axes[axis] >= 0)
+      tombola__append("%" PRId64, argument->axes[axis]);
+    else
+      tombola__append("%s", call->op->dimensions[~argument->axes[axis]]);
+  }
+  tombola__append("], got ");
+  append_shape(tensor->ndim, tensor->shape);
+  return TOMBOLA_BAD_ARGUMENT;
+}
+
+static tombola_status bind_extent(call_state *call, unsigned index, const DLTensor *tensor, int64_t declared,
+                                  int64_t extent) {
+  const tombola_argument *arguments = call->op->arguments;
+  if (declared >= 0)
+    return declared == extent ? TOMBOLA_OK : refuse_shape(call, &arguments[index], tensor);
+  int64_t dimension = ~declared;
+  if (!(call->bound >> dimension & 1)) {
+    call->bound |= 1ULL << dimension;
+    call->frame.dimensions[dimension] = extent;
+    call->origins[dimension].argument = (uint8_t)index;
+    call->origins[dimension].leading_rank = 0;
+  } else if (call->frame.dimensions[dimension] != extent) {
+    refuse_shape(call, &arguments[index], tensor);
+    tombola__append(", but %s is %" PRId64 " in %s", call->op->dimensions[dimension],
+                    call->frame.dimensions[dimension], arguments[call->origins[dimension].argument].name);
+    return TOMBOLA_BAD_ARGUMENT;
+  }
+  return TOMBOLA_OK;
+}
+
+/* [2, 3] and [3, 2] have as many rows, but pairing them is surely a mistake. [6] goes with either. */
+static tombola_status match_leading_shape(call_state *call, unsigned index, int64_t dimension, int rank,
+                                          const int64_t *shape) {
+  int known_rank = call->origins[dimension].leading_rank;
+  if (!known_rank) {
+    call->origins[dimension].leading_argument = (uint8_t)index;
+    call->origins[dimension].leading_rank = rank;
+    call->origins[dimension].leading_shape = shape;
+    return TOMBOLA_OK;
+  }
+  const int64_t *known = call->origins[dimension].leading_shape;
+  if (known_rank == rank && memcmp(known, shape, (size_t)rank * sizeof *shape) == 0)
+    return TOMBOLA_OK;
+  tombola__set_call_message(call, "%s must have the leading axes of %s, ", call->op->arguments[index].name,
+                            call->op->arguments[call->origins[dimension].leading_argument].name);
+  append_shape(known_rank, known);
+  tombola__append(", got ");
+  append_shape(rank, shape);
+  return TOMBOLA_BAD_ARGUMENT;
+}
+
+static tombola_status bind_shape(call_state *call, unsigned index, const DLTensor *tensor, int64_t *count) {
+  const tombola_argument *argument = &call->op->arguments[index];
+  if (tensor->ndim < 0 || (tensor->ndim > 0 && !tensor->shape))
+    return REFUSE(call, "%s has rank %d and %s", argument->name, tensor->ndim,
+                  tensor->shape ? "that is negative" : "no shape");
+  int trailing = argument->axis_count ? (int)argument->axis_count - 1 : 0;
+  int leading = tensor->ndim - trailing;
+  if (leading < 0)
+    return refuse_shape(call, argument, tensor);
+
+  int64_t rows = 1, bytes = tensor->dtype.bits / 8;
+  *count = 1;
+  for (int axis = 0; axis < tensor->ndim; axis++) {
+    int64_t extent = tensor->shape[axis];
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent ? extent : 1, &bytes)) {
+      tombola__set_call_message(call, "%s %s: ", argument->name,
+                                extent < 0 ? "has a negative extent" : "is too large");
+      append_shape(tensor->ndim, tensor->shape);
+      return TOMBOLA_BAD_ARGUMENT;
+    }
+    *count *= extent;
+    if (axis < leading)
+      rows = *count;
+  }
+
+  TRY(bind_extent(call, index, tensor, argument->axis_count ? argument->axes[0] : 1, rows));
+  for (int axis = 0; axis < trailing; axis++)
+    TRY(bind_extent(call, index, tensor, argument->axes[axis + 1], tensor->shape[leading + axis]));
+  if (leading > 1 && argument->axis_count && argument->axes[0] < 0)
+    return match_leading_shape(call, index, ~argument->axes[0], leading, tensor->shape);
+  return TOMBOLA_OK;
+}
+
+/* Walks from the last axis to the first, merging leading axes where one continues the next. `below` and
+ * `above` receive how far the elements reach on either side of the first, in bytes. */
+static tombola_status bind_strides(const call_state *call, const tombola_argument *argument,
+                                   const DLTensor *tensor, tombola_binding *binding, int64_t *below,
+                                   int64_t *above) {
+  int leading = tensor->ndim - (argument->axis_count ? (int)argument->axis_count - 1 : 0);
+  int64_t size = tensor->dtype.bits / 8, dense = 1, rows = 1, continued = 0, total = size;
+  for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
+    int64_t extent = tensor->shape[axis], stride = tensor->strides ? tensor->strides[axis] : dense, reach;
+    dense *= extent;
+    if (extent == 1)
+      continue;
+    if (__builtin_mul_overflow(magnitude(stride), (extent - 1) * size, &reach) ||
+        __builtin_add_overflow(total, reach, &total) || total > INT64_MAX / 4)
+      return REFUSE(call, "%s reaches too far: axis %d has extent %" PRId64 " and stride %" PRId64,
+                    argument->name, axis, extent, stride);
+    *(stride < 0 ? below : above) += reach;
+    if (axis >= leading) {
+      binding->strides[axis - leading + 1] = stride;
+      continue;
+    }
+    if (rows == 1) {
+      binding->strides[0] = stride;
+    } else if (stride != continued) {
+      if (binding->fold_count == TOMBOLA_MAX_FOLDS)
+        return REFUSE(call, "%s has more than %d leading axes whose strides do not merge: pass a dense copy",
+                      argument->name, TOMBOLA_MAX_FOLDS + 1);
+      binding->folds[binding->fold_count].period = rows;
+      binding->folds[binding->fold_count++].jump = stride - continued;
+    }
+    rows *= extent;
+    continued = stride * extent;
+  }
+
+  if ((argument->flags & TOMBOLA_STRIDED) || !argument->axis_count)
+    return TOMBOLA_OK;
+  if (binding->strides[argument->axis_count - 1] != 1)
+    return REFUSE(call, "the last axis of %s must have stride 1, got %" PRId64, argument->name,
+                  binding->strides[argument->axis_count - 1]);
+  if (argument->axis_count == 1 && binding->fold_count)
+    return REFUSE(call, "%s must be dense, and its strides leave gaps or reorder it", argument->name);
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__bind_tensor(call_state *call, unsigned index, const DLTensor *tensor) {
+  const tombola_argument *argument = &call->op->arguments[index];
+  tombola_binding *binding = &call->frame.bindings[index];
+  int64_t count = 0, below = 0, above = 0;
+  TRY(bind_type(call, argument, tensor, binding));
+  TRY(bind_shape(call, index, tensor, &count));
+  binding->given = 2;
+  binding->address = (uintptr_t)tensor->data + tensor->byte_offset;
+  for (uint64_t axis = 0; axis < argument->axis_count; axis++)
+    binding->strides[axis] = 1;
+  if (count)
+    TRY(bind_strides(call, argument, tensor, binding, &below, &above));
+  if (call->sizing)
+    return TOMBOLA_OK;
+
+  if (!tombola__reaches(call->context, tensor->device)) {
+    tombola__set_call_message(call, "%s must be on ", argument->name);
+    append_device(call->context->device);
+    tombola__append(" like the context, but is on ");
+    append_device(tensor->device);
+    return TOMBOLA_BAD_ARGUMENT;
+  }
+  if (!count)
+    return TOMBOLA_OK;
+  uint64_t size = tensor->dtype.bits / 8;
+  tensor_span span = {tensor, index, binding->address - below, binding->address + above + size};
+  if (!tensor->data)
+    return REFUSE(call, "%s has %" PRId64 " elements, but its data is null", argument->name, count);
+  if (binding->address & (size - 1))
+    return REFUSE(call, "%s must be aligned to its %" PRIu64 "-byte elements, got address %#" PRIx64,
+                  argument->name, size, binding->address);
+  if (binding->address < tensor->byte_offset || span.low > binding->address || span.high < binding->address)
+    return REFUSE(call, "%s runs past the end of the address space", argument->name);
+  call->spans[call->span_count++] = span;
+  if (__builtin_add_overflow(call->bytes, count * size, &call->bytes))
+    call->bytes = UINT64_MAX;
+  return TOMBOLA_OK;
+}

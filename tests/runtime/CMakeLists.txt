@@ -1,0 +1,1 @@
+tombola_add_suite(support SOURCES test_support.c TARGETS baseline gpu)
