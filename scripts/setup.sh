@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# What the scripts share: they start in the repository's root, and install what they lack on Debian or Ubuntu.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+need_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu. Assuming that it has the equivalents of: ${missing[*]}"
+    return 0
+  fi
+  echo "Installing with apt-get: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" \
+    >/dev/null
+}
+
+# Python tools go into build/venv, never into the system's Python.
+need_python_packages() {
+  need_packages python3-venv python3-dev
+  [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
+  if ! build/venv/bin/pip install --quiet --no-index "$@" &>/dev/null; then
+    echo "Installing with pip into build/venv: $*"
+    build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
+  fi
+}
+
+# configure FOLDER [CMAKE OPTION...]. A folder that was configured by hand keeps its generator.
+configure() {
+  local generator=()
+  need_packages build-essential cmake ninja-build pkg-config llvm-19-dev liblua5.4-dev libdlpack-dev check
+  [[ -f $1/CMakeCache.txt ]] || generator=(-G Ninja)
+  cmake --log-level=WARNING "${generator[@]}" -B "$@"
+}
+
+# build FOLDER [CMAKE --build OPTION...]
+build() {
+  cmake --build "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+}

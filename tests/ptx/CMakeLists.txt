@@ -1,0 +1,12 @@
+# Assembles the PTX inside the stock library, which needs the toolkit's ptxas but no GPU.
+if(NOT TARGET tombola_ops)
+  return()
+endif()
+
+add_executable(write_ptx write_ptx.c)
+target_link_libraries(write_ptx PRIVATE Tombola::ops)
+foreach(architecture sm_75 sm_90)
+  add_test(NAME ptx.${architecture}
+           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/assemble" "$<TARGET_FILE:write_ptx>" ${architecture})
+  set_tests_properties(ptx.${architecture} PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+endforeach()
