@@ -68,7 +68,8 @@ static inline unsigned ir_bits(unsigned type) {
 }
 
 static inline bool ir_opens_region(unsigned opcode) {
-  return opcode == IR_IF || opcode == IR_LOOP || opcode == IR_KERNEL || opcode == IR_TILES || opcode == IR_SWEEP;
+  return opcode == IR_IF || opcode == IR_LOOP || opcode == IR_KERNEL || opcode == IR_TILES ||
+         opcode == IR_SWEEP;
 }
 
 /* The host code of a checked operator. It lives in libtombola_check, which needs neither LLVM nor Lua. */

@@ -1,0 +1,214 @@
+/* The walk over a region: each instruction goes to its emitter, and branches and loops become jumps or masks.
+ */
+#include "emit.h"
+
+unsigned emit_lanes_of(const emitter *e, ir_ref ref) {
+  return e->of[ref].spread ? e->lanes : 1;
+}
+
+value emit_operand(emitter *e, ir_ref ref, unsigned lanes) {
+  value x = e->values[ref].lanes;
+  return ref && build_lane_count(x) != lanes ? build_splat(e, x, lanes) : x;
+}
+
+unsigned emit_lane_offset(const emitter *e, unsigned lane) {
+  return lane % e->width + lane / e->width * e->width * e->team.span;
+}
+
+/* Computed apart from the vector where that is possible, so that addresses stay in scalar registers. */
+value emit_lane_of(emitter *e, ir_ref ref, unsigned lane) {
+  const emitted *x = &e->values[ref];
+  if (e->lanes == 1 || e->of[ref].spread != STEPPING)
+    return build_lane(e, x->lanes, lane);
+  return BUILD(Add, x->first,
+               build_integer_like(x->first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane)));
+}
+
+void emit_stepping(emitter *e, ir_ref ref, value first) {
+  value steps[MAX_LANES];
+  for (unsigned lane = 0; lane < e->lanes; lane++)
+    steps[lane] = build_integer_like(first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane));
+  e->values[ref].first = first;
+  e->values[ref].lanes =
+      e->lanes == 1 ? first : BUILD(Add, build_splat(e, first, e->lanes), LLVMConstVector(steps, e->lanes));
+}
+
+static value narrowed(emitter *e, value mask, value condition) {
+  return mask ? BUILD(And, mask, condition) : condition;
+}
+
+static void emit_masked_arm(emitter *e, ir_ref first, ir_ref end, value condition) {
+  if (first == end)
+    return;
+  value outer = e->mask;
+  e->mask = narrowed(e, outer, condition);
+  block after = build_if(e, e->in_step ? NULL : build_any(e, e->mask));
+  emit_region(e, first, end);
+  build_enter(e, after);
+  e->mask = outer;
+}
+
+static void emit_if(emitter *e, ir_ref ref) {
+  const facts *fact = &e->of[ref];
+  value condition = e->values[e->code[ref].a].lanes;
+  if (e->in_step || build_lane_count(condition) > 1) {
+    emit_masked_arm(e, ref + 1, fact->otherwise, condition);
+    emit_masked_arm(e, fact->otherwise + 1, fact->end, BUILD(Not, condition));
+    return;
+  }
+  block otherwise = build_if(e, condition), after = build_block(e);
+  emit_region(e, ref + 1, fact->otherwise);
+  LLVMBuildBr(e->builder, after);
+  LLVMPositionBuilderAtEnd(e->builder, otherwise);
+  emit_region(e, fact->otherwise + 1, fact->end);
+  build_enter(e, after);
+}
+
+static void emit_loop(emitter *e, ir_ref ref) {
+  emitter outer = *e;
+  block head = build_block(e);
+  e->loop.exit = build_block(e);
+  e->loop.live = NULL;
+  if (emit_lanes_of(e, ref) > 1) {
+    LLVMTypeRef type = LLVMVectorType(LLVMInt1Type(), e->lanes);
+    e->loop.live = build_local(e, type);
+    LLVMBuildStore(e->builder, e->mask ? e->mask : LLVMConstAllOnes(type), e->loop.live);
+  }
+  build_enter(e, head);
+  if (e->loop.live)
+    e->mask = build_read(e, e->loop.live);
+  emit_region(e, ref + 1, e->of[ref].end);
+  if (e->loop.live)
+    LLVMBuildCondBr(e->builder, build_any(e, build_read(e, e->loop.live)), head, e->loop.exit);
+  else
+    LLVMBuildBr(e->builder, head);
+  LLVMPositionBuilderAtEnd(e->builder, e->loop.exit);
+  e->loop = outer.loop;
+  e->mask = outer.mask;
+}
+
+static void emit_break(emitter *e, ir_ref ref) {
+  if (e->loop.live && e->code[e->of[ref].parent].opcode != IR_LOOP) {
+    LLVMBuildStore(e->builder, BUILD(And, build_read(e, e->loop.live), BUILD(Not, e->mask)), e->loop.live);
+    return;
+  }
+  LLVMBuildBr(e->builder, e->loop.exit);
+  LLVMPositionBuilderAtEnd(e->builder, build_block(e));
+}
+
+/* Where threads keep in step, whatever needs no other thread is better off behind a real branch. */
+static void emit_branch_or_loop(emitter *e, ir_ref ref) {
+  bool in_step = e->in_step, goes_alone = in_step && !e->of[ref].scans && !e->of[ref].ranks;
+  value mask = e->mask;
+  block after = build_if(e, goes_alone ? mask : NULL);
+  if (goes_alone) {
+    e->in_step = false;
+    e->mask = NULL;
+  }
+  (e->code[ref].opcode == IR_IF ? emit_if : emit_loop)(e, ref);
+  build_enter(e, after);
+  e->in_step = in_step;
+  e->mask = mask;
+}
+
+static value emit_variable(emitter *e, ir_ref ref) {
+  LLVMTypeRef type = build_lanes_type(build_scalar_type(e->code[ref].type), emit_lanes_of(e, ref));
+  value variable = build_local(e, type);
+  LLVMBuildStore(e->builder, LLVMConstNull(type), variable);
+  return variable;
+}
+
+static void emit_set(emitter *e, const ir_instruction *in) {
+  unsigned lanes = emit_lanes_of(e, in->a);
+  value variable = e->values[in->a].lanes, x = emit_operand(e, in->b, lanes);
+  bool carried = e->code[in->a].immediate;
+  if (e->mask && !carried && lanes == e->lanes)
+    x = BUILD(Select, e->mask, x, build_read(e, variable));
+  LLVMBuildStore(e->builder, x, variable);
+}
+
+static value emit_constant(emitter *e, const ir_instruction *in) {
+  value bits = build_integer_like(LLVMConstNull(LLVMIntType(ir_bits(in->type))), in->immediate);
+  return BUILD(BitCast, bits, build_scalar_type(in->type));
+}
+
+static value emit_computation(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if (e->of[ref].spread == STEPPING) {
+    value b = in->b ? emit_lane_of(e, in->b, 0) : NULL;
+    emit_stepping(e, ref, emit_arithmetic(e, in, emit_lane_of(e, in->a, 0), b, NULL));
+    return e->values[ref].lanes;
+  }
+  unsigned lanes = emit_lanes_of(e, ref);
+  value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : emit_operand(e, in->a, lanes);
+  value b = emit_operand(e, in->b, lanes);
+  return emit_arithmetic(e, in, a, b, emit_operand(e, in->c, lanes));
+}
+
+static value emit_part(emitter *e, ir_ref load, uint64_t part) {
+  return build_slice(e, e->values[load].first, (unsigned)part, emit_lanes_of(e, load),
+                     (unsigned)e->code[load].immediate);
+}
+
+static void emit_instruction(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  value *result = &e->values[ref].lanes;
+  switch (in->opcode) {
+  case IR_NONE:
+  case IR_LIST: break;
+  case IR_CONST: *result = emit_constant(e, in); break;
+  case IR_SLOT:
+  case IR_SET_SLOT:
+  case IR_WORKSPACE:
+  case IR_KERNEL:
+  case IR_FAIL: emit_host_instruction(e, ref); break;
+  case IR_TENSOR:
+    *result =
+        BUILD(IntToPtr, e->values[in->a].lanes, LLVMPointerType(LLVMInt8Type(), e->gpu ? GLOBAL_SPACE : 0));
+    break;
+  case IR_SCRATCH: *result = emit_scratch(e, ref); break;
+  case IR_LOAD:
+    e->values[ref].first = emit_load(e, ref);
+    *result = emit_part(e, ref, 0);
+    break;
+  case IR_PART: *result = emit_part(e, in->a, in->immediate); break;
+  case IR_STORE: emit_store(e, ref); break;
+  case IR_UPDATE:
+  case IR_TAKE: *result = emit_update(e, ref); break;
+  case IR_ACCUMULATOR: *result = emit_accumulator(e, ref); break;
+  case IR_ACCUMULATE: emit_accumulate(e, ref); break;
+  case IR_SCAN: *result = emit_scan(e, ref); break;
+  case IR_TOTAL: *result = emit_total(e, ref); break;
+  case IR_VARIABLE: *result = emit_variable(e, ref); break;
+  case IR_GET: *result = build_read(e, e->values[in->a].lanes); break;
+  case IR_SET: emit_set(e, in); break;
+  case IR_IF:
+  case IR_LOOP: emit_branch_or_loop(e, ref); break;
+  case IR_BREAK: emit_break(e, ref); break;
+  case IR_TILES: emit_tiles(e, ref); break;
+  case IR_SWEEP: emit_sweep(e, ref); break;
+  default: *result = emit_computation(e, ref); break;
+  }
+}
+
+void emit_region(emitter *e, ir_ref first, ir_ref end) {
+  value mask = e->mask;
+  block all_gone = NULL;
+  for (ir_ref ref = first; ref < end; ref++) {
+    const facts *fact = &e->of[ref];
+    if (e->gpu && fact->barrier)
+      warp_barrier(e);
+    emit_instruction(e, ref);
+    if (fact->breaks && e->loop.live) {
+      block rest = build_block(e);
+      all_gone = all_gone ? all_gone : build_block(e);
+      e->mask = BUILD(And, e->mask, build_read(e, e->loop.live));
+      LLVMBuildCondBr(e->builder, build_any(e, e->mask), rest, all_gone);
+      LLVMPositionBuilderAtEnd(e->builder, rest);
+    }
+    if (fact->end)
+      ref = fact->end;
+  }
+  build_enter(e, all_gone);
+  e->mask = mask;
+}

@@ -1,0 +1,79 @@
+#include "machine.h"
+
+#include "support.h"
+#include <llvm-c/Analysis.h>
+#include <llvm-c/Error.h>
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+
+static void report_fatal_error(const char *reason) {
+  support_bug("LLVM: %s", reason);
+}
+
+static const char *triple_of(target target) {
+  return target >= TARGET_SM_75 ? "nvptx64-nvidia-cuda" : "x86_64-pc-linux-gnu";
+}
+
+static LLVMTargetMachineRef machine_for(target target) {
+  static LLVMTargetMachineRef machines[TARGET_COUNT];
+  if (machines[target])
+    return machines[target];
+  LLVMInstallFatalErrorHandler(report_fatal_error);
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+
+  LLVMTargetRef back_end = NULL;
+  char *problem = NULL;
+  if (LLVMGetTargetFromTriple(triple_of(target), &back_end, &problem))
+    support_bug("%s", problem);
+  /* The oldest PTX that has all we use, so that the oldest drivers take it. */
+  const char *features = target == TARGET_SM_90 ? "+ptx78" : target == TARGET_SM_75 ? "+ptx64" : "";
+  machines[target] =
+      LLVMCreateTargetMachine(back_end, triple_of(target), *features ? target_names[target] : "x86-64",
+                              features, LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+  return machines[target];
+}
+
+LLVMModuleRef machine_module(target target) {
+  LLVMModuleRef module = LLVMModuleCreateWithName("tombola");
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine_for(target));
+  LLVMSetTarget(module, triple_of(target));
+  LLVMSetModuleDataLayout(module, layout);
+  LLVMDisposeTargetData(layout);
+  return module;
+}
+
+/* The emitter has already vectorised and unrolled, so scalar clean-up is all that is left to do. */
+#define CLEAN_UP                                                                                             \
+  "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,correlated-propagation,"             \
+  "loop-mssa(loop-rotate,licm,simple-loop-unswitch),loop(indvars,loop-deletion),gvn,sccp,"                   \
+  "bdce,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg"
+
+void machine_optimise(LLVMModuleRef module, target target) {
+  char *problem = NULL;
+  if (LLVMVerifyModule(module, LLVMReturnStatusAction, &problem))
+    support_bug("%s", problem);
+  LLVMDisposeMessage(problem);
+  const char *passes = target >= TARGET_SM_75 ? "function(sroa,scalarizer," CLEAN_UP "),globaldce"
+                                              : "function(sroa," CLEAN_UP "),constmerge";
+  LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(module, passes, machine_for(target), settings);
+  if (error)
+    support_bug("%s", LLVMGetErrorMessage(error));
+  LLVMDisposePassBuilderOptions(settings);
+}
+
+LLVMMemoryBufferRef machine_code(LLVMModuleRef module, target target, bool as_text) {
+  LLVMMemoryBufferRef code = NULL;
+  char *problem = NULL;
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine_for(target), module,
+                                          as_text ? LLVMAssemblyFile : LLVMObjectFile, &problem, &code))
+    support_bug("%s", problem);
+  return code;
+}

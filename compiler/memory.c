@@ -1,0 +1,284 @@
+/* Loads, stores and updates. A run's elements travel as one vector in memory order: lane by lane, and within
+ * a lane part by part. No access touches an element that the program does not name. */
+#include "emit.h"
+#include <llvm/Config/llvm-config.h>
+
+value emit_scratch(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  LLVMTypeRef type = build_scalar_type(in->type);
+  uint64_t per_access = 128 / ir_bits(in->type),
+           count = (in->immediate + per_access - 1) / per_access * per_access;
+  if (e->gpu) {
+    value copies = warp_shared(e, NULL, type, count * e->of[ref].copies);
+    return build_element(e, type, copies, BUILD(Mul, e->team.copy, build_i32(count)));
+  }
+  value memory = build_local(e, LLVMArrayType2(type, count));
+  LLVMSetAlignment(memory, 64);
+  return memory;
+}
+
+typedef struct access {
+  const ir_instruction *in;
+  LLVMTypeRef type;
+  unsigned bytes, run, lanes;
+  value buffer;
+  value data; /* what a store writes */
+} access;
+
+static access describe(emitter *e, ir_ref ref, unsigned lanes) {
+  const ir_instruction *in = &e->code[ref];
+  unsigned run = in->opcode == IR_LOAD || in->opcode == IR_STORE ? (unsigned)in->immediate : 1;
+  return (access){in,  build_scalar_type(in->type), ir_bits(in->type) / 8, run, lanes, e->values[in->a].lanes,
+                  NULL};
+}
+
+static value lane_address(emitter *e, const access *at, unsigned lane) {
+  return build_element(e, at->type, at->buffer, emit_lane_of(e, at->in->b, lane));
+}
+
+static bool is_consecutive(const emitter *e, const access *at) {
+  return e->of[at->in->b].spread == STEPPING && e->of[at->in->b].step == at->run;
+}
+
+/* Stores `data`, or loads a `type` if there is none. */
+static value transfer(emitter *e, value address, LLVMTypeRef type, value data, unsigned alignment) {
+  value instruction = data ? LLVMBuildStore(e->builder, data, address) : BUILD(Load2, type, address);
+  LLVMSetAlignment(instruction, alignment);
+  return instruction;
+}
+
+/* x86 */
+
+/* LLVM 22 moved the alignment out of these intrinsics' arguments. */
+static value masked(emitter *e, const char *name, const access *at, value address, LLVMTypeRef type,
+                    value data, value mask) {
+  value arguments[4];
+  unsigned count = 0;
+  if (data)
+    arguments[count++] = data;
+  arguments[count++] = address;
+  if (LLVM_VERSION_MAJOR < 22)
+    arguments[count++] = build_i32(at->bytes);
+  arguments[count++] = mask;
+  if (!data)
+    arguments[count++] = LLVMConstNull(type);
+  return build_intrinsic(e, name, (LLVMTypeRef[]){type, LLVMTypeOf(address)}, 2, arguments, count);
+}
+
+static value interleaved(emitter *e, const value *parts, unsigned run) {
+  unsigned lanes = build_lane_count(parts[0]), picks[MAX_LANES * IR_MAX_RUN];
+  if (run == 1)
+    return parts[0];
+  for (unsigned i = 0; i < lanes * run; i++)
+    picks[i] = i % run * lanes + i / run;
+  value all = build_concatenation(e, parts, run);
+  return build_shuffle(e, all, all, picks, lanes * run);
+}
+
+static value gather_or_scatter(emitter *e, const access *at) {
+  LLVMTypeRef type = LLVMVectorType(at->type, at->lanes);
+  value mask = e->mask ? e->mask : LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), at->lanes));
+  value parts[IR_MAX_RUN] = {0}, offsets = emit_operand(e, at->in->b, at->lanes);
+  for (unsigned part = 0; part < at->run; part++) {
+    value addresses =
+        build_element(e, at->type, build_element(e, at->type, at->buffer, build_i64(part)), offsets);
+    value data = at->data ? build_slice(e, at->data, part, at->lanes, at->run) : NULL;
+    parts[part] =
+        masked(e, data ? "llvm.masked.scatter" : "llvm.masked.gather", at, addresses, type, data, mask);
+  }
+  return at->data ? NULL : interleaved(e, parts, at->run);
+}
+
+static value x86_access(emitter *e, const access *at) {
+  if (at->lanes > 1 && !is_consecutive(e, at))
+    return gather_or_scatter(e, at);
+  LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);
+  value address = lane_address(e, at, 0), masks[IR_MAX_RUN] = {0};
+  if (at->lanes == 1 || !e->mask)
+    return transfer(e, address, type, at->data, at->bytes);
+  for (unsigned part = 0; part < at->run; part++)
+    masks[part] = e->mask;
+  return masked(e, at->data ? "llvm.masked.store" : "llvm.masked.load", at, address, type, at->data,
+                interleaved(e, masks, at->run));
+}
+
+/* GPU */
+
+/* Moves `count` elements from element `first` of the access, as whole words where they are narrower: NVPTX
+ * splits vectors of small elements. A load leaves them in `loaded`. */
+static void gpu_transfer(emitter *e, const access *at, value address, unsigned first, unsigned count,
+                         value loaded) {
+  unsigned per_word = at->bytes < 4 && count * at->bytes >= 4 ? 4 / at->bytes : 1;
+  LLVMTypeRef word = per_word > 1 ? LLVMInt32Type() : at->type,
+              type = build_lanes_type(word, count / per_word);
+  value words = at->data ? LLVMConstNull(type) : transfer(e, address, type, NULL, count * at->bytes);
+  for (unsigned i = 0; i < count; i++) {
+    value x = build_lane(e, words, i / per_word), shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
+    if (at->data) {
+      value element = build_lane(e, at->data, first + i);
+      x = per_word > 1 ? BUILD(Or, x, BUILD(Shl, BUILD(ZExt, element, word), shift)) : element;
+      words = build_with_lane(e, words, i / per_word, x);
+    } else {
+      x = per_word > 1 ? BUILD(Trunc, BUILD(LShr, x, shift), at->type) : x;
+      LLVMBuildStore(e->builder, build_with_lane(e, build_read(e, loaded), first + i, x), loaded);
+    }
+  }
+  if (at->data)
+    transfer(e, address, type, words, count * at->bytes);
+}
+
+/* `chunk` lanes at a time are consecutive in memory, and move in pieces of `piece` elements. */
+static void gpu_pieces(emitter *e, const access *at, unsigned chunk, unsigned piece, value loaded) {
+  for (unsigned lane = 0; lane < at->lanes; lane += chunk) {
+    bool guarded = e->mask && at->lanes == e->lanes;
+    block after = build_if(e, guarded ? build_lane(e, e->mask, lane) : NULL);
+    value address = lane_address(e, at, lane);
+    for (unsigned i = 0; i < chunk * at->run; i += piece)
+      gpu_transfer(e, at, build_element(e, at->type, address, build_i64(i)), lane * at->run + i, piece,
+                   loaded);
+    build_enter(e, after);
+  }
+}
+
+static value gpu_access(emitter *e, const access *at) {
+  LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);
+  value loaded = build_local(e, type);
+  LLVMBuildStore(e->builder, LLVMConstNull(type), loaded);
+  bool one_alignment = at->lanes == 1 || (is_consecutive(e, at) && !e->mask);
+  unsigned chunk = one_alignment && at->lanes > 1 ? e->width : 1, piece = 1;
+  while (one_alignment && piece * at->bytes < 16 && chunk * at->run % (2 * piece) == 0)
+    piece *= 2;
+  if (piece > 1) {
+    value address = BUILD(PtrToInt, lane_address(e, at, 0), LLVMInt32Type());
+    block unaligned = build_if(e, BUILD(IsNull, BUILD(And, address, build_i32(piece * at->bytes - 1))));
+    block after = build_block(e);
+    gpu_pieces(e, at, chunk, piece, loaded);
+    LLVMBuildBr(e->builder, after);
+    LLVMPositionBuilderAtEnd(e->builder, unaligned);
+    gpu_pieces(e, at, chunk, 1, loaded);
+    build_enter(e, after);
+  } else {
+    gpu_pieces(e, at, chunk, 1, loaded);
+  }
+  return build_read(e, loaded);
+}
+
+/* Loads and stores */
+
+/* An offset such as base + (i >> 5), into a bit mask, is the same for several lanes in a row. This gives
+ * how many, and a lane's offset as a scalar. */
+static unsigned lanes_sharing(const emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if (in->opcode == IR_ADD && (!e->of[in->a].spread || !e->of[in->b].spread))
+    return lanes_sharing(e, e->of[in->a].spread ? in->a : in->b);
+  if (in->opcode != IR_SHR || e->of[in->a].step != 1 || e->code[in->b].opcode != IR_CONST)
+    return 1;
+  unsigned lanes = 1;
+  for (unsigned bit = 0; bit < e->code[in->b].immediate && bit < e->of[in->a].zeros && lanes < e->width;
+       bit++)
+    lanes *= 2;
+  return lanes;
+}
+
+static value shared_offset(emitter *e, ir_ref ref, unsigned lane) {
+  const ir_instruction *in = &e->code[ref];
+  if (e->of[ref].spread != VARYING)
+    return emit_lane_of(e, ref, lane);
+  return emit_arithmetic(e, in, shared_offset(e, in->a, lane), shared_offset(e, in->b, lane), NULL);
+}
+
+value emit_load(emitter *e, ir_ref ref) {
+  access at = describe(e, ref, emit_lanes_of(e, ref));
+  unsigned sharing = at.lanes > 1 && at.run == 1 && !e->mask ? lanes_sharing(e, at.in->b) : 1;
+  if (sharing == 1)
+    return (e->gpu ? gpu_access : x86_access)(e, &at);
+  value parts[MAX_LANES];
+  for (unsigned lane = 0; lane < at.lanes; lane += sharing) {
+    value address = build_element(e, at.type, at.buffer, shared_offset(e, at.in->b, lane));
+    parts[lane / sharing] = build_splat(e, transfer(e, address, at.type, NULL, at.bytes), sharing);
+  }
+  return build_concatenation(e, parts, at.lanes / sharing);
+}
+
+/* Outside a sweep, one thread writes for all. */
+static block as_leader(emitter *e, ir_ref ref) {
+  return build_if(e, e->code[e->of[ref].level].opcode == IR_SWEEP ? NULL : warp_is_leader(e));
+}
+
+void emit_store(emitter *e, ir_ref ref) {
+  access at = describe(e, ref, e->lanes);
+  value parts[IR_MAX_RUN] = {0};
+  for (ir_ref part = 0, list = at.in->c; part < at.run; part++, list = e->code[list].b)
+    parts[part] = emit_operand(e, at.run == 1 ? list : e->code[list].a, at.lanes);
+  at.data = interleaved(e, parts, at.run);
+  block after = as_leader(e, ref);
+  (e->gpu ? gpu_access : x86_access)(e, &at);
+  build_enter(e, after);
+}
+
+/* Updates */
+
+/* Returns the element as it was. A CPU's scratch has one thread, and needs no atomic. */
+static value update_element(emitter *e, const access *at, value address, value x) {
+  static const LLVMAtomicRMWBinOp atomics[][2] = {
+      [IR_SUM] = {LLVMAtomicRMWBinOpAdd, LLVMAtomicRMWBinOpAdd},
+      [IR_MINIMUM] = {LLVMAtomicRMWBinOpUMin, LLVMAtomicRMWBinOpMin},
+      [IR_MAXIMUM] = {LLVMAtomicRMWBinOpUMax, LLVMAtomicRMWBinOpMax},
+      [IR_UNION] = {LLVMAtomicRMWBinOpOr, LLVMAtomicRMWBinOpOr}};
+  ir_combine how = at->in->opcode == IR_TAKE ? IR_SUM : (ir_combine)at->in->immediate;
+  if (e->gpu || e->code[at->in->a].opcode != IR_SCRATCH)
+    return LLVMBuildAtomicRMW(e->builder, atomics[how][ir_is_signed(at->in->type)], address, x,
+                              LLVMAtomicOrderingMonotonic, false);
+  value before = transfer(e, address, at->type, NULL, at->bytes);
+  transfer(e, address, at->type, emit_combine(e, how, at->in->type, before, x), at->bytes);
+  return before;
+}
+
+static value spilled(emitter *e, value vector) {
+  value local = build_local(e, LLVMTypeOf(vector));
+  LLVMBuildStore(e->builder, vector, local);
+  return local;
+}
+
+/* A loop over the lanes that are on, as few usually are. */
+static void update_active_lanes(emitter *e, const access *at, value results) {
+  LLVMTypeRef bits = LLVMIntType(at->lanes);
+  value offsets = spilled(e, emit_operand(e, at->in->b, at->lanes)), operands = spilled(e, at->data);
+  value remaining = spilled(e, e->mask ? BUILD(BitCast, e->mask, bits) : LLVMConstAllOnes(bits));
+  block head = build_block(e), after = build_block(e);
+  build_enter(e, head);
+  value active = build_read(e, remaining);
+  value lane =
+      BUILD(IntCast2, build_math(e, "llvm.cttz", (value[]){active, LLVMConstAllOnes(LLVMInt1Type())}, 2),
+            LLVMInt64Type(), false);
+  value offset = BUILD(Load2, LLVMInt64Type(), build_element(e, LLVMInt64Type(), offsets, lane));
+  value x = BUILD(Load2, at->type, build_element(e, at->type, operands, lane));
+  value before = update_element(e, at, build_element(e, at->type, at->buffer, offset), x);
+  LLVMBuildStore(e->builder, before, build_element(e, at->type, results, lane));
+  active = BUILD(And, active, BUILD(Sub, active, build_integer_like(active, 1)));
+  LLVMBuildStore(e->builder, active, remaining);
+  LLVMBuildCondBr(e->builder, BUILD(IsNotNull, active), head, after);
+  LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
+value emit_update(emitter *e, ir_ref ref) {
+  access at = describe(e, ref, e->lanes);
+  bool takes = at.in->opcode == IR_TAKE;
+  if (takes && at.in->immediate && e->gpu)
+    return warp_rank(e, lane_address(e, &at, 0), e->values[at.in->b].lanes);
+  at.data = takes ? build_splat(e, build_i32(1), at.lanes) : emit_operand(e, at.in->c, at.lanes);
+  value results = spilled(e, LLVMConstNull(LLVMTypeOf(at.data)));
+  if (!e->gpu && at.lanes > 1) {
+    update_active_lanes(e, &at, results);
+    return build_read(e, results);
+  }
+  block after_leader = as_leader(e, ref);
+  for (unsigned lane = 0; lane < at.lanes; lane++) {
+    block after = build_if(e, e->mask ? build_lane(e, e->mask, lane) : NULL);
+    value before = update_element(e, &at, lane_address(e, &at, lane), build_lane(e, at.data, lane));
+    LLVMBuildStore(e->builder, build_with_lane(e, build_read(e, results), lane, before), results);
+    build_enter(e, after);
+  }
+  build_enter(e, after_leader);
+  return after_leader && takes ? warp_broadcast(e, build_read(e, results)) : build_read(e, results);
+}

@@ -1,0 +1,43 @@
+#include "support.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+void *support_zeroed(size_t count, size_t size) {
+  void *memory = calloc(count ? count : 1, size);
+  if (!memory)
+    support_fail("out of memory");
+  return memory;
+}
+
+char *support_format(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  char *text = NULL;
+  int length = vasprintf(&text, format, arguments);
+  va_end(arguments);
+  if (length < 0)
+    support_fail("out of memory");
+  return text;
+}
+
+void support_fail(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("tombolac: error: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputc('\n', stderr);
+  va_end(arguments);
+  exit(1);
+}
+
+void support_bug(const char *format, ...) {
+  va_list arguments;
+  va_start(arguments, format);
+  fputs("tombolac: internal error: ", stderr);
+  vfprintf(stderr, format, arguments);
+  fputs("\nThis is a bug in the compiler, not in your definition. Please report it.\n", stderr);
+  va_end(arguments);
+  exit(3);
+}

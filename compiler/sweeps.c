@@ -1,0 +1,108 @@
+/* How a sweep's iterations are dealt out to threads and lanes. */
+#include "emit.h"
+
+enum { ACCESS_BYTES = 16 };
+
+unsigned emit_register_lanes(const emitter *e) {
+  return e->target == TARGET_V4 ? 16 : e->target == TARGET_V3 ? 8 : 1;
+}
+
+/* As many iterations as make the sweep's widest consecutive access to global memory 16 bytes. */
+static unsigned gpu_width(const emitter *e, ir_ref sweep) {
+  unsigned widest = 0;
+  for (ir_ref ref = sweep + 1; ref < e->of[sweep].end; ref++) {
+    const ir_instruction *in = &e->code[ref];
+    unsigned bytes = ir_bits(in->type) / 8 * (unsigned)in->immediate;
+    if ((in->opcode == IR_LOAD || in->opcode == IR_STORE) && e->code[in->a].opcode != IR_SCRATCH &&
+        e->of[in->b].step == (int64_t)in->immediate && bytes > widest)
+      widest = bytes;
+  }
+  return widest && ACCESS_BYTES % widest == 0 ? ACCESS_BYTES / widest : 1;
+}
+
+static void choose_lanes(emitter *e, ir_ref sweep) {
+  uint64_t hints = e->code[sweep].immediate;
+  unsigned unroll = IR_HINT_UNROLL(hints) ? IR_HINT_UNROLL(hints) : 1;
+  if (e->gpu) {
+    e->width = IR_HINT_WIDTH(hints) ? IR_HINT_WIDTH(hints) : gpu_width(e, sweep);
+    e->lanes = e->width * unroll;
+  } else if (e->target != TARGET_BASELINE && IR_HINT_WIDTH(hints) != 1 && !e->of[sweep].ranks) {
+    e->width = e->lanes = emit_register_lanes(e) * unroll;
+  }
+}
+
+static value widened(emitter *e, value x) {
+  return BUILD(ZExt, x, LLVMInt64Type());
+}
+
+static void emit_turns(emitter *e, ir_ref ref, value first, value end, value step) {
+  counted_loop loop = build_for(e, first, end, step);
+  emit_stepping(e, ref, loop.index);
+  emit_region(e, ref + 1, e->of[ref].end);
+  build_end_for(e, loop);
+}
+
+/* Returns how many iterations it covers. Each warp takes a contiguous piece, so lane offsets are constants.
+ */
+static value emit_wide_loop(emitter *e, ir_ref ref, value count) {
+  value span = build_i32(e->team.span), rank = e->team.rank;
+  value covered = BUILD(And, count, build_i64(-(uint64_t)(e->team.span * e->lanes)));
+  value within = BUILD(URem, rank, span);
+  value first = BUILD(Add, BUILD(Mul, BUILD(Sub, rank, within), build_i32(e->lanes)),
+                      BUILD(Mul, within, build_i32(e->width)));
+  block after = build_if(e, BUILD(IsNotNull, covered));
+  emit_open_partials(e, ref);
+  emit_turns(e, ref, widened(e, first), covered, widened(e, BUILD(Mul, e->team.size, build_i32(e->lanes))));
+  emit_close_partials(e, ref);
+  build_enter(e, after);
+  return covered;
+}
+
+/* Every thread takes every turn, so that they can count together. Ranks are taken within one warp. */
+static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
+  team whole = e->team;
+  block after = NULL;
+  if (e->of[ref].ranks && whole.many_warps) {
+    e->team.size = build_i32(WARP);
+    e->team.many_warps = false;
+    after = build_if(e, BUILD(ICmp, LLVMIntULT, whole.rank, e->team.size));
+  }
+  counted_loop loop = build_for(e, build_i64(0), count, widened(e, e->team.size));
+  emit_stepping(e, ref, BUILD(Add, loop.index, widened(e, e->team.rank)));
+  e->mask = BUILD(ICmp, LLVMIntSLT, e->values[ref].lanes, count);
+  e->in_step = true;
+  emit_region(e, ref + 1, e->of[ref].end);
+  e->in_step = false;
+  e->mask = NULL;
+  build_end_for(e, loop);
+  build_enter(e, after);
+  e->team = whole;
+}
+
+void emit_sweep(emitter *e, ir_ref ref) {
+  value count = e->values[e->code[ref].a].lanes, covered = build_i64(0);
+  if (e->gpu && (e->of[ref].scans || e->of[ref].ranks)) {
+    emit_loop_in_step(e, ref, count);
+    return;
+  }
+  choose_lanes(e, ref);
+  if (e->lanes > 1)
+    covered = emit_wide_loop(e, ref, build_math(e, "llvm.smax", (value[]){count, covered}, 2));
+  e->width = e->lanes = 1;
+  emit_turns(e, ref, BUILD(Add, covered, widened(e, e->team.rank)), count, widened(e, e->team.size));
+}
+
+void emit_tiles(emitter *e, ir_ref ref) {
+  team group = e->team;
+  unsigned span = e->gpu ? (unsigned)e->code[ref].immediate : 1;
+  value size = build_i32(span), number = BUILD(UDiv, group.rank, size), teams = BUILD(UDiv, group.size, size);
+  value first_member = BUILD(And, group.rank, build_i32(WARP - span));
+  e->team =
+      (team){.size = size,
+             .rank = BUILD(URem, group.rank, size),
+             .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
+             .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
+             .span = span};
+  emit_turns(e, ref, widened(e, number), e->values[e->code[ref].a].lanes, widened(e, teams));
+  e->team = group;
+}

@@ -1,0 +1,177 @@
+/* What a team of GPU threads does together. It is inline PTX, since the names of LLVM's intrinsics for
+ * these change between versions. Everything here needs the whole team to arrive. */
+#include "emit.h"
+#include <stdio.h>
+#include <string.h>
+
+value warp_register(emitter *e, const char *name) {
+  char intrinsic[64];
+  snprintf(intrinsic, sizeof intrinsic, "llvm.nvvm.read.ptx.sreg.%s", name);
+  return build_intrinsic(e, intrinsic, NULL, 0, NULL, 0);
+}
+
+value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
+               const value *arguments, unsigned count, bool touches_others) {
+  LLVMTypeRef parameters[4];
+  for (unsigned i = 0; i < count; i++)
+    parameters[i] = LLVMTypeOf(arguments[i]);
+  LLVMTypeRef type = LLVMFunctionType(result, parameters, count, false);
+  value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints), touches_others,
+                                false, LLVMInlineAsmDialectATT, false);
+  value call = BUILD(Call2, type, code, (value *)arguments, count);
+  build_attribute(call, "nounwind", NULL);
+  build_attribute(call, touches_others ? "convergent" : "memory", NULL); /* with no effects listed: none */
+  if (!touches_others)
+    build_attribute(call, "willreturn", NULL);
+  return call;
+}
+
+/* Without a name, a new array each time. */
+value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count) {
+  value array = name ? LLVMGetNamedGlobal(e->module, name) : NULL;
+  if (!array) {
+    array = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(type, count), name ? name : "scratch",
+                                        SHARED_SPACE);
+    LLVMSetInitializer(array, LLVMGetUndef(LLVMArrayType2(type, count)));
+    LLVMSetLinkage(array, LLVMInternalLinkage);
+    LLVMSetAlignment(array, 16);
+  }
+  return array;
+}
+
+value warp_is_leader(emitter *e) {
+  return e->team.span > 1 ? BUILD(IsNull, e->team.rank) : NULL;
+}
+
+void warp_barrier(emitter *e) {
+  if (e->team.many_warps)
+    warp_asm(e, "bar.sync 0;", "~{memory}", LLVMVoidType(), NULL, 0, true);
+  else if (e->team.span > 1)
+    warp_asm(e, "bar.warp.sync $0;", "r,~{memory}", LLVMVoidType(), &e->team.members, 1, true);
+}
+
+static value shuffle(emitter *e, const char *mode, value x, value selector) {
+  LLVMTypeRef type = LLVMTypeOf(x), word = LLVMInt32Type();
+  if (type == LLVMInt64Type() || type == LLVMDoubleType()) {
+    value words = BUILD(BitCast, x, LLVMVectorType(word, 2));
+    for (unsigned i = 0; i < 2; i++)
+      words = build_with_lane(e, words, i, shuffle(e, mode, build_lane(e, words, i), selector));
+    return BUILD(BitCast, words, type);
+  }
+  /* The fourth operand splits the warp into teams, and bounds the source lane within each. */
+  char text[64];
+  unsigned bounds = (WARP - e->team.span) << 8 | (strcmp(mode, "up") ? WARP - 1 : 0);
+  snprintf(text, sizeof text, "shfl.sync.%s.b32 $0, $1, $2, %u, $3;", mode, bounds);
+  value arguments[] = {BUILD(BitCast, x, word), selector, e->team.members};
+  return BUILD(BitCast, warp_asm(e, text, "=r,r,r,r", word, arguments, 3, true), type);
+}
+
+value warp_broadcast(emitter *e, value x) {
+  return shuffle(e, "idx", x, build_i32(0));
+}
+
+static value ballot(emitter *e, value flag) {
+  value votes = warp_asm(e, "vote.sync.ballot.b32 $0, $1, $2;", "=r,b,r", LLVMInt32Type(),
+                         (value[]){flag, e->team.members}, 2, true);
+  return BUILD(And, votes, e->team.members);
+}
+
+static value count_bits(emitter *e, value bits, LLVMTypeRef type) {
+  return BUILD(ZExt, build_math(e, "llvm.ctpop", &bits, 1), type);
+}
+
+static value earlier_lanes(emitter *e, value lanes) {
+  return BUILD(And, lanes, warp_register(e, "lanemask.lt"));
+}
+
+static value reduce(emitter *e, ir_combine how, unsigned type, value x) {
+  if (e->target == TARGET_SM_90 && e->team.span == WARP && ir_is_integer(type) && ir_bits(type) == 32) {
+    static const char *const names[] = {
+        [IR_SUM] = "add", [IR_MINIMUM] = "min", [IR_MAXIMUM] = "max", [IR_UNION] = "or"};
+    char text[64];
+    snprintf(text, sizeof text, "redux.sync.%s.%c32 $0, $1, -1;", names[how],
+             how == IR_UNION      ? 'b'
+             : ir_is_signed(type) ? 's'
+                                  : 'u');
+    return warp_asm(e, text, "=r,r", LLVMInt32Type(), &x, 1, true);
+  }
+  for (unsigned distance = e->team.span / 2; distance; distance /= 2)
+    x = emit_combine(e, how, type, x, shuffle(e, "bfly", x, build_i32(distance)));
+  return x;
+}
+
+static value lane_in_warp(emitter *e) {
+  return BUILD(URem, e->team.rank, build_i32(e->team.span));
+}
+
+static value warp_in_team(emitter *e) {
+  return BUILD(UDiv, e->team.rank, build_i32(WARP));
+}
+
+/* Each warp offers one value, and lane w of every warp gets warp w's. */
+static value exchange_between_warps(emitter *e, unsigned exchange, value x, value otherwise) {
+  value all = warp_shared(e, "exchanges", LLVMInt64Type(), (uint64_t)(EXCHANGES + 1) * WARP);
+  value places = build_element(e, LLVMInt64Type(), all, build_i32((uint64_t)exchange * WARP));
+  value lane = lane_in_warp(e), result = build_local(e, LLVMTypeOf(x));
+  block after = build_if(e, BUILD(IsNull, lane));
+  LLVMBuildStore(e->builder, x, build_element(e, LLVMTypeOf(x), places, warp_in_team(e)));
+  build_enter(e, after);
+  warp_barrier(e);
+  LLVMBuildStore(e->builder, otherwise, result);
+  after = build_if(e, BUILD(ICmp, LLVMIntULT, lane, BUILD(UDiv, e->team.size, build_i32(WARP))));
+  LLVMBuildStore(e->builder, BUILD(Load2, LLVMTypeOf(x), build_element(e, LLVMTypeOf(x), places, lane)),
+                 result);
+  build_enter(e, after);
+  return build_read(e, result);
+}
+
+value warp_total(emitter *e, ir_combine how, unsigned type, value x, value identity, unsigned exchange) {
+  x = reduce(e, how, type, x);
+  return e->team.many_warps ? reduce(e, how, type, exchange_between_warps(e, exchange, x, identity)) : x;
+}
+
+static value prefix_in_warp(emitter *e, value x, bool x_is_flag, value *total) {
+  if (x_is_flag) {
+    value flags = ballot(e, BUILD(IsNotNull, x));
+    *total = count_bits(e, flags, LLVMTypeOf(x));
+    return count_bits(e, earlier_lanes(e, flags), LLVMTypeOf(x));
+  }
+  value sum = x;
+  for (unsigned distance = 1; distance < e->team.span; distance *= 2) {
+    value more = BUILD(Add, sum, shuffle(e, "up", sum, build_i32(distance)));
+    sum = BUILD(Select, BUILD(ICmp, LLVMIntUGE, lane_in_warp(e), build_i32(distance)), more, sum);
+  }
+  *total = shuffle(e, "idx", sum, build_i32(e->team.span - 1));
+  return BUILD(Sub, sum, x);
+}
+
+value warp_prefix(emitter *e, value x, bool x_is_flag, value *total) {
+  value before = prefix_in_warp(e, x, x_is_flag, total);
+  if (!e->team.many_warps)
+    return before;
+  LLVMTypeRef type = LLVMTypeOf(x), narrow = x_is_flag ? LLVMInt32Type() : type;
+  value totals = exchange_between_warps(e, EXCHANGES, BUILD(Trunc, *total, narrow), LLVMConstNull(narrow));
+  warp_barrier(e); /* before the next turn writes there again */
+  value earlier_warps = shuffle(e, "idx", prefix_in_warp(e, totals, false, total), warp_in_team(e));
+  *total = BUILD(ZExt, *total, type);
+  return BUILD(Add, before, BUILD(ZExt, earlier_warps, type));
+}
+
+/* Lanes with the same digit find each other; each counts those before it, and the first adds them all. */
+value warp_rank(emitter *e, value counter, value digit) {
+  LLVMTypeRef word = LLVMInt32Type();
+  digit = BUILD(Select, e->mask, BUILD(Trunc, digit, word), build_i32(UINT32_MAX));
+  value peers = warp_asm(e, "match.any.sync.b32 $0, $1, $2;", "=r,r,r", word,
+                         (value[]){digit, e->team.members}, 2, true);
+  value earlier = earlier_lanes(e, peers), before = build_local(e, word);
+  LLVMBuildStore(e->builder, build_i32(0), before);
+  block after = build_if(e, e->mask);
+  LLVMBuildStore(e->builder, BUILD(Load2, word, counter), before);
+  build_enter(e, after);
+  warp_barrier(e);
+  after = build_if(e, BUILD(And, e->mask, BUILD(IsNull, earlier)));
+  LLVMBuildStore(e->builder, BUILD(Add, build_read(e, before), count_bits(e, peers, word)), counter);
+  build_enter(e, after);
+  warp_barrier(e);
+  return BUILD(Add, build_read(e, before), count_bits(e, earlier, word));
+}

@@ -1,0 +1,146 @@
+-- The ways in which a sweep's iterations combine.
+
+local buffers = require("language.buffers")
+local control = require("language.control")
+local errors = require("language.errors")
+local iteration = require("language.iteration")
+local trace = require("language.trace")
+local types = require("language.types")
+local values = require("language.values")
+local exact_sum = require("language.exact_sum")
+
+local emit, fail, i32, i64 = trace.emit, errors.fail, types.i32, types.i64
+
+local accumulators = {}
+
+local combines = { sum = 0, minimum = 1, maximum = 2, union = 3, prefix_sum = 4 } -- ir_combine
+
+local Accumulator = {}
+Accumulator.__index = Accumulator
+
+---@param self any
+---@return Node
+local function node_of(self)
+  return getmetatable(self) == Accumulator and self.node or fail("call an accumulator with ':', as in total:add(x)")
+end
+
+function Accumulator:add(x)
+  local node = node_of(self)
+  local ordered = node.immediate == combines.prefix_sum
+  trace.check_visible(node)
+  if ordered then
+    buffers.need_index_order(node, self.name)
+  end
+  local result = emit({ op = ordered and "SCAN" or "ACCUMULATE", type = node.type, a = node, b = values.typed(node.type, x) })
+  return ordered and result or nil
+end
+
+function Accumulator:get()
+  local node = node_of(self)
+  trace.check_visible(node)
+  if trace.level() ~= trace.level(node.region) then
+    fail("%s can be read only after the sweep that adds to it; move ':get()' out of the sweep", self.name)
+  end
+  return emit({ op = "TOTAL", type = node.type, a = node })
+end
+
+---@param kind string
+---@param T any
+---@param name string?
+---@return table
+local function accumulator(kind, T, name)
+  buffers.need_group("an accumulator")
+  local floats = kind == "minimum" or kind == "maximum"
+  if kind == "sum" and T == types.f32 then
+    return exact_sum(accumulators)
+  elseif kind == "sum" and T == types.f64 then
+    fail("a sum of f64 would depend on its order; sum f32, which is exact, or scale to integers")
+  elseif not types.is_type(T) or T.bits < 32 or (T.is_float and not floats) then
+    fail("%s takes a 32- or 64-bit %s type, not %s", kind, floats and "number" or "integer", values.describe(T))
+  end
+  local node = emit({ op = "ACCUMULATOR", type = T, immediate = combines[kind] })
+  return setmetatable({ node = node, name = name or "a " .. kind:gsub("_", " ") }, Accumulator)
+end
+
+for kind in pairs(combines) do
+  accumulators[kind] = function(T)
+    return accumulator(kind, T)
+  end
+end
+
+-- Run-time state that, unlike a local, can live in a table or an upvalue.
+function accumulators.variable(initial)
+  local T = values.natural_type(initial) or fail("a variable needs a typed value, as in variable(f32(0))")
+  local cell, level, methods = emit({ op = "VARIABLE", type = T }), trace.level(), {}
+  function methods.get()
+    if trace.level() and not level then
+      fail("a kernel cannot read the host's variable; read it into a local before the launch")
+    end
+    return emit({ op = "GET", type = T, a = cell })
+  end
+  function methods.set(_, x)
+    if trace.level() ~= level then
+      fail("this variable is read-only inside a kernel or sweep that began after it; use an accumulator")
+    end
+    emit({ op = "SET", type = T, a = cell, b = values.typed(T, x) })
+  end
+  methods:set(initial)
+  return methods
+end
+
+function accumulators.histogram(bins)
+  local counts = buffers.scratch(i32, bins)
+  control.each(iteration.sweep(bins), function(i)
+    counts[i] = 0
+  end)
+  return counts
+end
+
+local List = {}
+List.__index = List
+
+function accumulators.list(capacity, columns, options)
+  options = errors.check_options(options, { ordered = true }, "list")
+  if type(columns) ~= "table" or getmetatable(columns) or #columns == 0 then
+    fail("list takes a capacity and a list of types, as in list(256, { f32, i32 })")
+  end
+  local list = { capacity = capacity }
+  for i, T in ipairs(columns) do
+    list[i] = buffers.scratch(T, capacity)
+  end
+  if options.ordered == false then
+    list.claimed = buffers.scratch(i32, 1)
+    list.claimed[0] = 0
+  else
+    list.counted = accumulator("prefix_sum", i64, "an ordered list")
+  end
+  return setmetatable(list, List)
+end
+
+function List:append(...)
+  if select("#", ...) ~= #self then
+    fail("this list has %d columns, and append got %d values", #self, select("#", ...))
+  end
+  local entry = { ... }
+  local place = self.counted and self.counted:add(1) or i64(types.u32(buffers.take(self.claimed, 0, false)))
+  control.choose(values.less(place, self.capacity), function()
+    for i, column in ipairs(self) do
+      column[place] = entry[i]
+    end
+  end)
+end
+
+---@return any # how many entries were offered
+function List:offered()
+  return self.counted and self.counted:get() or i64(types.u32(self.claimed[0]))
+end
+
+function List:count()
+  return values.builtins.min(self:offered(), self.capacity)
+end
+
+function List:overflowed()
+  return values.less(self.capacity, self:offered())
+end
+
+return accumulators

@@ -1,0 +1,69 @@
+-- The front end's entry points, which compiler/frontend.c calls.
+
+local descriptor = require("language.descriptor")
+local errors = require("language.errors")
+local header = require("language.header")
+local sandbox = require("language.sandbox")
+local signature = require("language.signature")
+local staging = require("language.staging")
+local types = require("language.types")
+
+---@class Request
+---@field files string[]
+---@field folders string[]
+---@field prefix string
+---@field types string? names, separated by commas
+---@field hosts boolean[] which programs to stage, by TOMBOLA_HOST_ number plus one
+
+---@param list string
+---@return table<string, boolean>
+local function wanted_types(list)
+  local wanted = {}
+  for name in list:gmatch("[^,]+") do
+    if not types.is_stored(types[name]) then
+      errors.fail("--types: '%s' is not an element type", name)
+    end
+    wanted[name] = true
+  end
+  return wanted
+end
+
+---@param request Request
+---@return table
+local function translate(request)
+  if not request.prefix:find("^[A-Za-z][A-Za-z0-9_]*$") and request.prefix ~= "" then
+    errors.fail("--prefix: '%s' is not the start of a C name", request.prefix)
+  end
+  sandbox.folders = request.folders
+  for _, path in ipairs(request.files) do
+    sandbox.load(path)
+  end
+  if #sandbox.operators == 0 then
+    errors.fail("%s defines no operator; one begins with op \"name\" { ... }", table.concat(request.files, ", "))
+  end
+  local operators = {}
+  for i, operator in ipairs(sandbox.operators) do
+    if request.types then
+      signature.narrow(operator, wanted_types(request.types))
+    end
+    local programs = {}
+    for number, wanted in ipairs(request.hosts) do
+      programs[number] = wanted and staging.stage(operator, number % 2 == 0, number > 2)
+    end
+    operators[i] = { symbol = request.prefix .. operator.name, words = descriptor.words(operator), programs = programs }
+  end
+  return { operators = operators, files = sandbox.files, header = header.c(sandbox.operators, request.prefix),
+    reference = header.markdown(sandbox.operators, request.prefix) }
+end
+
+return {
+  ---@param request Request
+  ---@return table|string # the result, or the diagnostic
+  translate = function(request)
+    local ok, result = xpcall(translate, errors.locate, request)
+    return ok and result or errors.describe(errors.locate(result))
+  end,
+  describe = function(position, message)
+    return errors.describe(errors.mistake(position, message))
+  end,
+}

@@ -1,0 +1,474 @@
+-- Lua cannot overload its control flow or comparisons, so definitions are rewritten to call the hooks in
+-- hooks.lua. Text is only added around tokens, which keeps every line in place, and on plain values each
+-- hook does what Lua would. With H for the hooks:
+--
+--   a < b, a and b     H.less(a, b), H.both(a, function() return (b) end)
+--   if c then A end    do local C = H.branch(locals) if C:test((c)) then A end C:finish() end
+--   while c do A end   do local C = H.loop(locals) while C:test((c)) do A end C:finish() end
+--   t[k] = v           H.target(t)[k] = v
+--
+-- `locals` are the outer locals that the construct assigns, with functions that read and write them.
+
+local lex = require("language.lexer")
+
+local H = "_Hooks_"
+
+---@class Local
+---@field name string
+---@field fn integer how many functions enclose it
+---@field depth integer how many constructs enclose it
+---@field anchor Token where a note of its region can be inserted
+---@field side "before"|"after"
+---@field birth string? the name of that note
+
+---@class Construct
+---@field name string
+---@field fn integer
+---@field is_loop boolean
+---@field head Token
+---@field assigned Local[]
+---@field lines table<Local, integer>
+
+local priority = { -- left and right, as in the Lua manual
+  ["or"] = { 1, 1 }, ["and"] = { 2, 2 },
+  ["<"] = { 3, 3 }, [">"] = { 3, 3 }, ["<="] = { 3, 3 }, [">="] = { 3, 3 }, ["~="] = { 3, 3 }, ["=="] = { 3, 3 },
+  ["|"] = { 4, 4 }, ["~"] = { 5, 5 }, ["&"] = { 6, 6 }, ["<<"] = { 7, 7 }, [">>"] = { 7, 7 }, [".."] = { 9, 8 },
+  ["+"] = { 10, 10 }, ["-"] = { 10, 10 }, ["*"] = { 11, 11 }, ["/"] = { 11, 11 }, ["//"] = { 11, 11 },
+  ["%"] = { 11, 11 }, ["^"] = { 14, 13 },
+}
+local UNARY_PRIORITY = 12
+local unary = { ["not"] = true, ["-"] = true, ["#"] = true, ["~"] = true }
+local comparisons = {
+  ["<"] = "less", [">"] = "greater", ["<="] = "at_most", [">="] = "at_least", ["=="] = "equal", ["~="] = "unequal",
+}
+local logic = { ["and"] = "both", ["or"] = "either" }
+local ends_block = { ["end"] = true, ["else"] = true, ["elseif"] = true, ["until"] = true, eof = true }
+
+---@class Parser
+---@field tokens Token[]
+---@field at integer
+---@field locals Local[]
+---@field constructs Construct[]
+---@field fn integer
+---@field varargs integer uses of `...` so far in this function
+---@field births integer
+local Parser = {}
+Parser.__index = Parser
+
+---@param token Token
+---@param text string
+local function prefix(token, text)
+  token.before = text .. (token.before or "")
+end
+
+---@param token Token
+---@param text string
+local function suffix(token, text)
+  token.after = (token.after or "") .. text
+end
+
+---@return Token
+function Parser:peek()
+  return self.tokens[self.at]
+end
+
+---@return Token
+function Parser:previous()
+  return self.tokens[self.at - 1]
+end
+
+---@return Token
+function Parser:take()
+  self.at = self.at + 1
+  return self.tokens[self.at - 1]
+end
+
+---@param kind string
+---@return Token?
+function Parser:accept(kind)
+  return self:peek().kind == kind and self:take() or nil
+end
+
+-- Wraps the text from `first` to the last token taken in a call of a hook.
+---@param first Token
+---@param hook string
+function Parser:wrap(first, hook)
+  prefix(first, (" %s.%s("):format(H, hook))
+  suffix(self:previous(), ")")
+end
+
+---@param names Token[]
+---@param anchor Token
+---@param side "before"|"after"
+function Parser:declare(names, anchor, side)
+  for _, name in ipairs(names) do
+    local variable = { name = name.text, fn = self.fn, depth = #self.constructs, anchor = anchor, side = side }
+    table.insert(self.locals, variable)
+  end
+end
+
+---@param count integer
+function Parser:close_scope(count)
+  for i = #self.locals, count + 1, -1 do
+    self.locals[i] = nil
+  end
+end
+
+---@return Token[]
+function Parser:names()
+  local names = {}
+  repeat
+    names[#names + 1] = self:accept("name") or self:accept("...")
+    if self:accept("<") then
+      self.at = self.at + 2
+    end
+  until not self:accept(",")
+  return names
+end
+
+-- Expressions
+
+function Parser:expressions()
+  repeat
+    self:expression()
+  until not self:accept(",")
+end
+
+function Parser:constructor()
+  local first = self:take()
+  while not self:accept("}") do
+    if self:accept("[") then
+      self:expression()
+      self.at = self.at + 2
+    elseif self:peek().kind == "name" and self.tokens[self.at + 1].kind == "=" then
+      self.at = self.at + 2
+    end
+    self:expression()
+    local _ = self:accept(",") or self:accept(";")
+  end
+  self:wrap(first, "table")
+end
+
+---@param is_method boolean?
+function Parser:function_body(is_method)
+  local scope, varargs = #self.locals, self.varargs
+  self.fn = self.fn + 1
+  self:take()
+  local names = self:names()
+  if is_method then
+    names[#names + 1] = { kind = "name", text = "self", space = "", line = 0 }
+  end
+  self:declare(names, self:take(), "after")
+  self:block()
+  self:take()
+  self:close_scope(scope)
+  self.fn, self.varargs = self.fn - 1, varargs
+end
+
+---@return Token? owner the last token of the indexed value, if the expression ends in an index
+function Parser:suffixed()
+  if self:take().kind == "(" then
+    self:expression()
+    self:take()
+  end
+  local owner
+  while true do
+    local last, token = self:previous(), self:peek()
+    if token.kind == "." or token.kind == ":" then
+      owner, self.at = last, self.at + 2
+    elseif self:accept("[") then
+      self:expression()
+      self:take()
+      owner = last
+    elseif self:accept("(") then
+      if not self:accept(")") then
+        self:expressions()
+        self:take()
+      end
+    elseif token.kind == "{" then
+      self:constructor()
+      prefix(token, "(")
+      suffix(self:previous(), ")")
+    elseif not self:accept("string") then
+      return owner
+    end
+  end
+end
+
+function Parser:operand()
+  local token = self:peek()
+  if unary[token.kind] then
+    self:take()
+    self:expression(UNARY_PRIORITY)
+    if token.kind == "not" then
+      token.text = ""
+      self:wrap(token, "negate")
+    end
+  elseif token.kind == "{" then
+    self:constructor()
+  elseif self:accept("function") then
+    self:function_body()
+  elseif token.kind == "name" or token.kind == "(" then
+    self:suffixed()
+  elseif self:take().kind == "..." then
+    self.varargs = self.varargs + 1
+  end
+end
+
+---@param limit integer?
+function Parser:expression(limit)
+  local first = self:peek()
+  self:operand()
+  while priority[self:peek().kind] and priority[self:peek().kind][1] > (limit or 0) do
+    local operator, varargs = self:take(), self.varargs
+    self:expression(priority[operator.kind][2])
+    if comparisons[operator.kind] then
+      operator.text = ","
+      self:wrap(first, comparisons[operator.kind])
+    elseif logic[operator.kind] then
+      local passes = self.varargs > varargs
+      operator.text = passes and ", function(...) return (" or ", function() return ("
+      suffix(self:previous(), passes and ") end, ..." or ") end")
+      self:wrap(first, logic[operator.kind])
+    end
+  end
+end
+
+-- Constructs
+
+---@param is_loop boolean
+---@return Construct
+function Parser:open(is_loop)
+  local name = ("_Construct%d_"):format(#self.constructs + 1)
+  local construct = { name = name, fn = self.fn, is_loop = is_loop, head = self:take(), assigned = {}, lines = {} }
+  table.insert(self.constructs, construct)
+  return construct
+end
+
+function Parser:close()
+  local construct = table.remove(self.constructs)
+  local names, notes = {}, {}
+  for i, variable in ipairs(construct.assigned) do
+    names[i], notes[i] = variable.name, ("{%q,%d}"):format(variable.name, construct.lines[variable])
+  end
+  local list = table.concat(names, ",")
+  local locals = #names == 0 and ""
+    or ("{%s}, function() return %s end, function(...) %s = ... end"):format(table.concat(notes, ","), list, list)
+  prefix(construct.head, ("do local %s = %s.%s(%s) "):format(construct.name, H,
+    construct.is_loop and "loop" or "branch", locals))
+  suffix(self:previous(), (" %s:finish() end "):format(construct.name))
+end
+
+---@return string name of this function's outermost open construct, or "nil"
+function Parser:outermost()
+  for _, construct in ipairs(self.constructs) do
+    if construct.fn == self.fn then
+      return construct.name
+    end
+  end
+  return "nil"
+end
+
+---@param construct Construct
+---@param method string
+function Parser:condition(construct, method)
+  local first = self:peek()
+  self:expression()
+  local is_literal = first == self:previous() and (first.kind == "true" or first.kind == "false")
+  prefix(first, (" %s:%s(("):format(construct.name, method))
+  suffix(self:previous(), is_literal and "), true)" or "))")
+end
+
+function Parser:if_statement()
+  local construct = self:open(false)
+  repeat
+    self:condition(construct, "test")
+    self:take()
+    self:block()
+    local another = self:accept("elseif")
+    if another then
+      another.text = ("end if %s:otherwise() and "):format(construct.name)
+    end
+  until not another
+  if self:accept("else") then
+    self:previous().text = ("end if %s:otherwise() then "):format(construct.name)
+    self:block()
+  end
+  self:take()
+  self:close()
+end
+
+function Parser:while_statement()
+  self:condition(self:open(true), "test")
+  self:take()
+  self:block()
+  self:take()
+  self:close()
+end
+
+function Parser:repeat_statement()
+  local construct, scope = self:open(true), #self.locals
+  self:statements()
+  self:take()
+  self:condition(construct, "done")
+  self:close_scope(scope)
+  self:close()
+end
+
+function Parser:for_statement()
+  local construct, scope = self:open(true), #self.locals
+  local names = self:names()
+  if self:take().kind == "=" then
+    repeat
+      local first = self:peek()
+      self:expression()
+      self:wrap(first, "bound")
+    until not self:accept(",")
+  else
+    local first = self:peek()
+    self:expressions()
+    prefix(first, (" %s:over("):format(construct.name))
+    suffix(self:previous(), ")")
+  end
+  self:declare(names, self:take(), "after")
+  self:block()
+  self:take()
+  self:close_scope(scope)
+  self:close()
+end
+
+-- Statements
+
+---@param name Token
+---@return string check a statement to run first, or ""
+function Parser:note_assignment(name)
+  for i = #self.locals, 1, -1 do
+    local variable = self.locals[i]
+    if variable.name == name.text then
+      for depth = variable.depth + 1, #self.constructs do
+        local construct = self.constructs[depth]
+        if construct.fn == self.fn and not construct.lines[variable] then
+          construct.lines[variable] = name.line
+          table.insert(construct.assigned, variable)
+        end
+      end
+      if variable.fn == self.fn then
+        return ""
+      elseif not variable.birth then
+        self.births = self.births + 1
+        variable.birth = ("_Birth%d_"):format(self.births)
+        local insert = variable.side == "before" and prefix or suffix
+        insert(variable.anchor, (" local %s = %s.region(); "):format(variable.birth, H))
+      end
+      return (" %s.upvalue(%q, %s, %s); "):format(H, name.text, variable.birth, self:outermost())
+    end
+  end
+  return (" %s.global(%q); "):format(H, name.text)
+end
+
+function Parser:assignment_or_call()
+  local start, checks = self:peek(), ""
+  repeat
+    local first = self:peek()
+    local owner = self:suffixed()
+    local next_kind = self:peek().kind
+    if next_kind ~= "=" and next_kind ~= "," then
+      return
+    elseif owner then
+      prefix(first, (" %s.target("):format(H))
+      suffix(owner, ")")
+    else
+      checks = checks .. self:note_assignment(first)
+    end
+  until self:take().kind == "="
+  self:expressions()
+  prefix(start, checks)
+end
+
+function Parser:local_statement()
+  local head = self:take()
+  if self:accept("function") then
+    self:declare({ self:take() }, head, "before")
+    return self:function_body()
+  end
+  local names = self:names()
+  if self:accept("=") then
+    self:expressions()
+  end
+  self:declare(names, head, "before")
+end
+
+function Parser:function_statement()
+  local head, name, is_method = self:take(), self:take(), false
+  while self:peek().kind ~= "(" do
+    is_method = self:take().kind == ":"
+    self:take()
+  end
+  prefix(head, name == self:previous() and self:note_assignment(name) or (" %s.target(%s); "):format(H, name.text))
+  self:function_body(is_method)
+end
+
+function Parser:jump()
+  local head, outermost = self:take(), self:outermost()
+  if outermost ~= "nil" then
+    prefix(head, (" %s.jump(%q, %s) "):format(H, head.kind, outermost))
+  end
+  local first = self:peek()
+  if head.kind == "goto" then
+    self:take()
+  elseif not ends_block[first.kind] and first.kind ~= ";" then
+    self:expressions()
+    self:wrap(first, "pass") -- a tail call would drop this line from error messages
+  end
+end
+
+function Parser:break_statement()
+  for i = #self.constructs, 1, -1 do
+    if self.constructs[i].is_loop then
+      self:take().text = ("if %s:leave() then break end "):format(self.constructs[i].name)
+      return
+    end
+  end
+end
+
+function Parser:do_statement()
+  self:take()
+  self:block()
+  self:take()
+end
+
+function Parser:label()
+  self.at = self.at + 3
+end
+
+local statements = {
+  ["if"] = Parser.if_statement, ["while"] = Parser.while_statement, ["repeat"] = Parser.repeat_statement,
+  ["for"] = Parser.for_statement, ["local"] = Parser.local_statement, ["function"] = Parser.function_statement,
+  ["return"] = Parser.jump, ["goto"] = Parser.jump, ["break"] = Parser.break_statement,
+  ["do"] = Parser.do_statement, ["::"] = Parser.label, [";"] = Parser.take,
+}
+
+function Parser:statements()
+  while not ends_block[self:peek().kind] do
+    (statements[self:peek().kind] or Parser.assignment_or_call)(self)
+  end
+end
+
+function Parser:block()
+  local scope = #self.locals
+  self:statements()
+  self:close_scope(scope)
+end
+
+---@param source string valid Lua
+---@return string chunk takes the hooks and returns the file's main function
+return function(source)
+  local tokens = lex(source)
+  local state = { tokens = tokens, at = 1, locals = {}, constructs = {}, fn = 0, varargs = 0, births = 0 }
+  setmetatable(state, Parser):block()
+  local pieces = { ("local %s = ... return function(...) "):format(H) }
+  for _, token in ipairs(tokens) do
+    pieces[#pieces + 1] = token.space .. (token.before or "") .. token.text .. (token.after or "")
+  end
+  return table.concat(pieces) .. "\nend"
+end

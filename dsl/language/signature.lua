@@ -1,0 +1,357 @@
+-- Declarations: the entries of a signature, and the checked operator that they make up.
+
+local host = require("host")
+local errors = require("language.errors")
+local types = require("language.types")
+local values = require("language.values")
+
+local fail = errors.fail
+
+---@class Argument
+---@field name string
+---@field kind "input"|"output"|"inout"|"scalar"|"per_row"|"generator"|"cause"
+---@field position string
+---@field options table
+---@field number integer? its place in the signature, from 0
+---@field variable string? the name in `types` that gives its element type
+---@field types Type[]? the element types that it takes
+---@field axes (string|integer)[]
+---@field scalar Type?
+---@field lowest number?
+---@field highest number?
+---@field is_status boolean?
+---@field length_of Argument?
+---@field strided boolean?
+
+---@class Operator
+---@field name string
+---@field doc string
+---@field position string
+---@field body function
+---@field same_bits boolean?
+---@field variables { name: string, types: Type[], first: Argument }[]
+---@field arguments Argument[]
+---@field named table<string, Argument>
+---@field dimensions table names in order, and each name's number
+---@field causes table entries in order, and each name's number
+
+local signature = { declare = {} }
+local declare = signature.declare
+
+local Entry = {}
+
+declare.index = { types.i32, types.i64 }
+declare.any_integer = setmetatable({}, { __tostring = function() return "any_integer" end })
+
+local reserved = {}
+for word in ([[alignas alignof and and_eq asm auto bitand bitor bool break case catch char class compl concept const
+  const_cast consteval constexpr constinit continue decltype default delete do double dynamic_cast else enum errno
+  explicit export extern false float for friend goto if inline int linux long main mutable namespace new noexcept not
+  not_eq NULL nullptr offsetof operator or or_eq private protected public register reinterpret_cast requires restrict
+  return short signed size_t sizeof static static_assert static_cast struct switch template this thread_local throw true
+  try typedef typeid typename typeof union unix unsigned using virtual void volatile while xor xor_eq]]):gmatch("%S+") do
+  reserved[word] = true
+end
+
+-- Names go into C source as they are, so only plain identifiers pass.
+---@param name any
+---@param what string
+---@return string
+function signature.identifier(name, what)
+  if type(name) ~= "string" or not name:find("^[A-Za-z][A-Za-z0-9_]*$") or #name > 64 then
+    fail("the name of %s must be a letter, then up to 63 letters, digits and underscores, not %s", what,
+      values.describe(name))
+  elseif reserved[name] then
+    fail("'%s' is reserved in C or C++, so it cannot name %s", name, what)
+  end
+  return name
+end
+
+---@param list any
+---@return boolean
+local function is_type_list(list)
+  if type(list) ~= "table" or getmetatable(list) or #list == 0 then
+    return false
+  end
+  for i = 1, #list do
+    if not types.is_stored(list[i]) then
+      return false
+    end
+  end
+  return true
+end
+
+---@param kind string
+---@param name any
+---@param options any
+---@param known table<string, boolean>
+---@return Argument
+local function entry(kind, name, options, known)
+  signature.identifier(name, kind == "cause" and "a cause" or "an argument")
+  options = errors.check_options(options, known, ("'%s'"):format(name))
+  if options.doc ~= nil and type(options.doc) ~= "string" then
+    fail("the doc of '%s' must be a string, not %s", name, values.describe(options.doc))
+  end
+  return setmetatable({ kind = kind, name = name, options = options, axes = {}, position = host.position() }, Entry)
+end
+
+---@param argument Argument
+---@param shape any
+local function set_shape(argument, shape)
+  if type(shape) ~= "table" or getmetatable(shape) or #shape > host.abi.max_axes then
+    fail("the shape of '%s' must be a list of up to %d axes, as in { \"rows\", \"n\" }", argument.name, host.abi.max_axes)
+  end
+  for i = 1, #shape do
+    local axis = shape[i]
+    argument.axes[i] = math.type(axis) == "integer" and axis >= 0 and axis or signature.identifier(axis, "a dimension")
+  end
+end
+
+local tensor_options = { doc = true, optional = true, strided = true, alias = true, any_sign = true, like = true }
+
+for _, kind in ipairs({ "input", "output", "inout" }) do
+  declare[kind] = function(name, T, shape, options)
+    local argument = entry(kind, name, options, tensor_options)
+    if type(T) == "string" then
+      argument.variable = T
+    else
+      argument.types = types.is_type(T) and { T } or T
+      if not is_type_list(argument.types) then
+        fail("the type of '%s' must be an element type, a name from 'types' or a list of types, not %s", name,
+          values.describe(T))
+      end
+    end
+    set_shape(argument, shape)
+    return argument
+  end
+end
+
+-- The nearest value of type T past `limit`, upwards for direction 1 and downwards for -1.
+---@param T Type
+---@param limit number
+---@param direction integer
+---@return number
+local function just_past(T, limit, direction)
+  if T.is_integer then
+    return limit + direction
+  end
+  local float, integer = T.bits == 32 and "f" or "d", T.bits == 32 and "i4" or "i8"
+  local bits = string.unpack(integer, string.pack(float, limit == 0 and 0.0 * direction or limit))
+  return (string.unpack(float, string.pack(integer, bits + (bits < 0 and -direction or direction))))
+end
+
+local scalar_options = { doc = true, optional = true, default = true, min = true, max = true, above = true,
+  below = true, finite = true }
+
+---@param kind string
+---@param name any
+---@param T any
+---@param given any
+---@return Argument
+local function scalar(kind, name, T, given)
+  local argument = entry(kind, name, given, scalar_options)
+  local options = argument.options
+  if T == declare.any_integer and kind == "scalar" then
+    T, argument.either_sign = types.u64, true
+  elseif not types.is_type(T) or T.is_half then
+    fail("'%s' must be of an integer type, f32, f64 or boolean, not %s", name, values.describe(T))
+  end
+  for _, option in ipairs({ "default", "min", "max", "above", "below" }) do
+    local x = options[option]
+    if x ~= nil and type(x) ~= "number" and type(x) ~= "boolean" then
+      fail("the %s of '%s' must be a plain value, not %s", option, name, values.describe(x))
+    end
+    local _ = x ~= nil and types.bits_of(T, x)
+  end
+  local unbounded = T.is_float and not options.finite
+  argument.scalar = T
+  argument.lowest = options.above and just_past(T, options.above, 1) or options.min or unbounded and -math.huge
+    or T.lowest or 0
+  argument.highest = options.below and just_past(T, options.below, -1) or options.max or unbounded and math.huge
+    or T.highest or 1
+  return argument
+end
+
+function declare.scalar(name, T, options)
+  return scalar("scalar", name, T, options)
+end
+
+local narrower = { [types.i64] = types.i32, [types.u64] = types.u32, [types.f64] = types.f32 }
+
+function declare.per_row(name, T, dimension, options)
+  local argument = scalar("per_row", name, T, options)
+  argument.types = narrower[T] and { narrower[T], T } or { T == types.boolean and types.u8 or T }
+  set_shape(argument, { dimension or false })
+  return argument
+end
+
+function declare.ragged(name, T, shape, options)
+  local padded = declare.input(name, T, shape, options)
+  if #padded.axes ~= 2 then
+    fail("a ragged argument has two axes, and '%s' has %d", name, #padded.axes)
+  end
+  local length = declare.per_row(name .. "_length", types.i64, padded.axes[1], { optional = true, min = 0,
+    doc = ("How many entries of each row of %s count. By default, all."):format(name) })
+  length.length_of = padded
+  return { padded, length }
+end
+
+function declare.generator(name)
+  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." }, scalar_options)
+  return { generator, declare.inout(name .. "_state", types.u64, { 3 }, { optional = true, any_sign = true,
+    doc = ("In place of %s: its seed, stream and offset, in the device's memory."):format(name) }) }
+end
+
+function declare.cause(name, text)
+  return entry("cause", name, { doc = text or false }, { doc = true })
+end
+
+function declare.status(name, dimension)
+  local argument = declare.output(name, types.i32, { dimension or false }, { optional = true,
+    doc = "Receives 0 for a good row, or the cause that marked it. The call then succeeds either way." })
+  argument.is_status = true
+  return argument
+end
+
+---@param argument Argument
+---@param format string
+---@param ... any
+local function fail_at(argument, format, ...)
+  error(errors.mistake(argument.position, format:format(...)))
+end
+
+---@param operator Operator
+---@param entries any
+---@param depth integer
+local function gather(operator, entries, depth)
+  for i = 1, #entries do
+    local given = entries[i]
+    if type(given) == "table" and not getmetatable(given) and depth < 16 then
+      gather(operator, given, depth + 1)
+    elseif getmetatable(given) ~= Entry then
+      fail("a signature holds entries such as input(...) and scalar(...), not %s", values.describe(given))
+    elseif given.kind == "cause" then
+      if operator.causes[given.name] then
+        fail_at(given, "the cause '%s' is declared twice", given.name)
+      end
+      table.insert(operator.causes, given)
+      operator.causes[given.name] = #operator.causes
+    elseif operator.named[given.name] or given.name == "given" then
+      fail_at(given, "the name '%s' is already taken in this operator", given.name)
+    else
+      -- Operators may share an entry, so each works on its own layer over it.
+      local argument = setmetatable({ number = #operator.arguments }, { __index = given })
+      table.insert(operator.arguments, argument)
+      operator.named[given.name] = argument
+    end
+  end
+end
+
+---@param operator Operator
+---@param argument Argument
+---@param choices table<string, Type[]>
+local function resolve_type(operator, argument, choices)
+  local name = argument.variable
+  if not choices[name] then
+    fail_at(argument, "'%s' is not in this operator's 'types'%s", name, errors.suggest(name, choices))
+  elseif not is_type_list(choices[name]) then
+    fail("types.%s must be a list of element types", name)
+  elseif operator.named[name] then
+    fail_at(argument, "the name '%s' is already taken in this operator", name)
+  end
+  argument.types = choices[name]
+  for _, variable in ipairs(operator.variables) do
+    if variable.name == name then
+      argument.like = variable.first
+      return
+    end
+  end
+  if argument.options.optional then
+    fail_at(argument, "the first tensor of type '%s' decides it, so '%s' cannot be optional", name, argument.name)
+  end
+  table.insert(operator.variables, { name = name, types = choices[name], first = argument })
+end
+
+---@param operator Operator
+---@param choices table
+local function resolve(operator, choices)
+  local batch, generators = {}, 0
+  for _, argument in ipairs(operator.arguments) do
+    if argument.variable then
+      resolve_type(operator, argument, choices)
+    end
+    for _, option in ipairs({ "alias", "like" }) do
+      local name = argument.options[option]
+      local other = operator.named[name]
+      if name and not (other and other.types and (option == "alias" or other.number < argument.number)) then
+        fail_at(argument, "the %s of '%s' must name %s tensor, not %s%s", option, argument.name,
+          option == "like" and "an earlier" or "another", values.describe(name), errors.suggest(name, operator.named))
+      end
+      argument[option] = other or argument[option]
+    end
+    for _, axis in ipairs(argument.axes) do
+      if operator.named[axis] or choices[axis] or axis == "given" then
+        fail_at(argument, "the name '%s' is already taken in this operator", axis)
+      elseif type(axis) == "string" and not operator.dimensions[axis] then
+        operator.dimensions[axis] = #operator.dimensions
+        table.insert(operator.dimensions, axis)
+      end
+    end
+    if #argument.axes > 1 or argument.kind == "per_row" or argument.is_status then
+      batch[argument.axes[1]] = type(argument.axes[1]) == "string"
+    end
+    generators = generators + (argument.kind == "generator" and 1 or 0)
+  end
+  for _, argument in ipairs(operator.arguments) do
+    argument.strided = argument.options.strided or #argument.axes == 1 and batch[argument.axes[1]]
+  end
+  local abi = host.abi
+  if #operator.arguments > abi.max_arguments or #operator.dimensions > abi.max_dimensions or generators > 1
+    or #operator.causes >= 1 << abi.cause_bits then
+    fail("an operator has at most %d arguments, %d dimensions, %d causes and one generator", abi.max_arguments,
+      abi.max_dimensions, (1 << abi.cause_bits) - 1)
+  end
+end
+
+---@param name string
+---@param definition any
+---@return Operator
+function signature.operator(name, definition)
+  if type(definition) ~= "table" or type(definition.body) ~= "function" then
+    fail("op \"%s\" needs a table with 'body = function(a) ... end'", name)
+  end
+  local fields = {}
+  for key, x in next, definition do
+    fields[key] = type(key) ~= "number" and x or nil
+  end
+  errors.check_options(fields, { doc = true, types = true, body = true, same_bits = true }, ("op \"%s\""):format(name))
+  if type(definition.doc or "") ~= "string" or type(definition.types or {}) ~= "table" then
+    fail("an operator's 'doc' is a string, and its 'types' a table such as { T = { f16, f32 } }")
+  end
+  local operator = { name = name, doc = definition.doc or "", body = definition.body, same_bits = definition.same_bits,
+    position = host.position(), variables = {}, arguments = {}, named = {}, dimensions = {}, causes = {} }
+  gather(operator, definition, 0)
+  if #operator.arguments == 0 then
+    fail("op \"%s\" has no arguments; declare at least an output", name)
+  end
+  resolve(operator, definition.types or {})
+  return operator
+end
+
+-- Drops the variants that a build does not want.
+---@param operator Operator
+---@param wanted table<string, boolean> by type name
+function signature.narrow(operator, wanted)
+  for _, variable in ipairs(operator.variables) do
+    local kept = {}
+    for _, T in ipairs(variable.types) do
+      kept[#kept + 1] = wanted[T.name] and T or nil
+    end
+    variable.types = #kept > 0 and kept or variable.types
+    for _, argument in ipairs(operator.arguments) do
+      argument.types = argument.variable == variable.name and variable.types or argument.types
+    end
+  end
+end
+
+return signature

@@ -1,0 +1,296 @@
+-- Runs an operator's body on staged arguments, which read the tombola_frame of the call.
+
+local host = require("host")
+local buffers = require("language.buffers")
+local control = require("language.control")
+local errors = require("language.errors")
+local iteration = require("language.iteration")
+local trace = require("language.trace")
+local types = require("language.types")
+local values = require("language.values")
+
+local emit, fail, choose, slot = trace.emit, errors.fail, control.choose, buffers.slot
+local equal, where = values.equal, values.builtins.where
+local boolean, i64, u64 = types.boolean, types.i64, types.u64
+local abi = host.abi
+
+local GIVEN_AS_TENSOR = 2
+
+local staging = {}
+
+---@param argument Argument
+---@param field string of tombola_binding
+---@param word integer?
+---@return any
+local function binding(argument, field, word)
+  return slot(abi.bindings + argument.number * abi.binding_words + abi[field] + (word or 0))
+end
+
+---@param argument Argument
+---@return any
+local function is_tensor(argument)
+  return equal(binding(argument, "given"), GIVEN_AS_TENSOR)
+end
+
+---@param axis string|integer
+---@return any
+local function extent_of(axis)
+  return type(axis) == "string" and i64(slot(abi.dimensions + trace.state.operator.dimensions[axis])) or axis
+end
+
+-- The offset of index i on a first axis, which may fold several of the caller's axes.
+---@param argument Argument
+---@param i any
+---@return any
+local function folded_offset(argument, i)
+  local count = i64(binding(argument, "fold_count"))
+  local offset = i * i64(binding(argument, "strides"))
+  return choose(equal(count, 0), function() return offset end, function()
+    return control.each(iteration.range(count), function(fold, so_far)
+      local period, jump = binding(argument, "folds", 0), binding(argument, "folds", 1)
+      for other = 1, abi.max_folds - 1 do
+        period = where(equal(fold, other), binding(argument, "folds", 2 * other), period)
+        jump = where(equal(fold, other), binding(argument, "folds", 2 * other + 1), jump)
+      end
+      return so_far + i64(u64(i) // period * jump)
+    end, offset)
+  end)
+end
+
+---@param argument Argument
+---@param number integer
+---@return Axis
+local function tensor_axis(argument, number)
+  local axis = { extent = extent_of(argument.axes[number]) }
+  local is_last = number == #argument.axes
+  if is_last and not argument.strided then
+    return axis
+  end
+  local stride = i64(binding(argument, "strides", number - 1))
+  if number == 1 then
+    axis.place = function(i) return folded_offset(argument, i) end
+  else
+    axis.stride = stride
+  end
+  axis.is_dense = is_last and function()
+    return equal(stride, 1) & (number > 1 or equal(binding(argument, "fold_count"), 0))
+  end or nil
+  return axis
+end
+
+-- Tensors that may be one view must count as one memory when barriers are placed.
+---@param argument Argument
+---@return integer
+local function alias_class(argument)
+  for _, other in ipairs(trace.state.operator.arguments) do
+    if other.alias and (other == argument or other.alias == argument) then
+      return abi.max_arguments
+    end
+  end
+  return argument.number
+end
+
+---@param argument Argument
+---@param T Type? the variant's type
+---@return any
+local function tensor(argument, T)
+  local axes = {}
+  for number = 1, #argument.axes do
+    axes[number] = tensor_axis(argument, number)
+  end
+  return buffers.view({
+    name = argument.name,
+    types = T and { T } or argument.types,
+    axes = #axes > 0 and axes or { { extent = 1 } },
+    read_only = argument.kind == "input" or argument.kind == "per_row",
+    has_type = function(choice)
+      -- Signed and unsigned ids differ by 4, and either may be passed for its bits.
+      local actual = binding(argument, "type")
+      local twin = choice.is_integer and (argument.options.any_sign or argument.kind == "per_row")
+      return equal(actual, choice.id) | (twin and equal(actual, choice.id + (choice.is_signed and 4 or -4)) or false)
+    end,
+    address = (T or #argument.types == 1) and function() return binding(argument, "address") end or nil,
+    is_given = argument.options.optional and function() return is_tensor(argument) end or nil,
+    memory = function(choice)
+      return emit({ op = "TENSOR", type = choice, a = binding(argument, "address"), immediate = alias_class(argument),
+        text = argument.name })
+    end,
+  })
+end
+
+---@param argument Argument
+---@return any
+local function scalar(argument)
+  local T, bits = argument.scalar --[[@as Type]], binding(argument, "value")
+  if argument.either_sign then
+    return { bits = bits, negative = values.unequal(binding(argument, "negative"), 0) }
+  elseif argument.length_of then
+    return where(equal(binding(argument, "given"), 0), extent_of(argument.length_of.axes[2]), i64(bits))
+  end
+  return T == boolean and values.unequal(bits, 0) or T(T.is_float and values.builtins.bitcast(types.f64, bits) or bits)
+end
+
+---@param argument Argument
+---@return any
+local function per_row(argument)
+  local view = tensor(argument)
+  local fields = { value = scalar(argument), is_tensor = is_tensor(argument) }
+  function fields.allows(_, x)
+    return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
+  end
+  return setmetatable({}, {
+    is_buffer = true,
+    __index = function(_, row)
+      if type(row) == "string" then
+        return fields[row] or fail("a per-row argument has no '%s'%s", row, errors.suggest(row, fields))
+      end
+      return choose(fields.is_tensor, function()
+        return argument.scalar == boolean and values.unequal(view[row], 0) or view[row]
+      end, function() return fields.value end)
+    end,
+    __newindex = function()
+      fail("'%s' is an input; declare it with inout to write to it", argument.name)
+    end,
+  })
+end
+
+---@param state Argument the generator's state tensor
+---@return table
+local function generator(state)
+  local words, methods = tensor(state), {}
+  emit({ op = "SET_SLOT", a = u64(0), immediate = abi.advance })
+  function methods.state()
+    trace.need_kernel("a generator's state")
+    local function read(word, field)
+      return choose(is_tensor(state), function() return words[word] end, function() return slot(abi[field]) end)
+    end
+    return read(0, "seed"), read(1, "stream"), read(2, "offset") & ~3
+  end
+  function methods.advance(_, count)
+    trace.need_host("advancing a generator")
+    count = u64(values.index(count, "the number of words")) + 3 & ~3
+    emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count, immediate = abi.advance })
+    control.each(iteration.groups(i64(is_tensor(state)), { threads = 32 }), function()
+      words[2] = words[2] + count
+    end)
+  end
+  return methods
+end
+
+---@param fields table
+---@param what string
+---@return table
+local function strict(fields, what)
+  return setmetatable(fields, {
+    __index = function(_, name)
+      fail("this operator has no %s '%s'%s", what, tostring(name), errors.suggest(name, fields))
+    end,
+  })
+end
+
+---@param operator Operator
+---@param variant table<string, Type>
+---@return table
+local function arguments_for(operator, variant)
+  local a, given = {}, {}
+  for name, T in pairs(variant) do
+    a[name] = T
+  end
+  for _, name in ipairs(operator.dimensions) do
+    a[name] = extent_of(name)
+  end
+  for number, argument in ipairs(operator.arguments) do
+    local kind = argument.kind
+    a[argument.name] = kind == "scalar" and scalar(argument) or kind == "per_row" and per_row(argument)
+      or kind == "generator" and generator(operator.arguments[number + 1]) or tensor(argument, variant[argument.variable])
+    given[argument.name] = values.unequal(binding(argument, "given"), 0)
+  end
+  a.given = strict(given, "argument")
+  return strict(a, "argument or dimension")
+end
+
+---@param operator Operator
+---@param variant table<string, Type> the choices so far
+---@param variable integer
+---@param choice integer
+local function stage_variants(operator, variant, variable, choice)
+  local next_variable = operator.variables[variable]
+  if not next_variable then
+    operator.body(arguments_for(operator, variant))
+    return
+  end
+  local T = next_variable.types[choice]
+  choose(choice == #next_variable.types or tensor(next_variable.first):is(T), function()
+    variant[next_variable.name] = T
+    stage_variants(operator, variant, variable + 1, 1)
+  end, function()
+    stage_variants(operator, variant, variable, choice + 1)
+  end)
+end
+
+---@param row any
+---@param cause integer
+local function report(row, cause)
+  local status = trace.state.status
+  row = values.index(row, "a row")
+  choose(status and is_tensor(status), function()
+    tensor(status)[row] = cause
+  end, cause > 0 and function()
+    local fault = emit({ op = "TENSOR", type = u64, a = slot(abi.fault), immediate = abi.max_arguments + 1, text = "fault" })
+    emit({ op = "UPDATE", type = u64, a = fault, b = i64(0), c = u64(row) << abi.cause_bits | cause, immediate = 1 })
+  end or nil)
+end
+
+function staging.reject(row, cause)
+  trace.need_kernel("reject")
+  local causes = trace.state.operator.causes
+  if type(cause) ~= "string" or not causes[cause] then
+    fail("this operator declares no cause %s; add cause(name, text) to its signature%s",
+      type(cause) == "string" and "'" .. cause .. "'" or values.describe(cause), errors.suggest(cause, causes))
+  end
+  report(row, causes[cause])
+end
+
+function staging.accept(row)
+  trace.need_kernel("accept")
+  trace.state.accepts = true
+  report(row, 0)
+end
+
+---@param status Argument
+local function clear_status(status)
+  local rows, ROWS_PER_GROUP = extent_of(status.axes[1]), 1024
+  local count = where(is_tensor(status), values.builtins.ceil_div(i64(rows), ROWS_PER_GROUP), 0)
+  control.each(iteration.groups(count), function(group)
+    local first = group * ROWS_PER_GROUP
+    control.each(iteration.sweep(values.builtins.min(rows - first, ROWS_PER_GROUP), { width = 1 }), function(i)
+      tensor(status)[first + i] = 0
+    end)
+  end)
+end
+
+---@param operator Operator
+---@param gpu boolean
+---@param checked boolean
+---@return { code: string, strings: string }
+function staging.stage(operator, gpu, checked)
+  local state = { operator = operator, gpu = gpu, checked = checked }
+  for _, argument in ipairs(operator.arguments) do
+    state.status = argument.is_status and argument or state.status
+  end
+  trace.begin(state)
+  local root = trace.region --[[@as Region]]
+  if state.status then
+    clear_status(state.status)
+  end
+  local clearing = #root
+  stage_variants(operator, {}, 1, 1)
+  if trace.region ~= root then
+    error(errors.mistake(operator.position, "the body ended inside a staged branch or loop; do not catch errors there"))
+  elseif state.status and state.accepts then
+    table.remove(root, clearing)
+  end
+  return trace.finish()
+end
+
+return staging
