@@ -10,9 +10,9 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET GLOBAL check)
 
-add_library(tombola_test_support STATIC main.c numbers.c tensor.c)
+add_library(tombola_test_support STATIC graphs.c main.c numbers.c tensor.c)
 target_include_directories(tombola_test_support PUBLIC .)
-target_link_libraries(tombola_test_support PUBLIC Tombola::runtime PkgConfig::CHECK m)
+target_link_libraries(tombola_test_support PUBLIC Tombola::runtime PkgConfig::CHECK ${CMAKE_DL_LIBS} m)
 
 # Builds what scripts/pack-gpu-tests packs.
 add_custom_target(gpu_suites)

@@ -45,7 +45,7 @@ void test_fail(const char *file, int line, const char *format, ...) {
 
 void test_require_status(const char *file, int line, tombola_status actual, tombola_status expected,
                          const char *text) {
-  if (actual == TOMBOLA_OK)
+  if (actual == TOMBOLA_OK && !test_capturing)
     actual = tombola_synchronize(test_context);
   const char *message = actual == TOMBOLA_OK ? "" : tombola_error_message();
   if (actual != expected || !strstr(message, text))
@@ -54,6 +54,7 @@ void test_require_status(const char *file, int line, tombola_status actual, tomb
 
 /* Without a fork, a failed test leaves its tensors, settings and unreported faults to the next. */
 static void reset(void) {
+  test_abandon_capture();
   tombola_context_set_stream(test_context, NULL);
   tombola_context_set_workspace(test_context, NULL, 0);
   tombola_synchronize(test_context);

@@ -109,6 +109,29 @@ void tensor_set_bits(test_tensor *tensor, int64_t index, uint64_t bits);
 size_t test_type_size(tombola_type type);
 const char *test_type_name(tombola_type type);
 
+/* For GPU tests. Streams and graphs last until the process ends. */
+void *test_stream_new(void);
+
+typedef struct test_graph {
+  void *stream, *executable;
+} test_graph;
+
+/* Moves the test's context to a new stream, where it stays, and captures that in CUDA's strictest mode. Make
+ * and upload tensors before. Until the end, REQUIRE_OK and REQUIRE_ERROR do not synchronize. */
+void test_graph_begin(test_graph *graph);
+void test_graph_end(test_graph *graph);
+void test_graph_launch(const test_graph *graph);
+extern void *test_capturing; /* the stream, or NULL */
+void test_abandon_capture(void);
+
+/* Calls a driver function, which must succeed: TEST_CUDA(cuStreamSynchronize, (void *), stream); */
+#define TEST_CUDA(name, parameters, ...)                                                                     \
+  do {                                                                                                       \
+    int result = ((int(*) parameters)test_cuda_function(#name))(__VA_ARGS__);                                \
+    REQUIRE(result == 0, #name " failed with CUDA error %d", result);                                        \
+  } while (0)
+void *test_cuda_function(const char *name);
+
 /* These round once, to nearest even. */
 uint16_t f16_from_double(double value);
 uint16_t bf16_from_double(double value);
