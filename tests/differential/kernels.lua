@@ -1,0 +1,371 @@
+-- Random parallel structure: launches, tiles and sweeps, with the scratch, accumulators and lists that they use. On
+-- entering each, every writable buffer is given one kind of access, and the next sweep picks afresh. That yields the
+-- hazards between sweeps that need barriers.
+local choose = require("choose")
+local expressions = require("expressions")
+local statements = require("statements")
+local chance, one, format, value = choose.chance, choose.one, string.format, expressions.value
+local line, name = statements.line, statements.name
+
+local kernels = {}
+local lane_rules = statements.rules({})
+local group_rules
+
+local function changed(buffer, changes)
+  return setmetatable(changes, { __index = buffer })
+end
+
+local function hints()
+  local list = {}
+  if chance(0.35) then
+    list[#list + 1] = "unroll = " .. one({ 1, 1, 1, 2, 2, 2, 4, chance(0.3) and 8 or 1 })
+  end
+  if chance(0.35) then
+    list[#list + 1] = "width = " .. one({ 1, 1, 2, 2, 4, 4, 8, chance(0.3) and 16 or 1 })
+  end
+  return list[1] and format(", { %s }", table.concat(list, ", ")) or ""
+end
+
+local function new_level(scope, changes)
+  changes.level = { digest = name(scope, "digest") }
+  changes.may_break, changes.repeats = false, false
+  changes.once = changes.once or {}
+  return statements.inner(scope, changes)
+end
+
+-- How the iterations of a sweep see a buffer. `own` returns a private view, or nil.
+local function shared_view(buffer, own)
+  if buffer.access ~= "free" then
+    return buffer
+  elseif statements.can_update(buffer) and chance(0.25) then
+    return changed(buffer, { access = "update", method = one(statements.methods) })
+  end
+  return chance(0.6) and own(buffer) or changed(buffer, { access = "read" })
+end
+
+-- Iteration `index` of the result covers `run` elements, and each call of `place` maps iterations to distinct ones.
+local function sweep_shape(scope, length, index)
+  local run, shift = 1, 0
+  local count = length
+  local kind = math.random(10)
+  if kind <= 2 then
+    run = one({ 2, 2, 3, 4, 4, 4, 5, 8, 16 })
+    count = format("%s // %d", length, run)
+  elseif kind == 3 then
+    shift = math.random(5)
+    count = format("%s - %d", length, shift)
+  elseif kind == 4 then
+    count = format("min(i64(%s), %s)", value(scope, scope.index_type, 1), length)
+  end
+  local shape = { length = length, count = count, run = run }
+  function shape.place()
+    local step = run > 1 and format("%s * %d", index, run) or index
+    if chance(0.25) then
+      return format("%s - %d - %s", length, run, step)
+    elseif chance(0.05) and run == 1 then
+      return format("(%s + 37) %% %s", index, length)
+    end
+    return shift > 0 and format("%s + %d", step, math.random(0, shift)) or step
+  end
+  function shape.index()
+    return run > 1 and format("%s + %d", shape.place(), math.random(0, run - 1)) or shape.place()
+  end
+  return shape
+end
+
+-- Writes the body of a sweep or a tile, and adds its digest to the enclosing one if anything went into it.
+local function sweep_body(scope, body, header, index, fill)
+  local lines = scope.program.lines
+  local start = #lines + 1
+  line(scope, "%s", header)
+  statements.index(body, index)
+  fill()
+  while statements.in_order(body) do
+  end
+  statements.finish(body)
+  local total = body.level.is_observed and name(scope, "digests")
+  if total then
+    table.insert(lines, start + 1, format("%slocal %s = u32(%s)", body.indent, body.level.digest, index))
+    table.insert(lines, start, format("%slocal %s = sum(u32)", scope.indent, total))
+    line(body, "%s:add(%s)", total, body.level.digest)
+  end
+  line(scope, "end")
+  return not total or statements.observe(scope, "u32", total .. ":get()")
+end
+
+local function some_length(scope)
+  return chance(0.5) and scope.length or one(scope.buffers).length
+end
+
+local function sweep(scope, once)
+  local index = name(scope, "k")
+  local shape = sweep_shape(scope, some_length(scope), index)
+  local buffers = {}
+  for position, buffer in ipairs(scope.buffers) do
+    buffers[position] = shared_view(buffer, function()
+      if buffer.length == shape.length then
+        return changed(buffer, { access = "own", at = shape.place() })
+      end
+      return shape.run == 1 and changed(buffer, { access = "own", at = index, guard = index .. " < " .. buffer.length })
+    end)
+  end
+  local body = new_level(scope, { sweep = shape, buffers = buffers, rules = lane_rules, once = once })
+  return sweep_body(scope, body, format("for %s in sweep(%s%s) do", index, shape.count, hints()), index, function()
+    statements.some(body, 4)
+  end)
+end
+
+-- Gives `body` the piece number `index`, of `size` elements, of the buffers that it comes to own.
+local function take_pieces(body, buffers, length, index, size)
+  body.length = name(body, "length")
+  line(body, "local %s = min(%s - %s * %s, %s)", body.length, length, index, size, size)
+  local function piece(buffer)
+    if buffer.length == length then
+      local view = name(body, "piece")
+      line(body, "local %s = %s:from(%s * %s)", view, buffer.name, index, size)
+      return changed(buffer, { name = view, length = body.length })
+    end
+  end
+  for position, buffer in ipairs(buffers) do
+    body.buffers[position] = buffer.access == "read" and chance(0.7) and piece(buffer) or shared_view(buffer, piece)
+  end
+end
+
+local function tiles(scope, once)
+  if scope.in_tile then
+    return false
+  end
+  local index, length, size = name(scope, "tile"), some_length(scope), one({ 3, 8, 16, 32, 33, 64, 100, 128, 300 })
+  local team = one({ 1, 2, 4, 8, 16, 32, 0 })
+  local header = format("for %s in sweep(ceil_div(%s, %d)%s) do", index, length, size,
+    team > 0 and format(", { team = %d }", team) or "")
+  local body = new_level(scope, { in_tile = true, once = once, copies = scope.threads // (team > 0 and team or 32) })
+  return sweep_body(scope, body, header, index, function()
+    take_pieces(body, scope.buffers, length, index, size)
+    statements.some(body, 2)
+    sweep(body)
+    if chance(0.5) then
+      statements.some(body, 2)
+    end
+  end)
+end
+
+-- Counts against the limit on scratch, of which a GPU needs a copy for each team.
+local function reserve(scope, bytes)
+  bytes = (bytes + 16) * scope.copies
+  if scope.kernel.scratch + bytes > 16000 then
+    return false
+  end
+  scope.kernel.scratch = scope.kernel.scratch + bytes
+  return true
+end
+
+function kernels.fill(scope, buffer)
+  local index = name(scope, "k")
+  local shape = { length = buffer.length, run = 1, index = function() return index end }
+  local body = new_level(scope, { sweep = shape, buffers = {} })
+  for position, other in ipairs(scope.buffers) do
+    body.buffers[position] = other.access == "free" and changed(other, { access = "read" }) or other
+  end
+  statements.index(body, index)
+  line(scope, "for %s in sweep(%s%s) do", index, buffer.length, hints())
+  line(body, "%s[%s] = %s", buffer.name, index, value(body, buffer.type, 0))
+  line(scope, "end")
+  table.insert(scope.buffers, buffer)
+end
+
+-- A sweep that brings every element of a buffer into the digest.
+local function observe_all(scope, type, view, count, in_any_order)
+  local index, total = name(scope, "k"), name(scope, "digests")
+  line(scope, "local %s = sum(u32)", total)
+  local element = format("%s[%s]", view, chance(0.5) and index or format("%s - 1 - %s", count, index))
+  line(scope, "for %s in sweep(%s) do %s:add(mix(u32(%s), %s)) end", index, count, total, in_any_order and 0 or index,
+    expressions.bits(type, element))
+  return statements.observe(scope, "u32", total .. ":get()")
+end
+
+local function adopt_scratch(scope, buffer)
+  table.insert(scope.at_end, function()
+    return chance(0.7) and observe_all(scope, buffer.type, buffer.name, buffer.length)
+  end)
+end
+
+local function scratch(scope)
+  local type = chance(0.1) and one(expressions.halves) or chance(0.3) and "i32" or one(scope.palette)
+  local size = one({ 1, 5, 16, 32, 33, 64, 100, 256, 300, 1100 })
+  if not reserve(scope, size * expressions.width(type) // 8) then
+    return false
+  end
+  local buffer = { name = name(scope, "scratch"), type = type, length = tostring(size), access = "free" }
+  line(scope, "local %s = scratch(%s, %d)", buffer.name, type, size)
+  kernels.fill(scope, buffer)
+  adopt_scratch(scope, buffer)
+  return sweep(scope)
+end
+
+local function either_sweep(scope, once)
+  return chance(0.25) and tiles(scope, once) or sweep(scope, once)
+end
+
+-- An action for `once`, which at times stands under a condition of its own.
+local function ordered(action)
+  return { function(place)
+    if chance(0.4) then
+      return action(place)
+    end
+    line(place, "if %s then", value(place, "boolean", 1))
+    local inner = statements.inner(place)
+    action(inner)
+    statements.finish(inner)
+    return line(place, "end")
+  end }
+end
+
+local words = { "i32", "u32", "i64", "u64" }
+
+local function accumulator(scope)
+  local kind = one({ "sum", "minimum", "maximum", "union" })
+  local type = one(words)
+  if kind == "sum" and chance(0.1) then
+    type = "f32"
+  elseif (kind == "minimum" or kind == "maximum") and chance(0.5) then
+    type = one({ "f32", "f32", "f64" })
+  end
+  local total = { name = name(scope, "total"), type = type, level = scope.level }
+  line(scope, "local %s = %s(%s)", total.name, kind, type)
+  table.insert(scope.totals, total)
+  table.insert(scope.at_end, function() statements.observe(scope, type, total.name .. ":get()") end)
+  either_sweep(scope, ordered(function(place)
+    return line(place, "%s:add(%s)", total.name, value(place, type, 1))
+  end))
+  return chance(0.5) or statements.declare(scope, type, total.name .. ":get()")
+end
+
+local function read_total(scope)
+  local total = choose.among(scope.totals, function(entry) return entry.level == scope.level end)
+  return total and statements.declare(scope, total.type, total.name .. ":get()")
+end
+
+local function prefix_sum(scope)
+  local type, running = one(words), name(scope, "running")
+  line(scope, "local %s = prefix_sum(%s)", running, type)
+  for _ = 1, chance(0.2) and 2 or 1 do
+    sweep(scope, ordered(function(place)
+      return statements.declare(place, type, format("%s:add(%s)", running, value(place, type, 1)))
+    end))
+  end
+  return statements.declare(scope, type, running .. ":get()")
+end
+
+local function rank(scope)
+  local size = one({ 1, 2, 16, 256 })
+  if not reserve(scope, 4 * size) then
+    return false
+  end
+  local buffer = { name = name(scope, "bins"), type = "i32", length = tostring(size), access = "free" }
+  line(scope, "local %s = histogram(%d)", buffer.name, size)
+  sweep(scope, ordered(function(place)
+    return statements.declare(place, "i32",
+      format("%s:rank(i64(%s) & %d)", buffer.name, value(place, place.index_type, 1), size - 1))
+  end))
+  table.insert(scope.buffers, buffer)
+  adopt_scratch(scope, buffer)
+  return true
+end
+
+local function list(scope)
+  local capacity, types, is_ordered = one({ 1, 7, 40, 300 }), { one(scope.palette) }, chance(0.6)
+  types[2] = chance(0.4) and one(scope.palette) or nil
+  if not reserve(scope, 16 * capacity + 32) then
+    return false
+  end
+  local entries = name(scope, "list")
+  line(scope, "local %s = list(%d, { %s }%s)", entries, capacity, table.concat(types, ", "),
+    is_ordered and "" or ", { ordered = false }")
+  local append = ordered(function(place)
+    local second = types[2] and ", " .. value(place, types[2], 0) or ""
+    return line(place, "%s:append(%s%s)", entries, value(place, types[1], 1), second)
+  end)
+  if is_ordered then
+    sweep(scope, append)
+  else
+    either_sweep(scope, append)
+  end
+  local count = name(scope, "count")
+  line(scope, "local %s = i64(%s:count())", count, entries)
+  statements.observe(scope, "i64", count)
+  statements.declare(scope, "boolean", entries .. ":overflowed()")
+  if not is_ordered then
+    line(scope, "%s = where(%s:overflowed(), 0, %s)", count, entries, count)
+  end
+  for column, type in ipairs(types) do
+    observe_all(scope, type, format("%s[%d]", entries, column), count, not is_ordered)
+  end
+  return true
+end
+
+group_rules = statements.rules({
+  { 8, sweep }, { 4, tiles }, { 5, scratch }, { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 1, rank },
+  { 2, list },
+})
+
+local function launch_options(scope)
+  local threads = one({ 32, 32, 32, 64, 64, 96, 128, 256, 1024, 0 })
+  if threads == 0 then
+    return "", 256
+  elseif chance(0.15) then
+    return format(", { threads = 32 * (1 + i64(%s) %% %d), max_threads = %d }", value(scope, scope.index_type, 0),
+      threads // 32, threads), threads
+  end
+  return format(", { threads = %d }", threads), math.max(threads, 256) -- small groups share a block
+end
+
+-- `matrices` are the buffers of rows by n elements. The launch that is `first` always runs, and fills the workspace.
+function kernels.launch(scope, first)
+  local program = scope.program
+  local options, threads = launch_options(scope)
+  local row, part = name(scope, "row"), not first and chance(0.25) and name(scope, "part")
+  local size = one({ 50, 128, 1000 })
+  local body = new_level(scope, {
+    rules = group_rules, length = "a.n", threads = threads, copies = 1, kernel = { scratch = 0 },
+  })
+  if part then
+    line(scope, "for %s, %s in groups(a.rows, ceil_div(a.n, %d)%s) do", row, part, size, options)
+  else
+    line(scope, "for %s in groups(a.rows%s) do", row, options)
+  end
+  line(body, "local %s = u32(%s)", body.level.digest, part or row)
+  statements.index(body, row)
+  for _, entry in ipairs(program.per_row) do
+    table.insert(body.locals, { name = format(entry.name, row), type = entry.type })
+  end
+  for _, matrix in ipairs(program.matrices) do
+    local buffer = changed(matrix, { name = format("%s[%s]", matrix.name, row) })
+    if matrix.is_workspace and first then
+      kernels.fill(body, buffer)
+    else
+      local shared = chance(0.25) and shared_view(buffer, function() end)
+      if shared then
+        buffer = changed(shared, { name = format(one({ "%s[0]", "%s[a.rows - 1 - %s]" }), matrix.name, row) })
+      end
+      table.insert(body.buffers, buffer)
+    end
+  end
+  if part then
+    statements.index(body, part)
+    take_pieces(body, table.move(body.buffers, 1, #body.buffers, 1, {}), "a.n", part, size)
+  end
+  statements.some(body, 3)
+  if not program.has_swept or chance(0.3) then
+    program.has_swept = sweep(body)
+  end
+  if program.reports and first then
+    line(body, "if %s then reject(%s, \"odd\") %s end", value(body, "boolean", 1), row,
+      chance(0.5) and format("else accept(%s)", row) or "")
+  end
+  statements.finish(body)
+  line(body, "a.digests:add(%s, mix(%s, %s))", row, body.level.digest, scope.level.digest)
+  return line(scope, "end")
+end
+
+return kernels

@@ -1,0 +1,4 @@
+# Each file here states known answers with assert. The interpreter tests those, and each target must agree with it.
+
+file(GLOB definitions CONFIGURE_DEPENDS *.lua)
+add_differential_suite(language ${definitions})

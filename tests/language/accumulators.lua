@@ -1,0 +1,88 @@
+-- The ways in which iterations combine.
+local known = require("support.known")
+
+local NAN, INFINITY = 0 / 0, math.huge
+
+known.in_group("totals_start_as_identities", function(opaque, is)
+  local none = opaque(i64, -3)
+  local cases = {
+    { sum(u32), 0 }, { union(i64), 0 }, { minimum(u64), u64.highest }, { maximum(i32), i32.lowest },
+    { minimum(f32), INFINITY }, { maximum(f64), -INFINITY },
+  }
+  for _ in sweep(none) do
+    for _, case in ipairs(cases) do
+      case[1]:add(1)
+    end
+  end
+  for _, case in ipairs(cases) do
+    is(case[1]:get(), case[2])
+  end
+end)
+
+known.in_group("totals_combine", function(opaque, is)
+  local total, bits, least, zero, poisoned = sum(i64), union(u32), minimum(i32), maximum(f32), minimum(f64)
+  for i in sweep(opaque(i64, 1001)) do
+    total:add(i)
+    if i % 100 == 0 then
+      bits:add(u32(1) << i // 100)
+    end
+    least:add(i32((i - 700) * (i - 700) - 5))
+    zero:add(-f32(i))
+    poisoned:add(where(i == 333, NAN, f64(i)))
+  end
+  is(total:get(), 500500)
+  is(bits:get(), 0x7ff)
+  is(least:get(), -5)
+  is(zero:get(), 0.0)
+  is(poisoned:get(), NAN)
+end)
+
+known.in_group("float_sums_are_exact", function(opaque, is)
+  local total = sum(f32)
+  for i in sweep(opaque(i64, 300), { unroll = 1 }) do
+    total:add(where(i == 0, 1e30, where(i == 299, -1e30, f32(0x1p-149))))
+  end
+  is(total:get(), 298 * 0x1p-149)
+end)
+
+known.in_group("lists_keep_index_order", function(opaque, is)
+  local running, places, multiples = prefix_sum(i32), scratch(i32, 200), list(20, { i64 })
+  for i in sweep(opaque(i64, 200)) do
+    places[i] = running:add(i32(i))
+    if i % 7 == 3 then
+      multiples:append(i)
+    end
+  end
+  is(places[0], 0)
+  is(places[101], 5050)
+  is(running:get(), 19900)
+  is(multiples:count(), 20)
+  is(multiples:overflowed(), true)
+  is(multiples[1][19], 136)
+end)
+
+known.in_group("ranks_count_earlier_iterations", function(opaque, is)
+  local bins, ranks = histogram(3), scratch(i32, 200)
+  for i in sweep(opaque(i64, 200)) do
+    ranks[i] = bins:rank(i % 3)
+  end
+  is(ranks[2], 0)
+  is(ranks[199], 66)
+  is(bins[1], 67)
+  is(bins[2], 66)
+end)
+
+known.in_group("tiles_have_their_own_totals", function(opaque, is)
+  local sums, everything = scratch(i64, 10), sum(i64)
+  for tile in sweep(opaque(i64, 10), { team = 8 }) do
+    local own = sum(i64)
+    for i in sweep(tile * 10) do
+      own:add(i)
+      everything:add(1)
+    end
+    sums[tile] = own:get()
+  end
+  is(sums[0], 0)
+  is(sums[9], 4005)
+  is(everything:get(), 450)
+end)

@@ -1,0 +1,61 @@
+-- Staged branches and loops, and the locals that pass through them.
+local known = require("support.known")
+
+local function cases(opaque, is)
+  local n, steps = opaque(u32, 27), 0
+  while n ~= 1 do
+    if n & 1 == 1 then
+      n = 3 * n + 1
+    else
+      n = n // 2
+    end
+    steps = steps + 1
+  end
+  is(steps, 111)
+
+  local x, y = opaque(i32, 1071), i32(462)
+  repeat
+    x, y = y, x % y
+  until y == 0
+  is(x, 21)
+
+  local total = 0
+  for i in range(opaque(i64, -3), 10, 4) do
+    for j in range(10) do
+      if j > i then
+        break
+      end
+      total = total + 1
+    end
+  end
+  is(total, 18)
+
+  local first = -1
+  for candidate = 2, 9 do
+    if opaque(i32, 35) % candidate == 0 then
+      first = candidate
+      break
+    end
+  end
+  is(first, 5)
+
+  local sign
+  if opaque(f32, -2) > 0 then
+    sign = 1
+  elseif opaque(f32, -2) < 0 then
+    sign = -1
+  else
+    sign = 0
+  end
+  is(sign, -1)
+end
+
+known.in_lanes("lanes_branch_and_loop", cases)
+known.in_group("groups_branch_and_loop", cases)
+
+known.in_group("logic_skips_its_right_side", function(opaque, is)
+  local one, beyond = scratch(i32, 1), opaque(i64, 1 << 40)
+  one[0] = 7
+  is(beyond < 1 and one[beyond] == 7, false)
+  is(beyond >= 1 or one[beyond] == 7, true)
+end)

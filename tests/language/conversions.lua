@@ -1,0 +1,53 @@
+-- Conversions: integers wrap, floats saturate, and nothing rounds twice.
+local known = require("support.known")
+
+local NAN, INFINITY = 0 / 0, math.huge
+
+known.in_lanes("integers_convert", function(opaque, is)
+  is(u64(opaque(i8, -1)), 0xffffffffffffffff)
+  is(i64(opaque(u8, 255)), 255)
+  is(i8(opaque(u32, 0x180)), -128)
+  is(f32(opaque(i32, 5) > 0), 1)
+  is(f32(opaque(u32, 0xffffffff)), 0x1p32)
+  is(f32(opaque(i32, 16777217)), 16777216)
+  is(f32(opaque(u64, 0x8000008000000001)), 0x1.000002p63)
+  is(f32(opaque(i64, -0x4000004000000001)), -0x1.000002p62)
+  is(f64(opaque(u64, 0x8000000000000401)), 0x1.0000000000001p63)
+end)
+
+for _, T in ipairs({ f32, f64 }) do
+  known.in_lanes(T.name .. "_saturates", function(opaque, is)
+    for _, I in ipairs({ i8, u16, i32, u32, i64, u64 }) do
+      is(I(opaque(T, NAN)), 0)
+      is(I(opaque(T, INFINITY)), I.highest)
+      is(I(opaque(T, -1e30)), I.lowest)
+      is(I(opaque(T, -0.75)), 0)
+    end
+    is(i32(opaque(T, 0x1p31)), i32.highest)
+    is(u32(opaque(T, 0x1p31)), 0x80000000)
+    is(u64(opaque(T, 0x1p63)), 0x8000000000000000)
+    is(truncate(i32, opaque(T, -7.9)), -7)
+  end)
+end
+
+known.in_lanes("halves_convert", function(opaque, is)
+  local function f16_bits(T, x) return bitcast(u16, f16(opaque(T, x))) end
+  local function bf16_bits(T, x) return bitcast(u16, bf16(opaque(T, x))) end
+  is(f16_bits(f32, 1 + 0x1p-11), 0x3c00)
+  is(f16_bits(f32, 1 + 0x3p-11), 0x3c02)
+  is(f16_bits(f32, 65519), 0x7bff)
+  is(f16_bits(f32, -65520), 0xfc00)
+  is(f16_bits(f32, 0x1p-25), 0)
+  is(f16_bits(f32, 0x3p-25), 2)
+  is(f16_bits(f32, 0x1.ffcp-15), 0x0400)
+  is(f16_bits(f64, 1 + 0x1p-11 + 0x1p-40), 0x3c01)
+  is(bf16_bits(f32, 1 + 0x1p-8), 0x3f80)
+  is(bf16_bits(f32, f32.highest), 0x7f80)
+  is(bf16_bits(f32, -0x1p-133), 0x8001)
+  is(bf16_bits(i64, 0x4040000000000001), 0x5e81)
+  is(f32(bitcast(f16, opaque(u16, 0x8001))), -0x1p-24)
+  is(f32(bitcast(f16, opaque(u16, 0x7bff))), 65504)
+  is(f32(bitcast(f16, opaque(u16, 0xfc00))), -INFINITY)
+  is(f64(bitcast(bf16, opaque(u16, 0x4049))), 3.140625)
+  is(f32(opaque(f64, 0x1p-150 + 0x1p-200)), 0x1p-149)
+end)
