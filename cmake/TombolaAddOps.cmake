@@ -6,6 +6,8 @@
 # docs/building.md describes the options.
 
 include_guard(GLOBAL)
+# The functions keep these policies, whatever version the calling project asks for.
+cmake_policy(VERSION 3.22)
 
 # Adds the command that compiles one definition into `folder`, and appends its object to `objects_variable`.
 function(_tombola_compile objects_variable source folder)

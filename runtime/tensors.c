@@ -165,9 +165,10 @@ static tombola_status match_leading_shape(call_state *call, unsigned index, int6
 
 static tombola_status bind_shape(call_state *call, unsigned index, const DLTensor *tensor, int64_t *count) {
   const tombola_argument *argument = &call->op->arguments[index];
-  if (tensor->ndim < 0 || (tensor->ndim > 0 && !tensor->shape))
-    return REFUSE(call, "%s has rank %d and %s", argument->name, tensor->ndim,
-                  tensor->shape ? "that is negative" : "no shape");
+  if (tensor->ndim < 0)
+    return REFUSE(call, "%s has a negative rank, %d", argument->name, tensor->ndim);
+  if (tensor->ndim > 0 && !tensor->shape)
+    return REFUSE(call, "%s has rank %d and no shape", argument->name, tensor->ndim);
   int trailing = argument->axis_count ? (int)argument->axis_count - 1 : 0;
   int leading = tensor->ndim - trailing;
   if (leading < 0)

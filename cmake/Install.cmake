@@ -1,0 +1,56 @@
+# Installing and packaging. The component `libraries` runs operators, and needs neither LLVM nor Lua. The
+# component `compiler` makes new ones. Every installed file finds the others by a relative path.
+
+include(CMakePackageConfigHelpers)
+
+set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Tombola")
+set(libraries tombola tombola_static tombola_check)
+if(TARGET tombola_ops)
+  list(APPEND libraries tombola_ops tombola_ops_static)
+endif()
+set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME libraries)
+install(TARGETS ${libraries} EXPORT TombolaTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(EXPORT TombolaTargets NAMESPACE Tombola:: DESTINATION "${config_folder}")
+install(DIRECTORY runtime/include/ "${PROJECT_BINARY_DIR}/generated/include/" TYPE INCLUDE)
+install(DIRECTORY docs/ TYPE DOC)
+
+write_basic_package_version_file(TombolaConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+install(FILES cmake/TombolaConfig.cmake cmake/TombolaAddOps.cmake "${PROJECT_BINARY_DIR}/TombolaConfigVersion.cmake"
+        DESTINATION "${config_folder}")
+
+function(install_pkg_config name description requires libs private_libs)
+  foreach(folder BINDIR INCLUDEDIR LIBDIR)
+    cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_${folder} BASE_DIRECTORY "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig"
+               OUTPUT_VARIABLE ${folder})
+  endforeach()
+  configure_file(cmake/tombola.pc.in ${name}.pc @ONLY)
+  install(FILES "${PROJECT_BINARY_DIR}/${name}.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endfunction()
+list(JOIN OpenMP_C_LIB_NAMES " -l" openmp)
+install_pkg_config(tombola "The Tombola runtime" "" "-ltombola -lm" "-l${openmp} -ldl")
+install_pkg_config(tombola-ops "Tombola's stock operators" tombola -ltombola_ops "")
+install_pkg_config(tombola-check "The interpreter for checked Tombola operators" tombola -ltombola_check "")
+
+# tombolac looks for the language in ../share/tombola/dsl.
+set_target_properties(tombolac PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS tombolac EXPORT TombolaCompilerTargets COMPONENT compiler)
+install(EXPORT TombolaCompilerTargets NAMESPACE Tombola:: DESTINATION "${config_folder}" COMPONENT compiler)
+cmake_path(SET share NORMALIZE "${CMAKE_INSTALL_BINDIR}/../share/tombola")
+install(DIRECTORY dsl ops-definitions DESTINATION "${share}" COMPONENT compiler)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_NAME tombola)
+set(CPACK_PACKAGE_VENDOR Tombola)
+set(CPACK_PACKAGE_CONTACT "The Tombola project" CACHE STRING "The maintainer that .deb packages name")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_LIBRARIES_PACKAGE_NAME tombola)
+set(CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS libdlpack-dev)
+set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION "The runtime and the stock operators, with their headers.")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "tombola (= ${PROJECT_VERSION})")
+set(CPACK_DEBIAN_COMPILER_DESCRIPTION "tombolac, which compiles new operators.")
+include(CPack)

@@ -1,0 +1,41 @@
+# The Python package, complete in build/python. A wheel, which pyproject.toml drives, installs the same files.
+
+if(SKBUILD)
+  set(required REQUIRED)
+endif()
+find_package(Python3 3.9 ${required} COMPONENTS Interpreter Development.Module)
+if(NOT Python3_FOUND OR NOT TARGET tombola_ops)
+  return()
+endif()
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/tombola")
+Python3_add_library(tombola_python MODULE
+  native/arrays.c native/contexts.c native/generator.c native/module.c native/operator.c)
+target_link_libraries(tombola_python PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
+add_dependencies(tombola_python tombola_ops)
+# RPATH, unlike RUNPATH, also serves the libraries that these need.
+target_link_options(tombola_python PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(tombola_python PROPERTIES
+  OUTPUT_NAME _native SUFFIX .abi3.so LIBRARY_OUTPUT_DIRECTORY "${package}" C_VISIBILITY_PRESET hidden
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+
+file(GLOB sources CONFIGURE_DEPENDS tombola/*.py tombola/*.pyi tombola/py.typed)
+file(MAKE_DIRECTORY "${package}")
+foreach(source IN LISTS sources)
+  cmake_path(GET source FILENAME name)
+  file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
+endforeach()
+set(runtime_name libtombola.so.${PROJECT_VERSION_MAJOR})
+file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${runtime_name}" "${package}/${runtime_name}" SYMBOLIC)
+file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtombola_ops.so" "${package}/libtombola_ops.so" SYMBOLIC)
+
+if(SKBUILD)
+  # A wheel holds no links, so each library goes in under the name that it is opened by.
+  install(TARGETS tombola_python DESTINATION tombola)
+  install(PROGRAMS "$<TARGET_FILE:tombola>" DESTINATION tombola RENAME ${runtime_name})
+  install(PROGRAMS "$<TARGET_FILE:tombola_ops>" DESTINATION tombola RENAME libtombola_ops.so)
+  if(OpenMP_gomp_LIBRARY)
+    file(REAL_PATH "${OpenMP_gomp_LIBRARY}" openmp)
+    install(PROGRAMS "${openmp}" DESTINATION tombola RENAME libgomp.so.1)
+  endif()
+endif()

@@ -1,0 +1,126 @@
+-- Small operators, each of which shows one thing that the runtime does.
+
+op "scale" {
+  doc = "out = x * factor, through any strides.",
+  types = { T = { f32, f64 } },
+  input("x", "T", { "rows", "n" }, { strided = true }),
+  output("out", "T", { "rows", "n" }, { strided = true, alias = "x" }),
+  per_row("factor", f32, "rows", { default = 2 }),
+  body = function(a)
+    for row in groups(a.rows) do
+      for i in sweep(a.n) do
+        a.out[row][i] = a.x[row][i] * a.T(a.factor[row])
+      end
+    end
+  end,
+}
+
+op "echo" {
+  doc = "Writes the scalars as generated code sees them.",
+  output("out", u64, { 7 }, { any_sign = true }),
+  scalar("small", i8, { min = -5, max = 5 }),
+  scalar("count", u64, { default = 7 }),
+  scalar("wide", any_integer, { optional = true }),
+  scalar("ratio", f32, { above = 0, max = 1, default = 0.5 }),
+  scalar("real", f64, { finite = true, default = -1 }),
+  scalar("flag", boolean, { default = true }),
+  body = function(a)
+    expect(a.count ~= 13, "count is {}, small is {} and ratio is {}", a.count, a.small, a.ratio)
+    for _ in groups(1) do
+      a.out[0] = u64(i64(a.small))
+      a.out[1] = a.count
+      a.out[2] = a.wide.bits
+      a.out[3] = where(a.wide.negative, u64(1), u64(0))
+      a.out[4] = u64(bitcast(u32, a.ratio))
+      a.out[5] = bitcast(u64, a.real)
+      a.out[6] = where(a.flag, u64(1), u64(0))
+    end
+  end,
+}
+
+op "reverse" {
+  doc = "Reverses each row, in two launches with a workspace between them.",
+  input("x", i32, { "rows", "n" }),
+  output("out", i32, { "rows", "n" }, { alias = "x" }),
+  body = function(a)
+    local held = workspace(i32, a.rows * a.n)
+    for row in groups(a.rows) do
+      for i in sweep(a.n) do
+        held[row * a.n + i] = a.x[row][i]
+      end
+    end
+    for row in groups(a.rows) do
+      for i in sweep(a.n) do
+        a.out[row][i] = held[row * a.n + a.n - 1 - i]
+      end
+    end
+  end,
+}
+
+for _, name in ipairs({ "total", "other_total" }) do
+  op(name) {
+    doc = "Sums each row. A negative sum is bad data.",
+    input("x", i32, { "rows", "n" }),
+    output("out", i32, { "rows" }),
+    status("status", "rows"),
+    cause("negative", "the sum is negative"),
+    body = function(a)
+      for row in groups(a.rows) do
+        local found = sum(i32)
+        for i in sweep(a.n) do
+          found:add(a.x[row][i])
+        end
+        a.out[row] = max(found:get(), -1)
+        if found:get() < 0 then
+          reject(row, "negative")
+        end
+      end
+    end,
+  }
+end
+
+op "peek" {
+  doc = "Writes the generator's state and takes 8 words. `spoil` makes row 0 bad.",
+  generator("gen"),
+  output("out", u64, { 3 }),
+  scalar("spoil", boolean, { default = false }),
+  cause("spoiled", "spoiled on request"),
+  body = function(a)
+    for row in groups(1) do
+      local seed, stream, offset = a.gen:state()
+      a.out[0] = seed
+      a.out[1] = stream
+      a.out[2] = offset
+      if a.spoil then
+        reject(row, "spoiled")
+      end
+    end
+    a.gen:advance(8)
+  end,
+}
+
+op "stripe" {
+  doc = "out[i] = the low byte of i + i / 2^32.",
+  output("out", u8, { "n" }),
+  body = function(a)
+    for part in groups(ceil_div(a.n, 65536)) do
+      local first = part * 65536
+      for i in sweep(min(a.n - first, 65536)) do
+        a.out[first + i] = u8(first + i + (first >> 32))
+      end
+    end
+  end,
+}
+
+op "roll_call" {
+  doc = "Launches `count` groups. Every 2^20th, and each of the last 8, adds its number to out[0].",
+  inout("out", i64, { 1 }),
+  scalar("count", i64),
+  body = function(a)
+    for group in groups(a.count) do
+      if group & 0xfffff == 0 or group >= a.count - 8 then
+        a.out:add(0, group)
+      end
+    end
+  end,
+}

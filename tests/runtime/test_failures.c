@@ -1,0 +1,252 @@
+/* Fails each host allocation and each driver call in turn, and checks what the runtime asks of the driver.
+ * The program is linked to the stand-in driver, with the runtime's allocations wrapped. */
+#include "probes.h"
+#include "stand_in.h"
+#include "support.h"
+
+#include <string.h>
+#include <tombola/abi.h>
+
+static int allocations, failing_allocation;
+
+void *__real_malloc(size_t size);
+void *__real_calloc(size_t count, size_t size);
+int __real_posix_memalign(void **memory, size_t alignment, size_t size);
+
+void *__wrap_malloc(size_t size) {
+  return ++allocations == failing_allocation ? NULL : __real_malloc(size);
+}
+
+void *__wrap_calloc(size_t count, size_t size) {
+  return ++allocations == failing_allocation ? NULL : __real_calloc(count, size);
+}
+
+int __wrap_posix_memalign(void **memory, size_t alignment, size_t size) {
+  return ++allocations == failing_allocation ? -1 : __real_posix_memalign(memory, alignment, size);
+}
+
+static int failures;
+
+static void note_failure(tombola_status status) {
+  const char *message = tombola_error_message();
+  failures++;
+  if (stand_in.failed)
+    REQUIRE(strncmp(message, stand_in.failed, strcspn(message, " ")) == 0,
+            "%s failed, and the message is: %s", stand_in.failed, message);
+  else
+    REQUIRE(status == TOMBOLA_OUT_OF_MEMORY && strstr(message, "out of host memory"), "%s", message);
+}
+
+/* Only one thing fails in a session, so a second try must work. */
+#define STEP(...)                                                                                            \
+  do {                                                                                                       \
+    tombola_status status = (__VA_ARGS__);                                                                   \
+    if (status != TOMBOLA_OK) {                                                                              \
+      note_failure(status);                                                                                  \
+      REQUIRE((__VA_ARGS__) == TOMBOLA_OK, "on the second try: %s", tombola_error_message());                \
+    }                                                                                                        \
+    REQUIRE(stand_in.depth == 0, "a CUDA context was left current");                                         \
+  } while (0)
+
+enum { CPU, PRIMARY, ADOPTED };
+
+static void run_session(int kind) {
+  tombola_context *context;
+  int32_t *memory, values[600] = {0};
+  tombola_generator generator = {0};
+  STEP(kind == CPU       ? tombola_context_create_cpu(&context)
+       : kind == PRIMARY ? tombola_context_create_cuda(1, &context)
+                         : tombola_context_adopt_cuda((void *)41, &context));
+  REQUIRE(tombola_context_device(context).device_id == (kind != CPU), "the device is not the one asked for");
+  STEP(tombola_allocate(context, sizeof values, (void **)&memory));
+  DLTensor row = TOMBOLA_DENSE(context, memory, TOMBOLA_I32, 1, 8),
+           rows = TOMBOLA_DENSE(context, memory, TOMBOLA_I32, 2, 256);
+  DLTensor sum = TOMBOLA_DENSE(context, memory + 8, TOMBOLA_I32, 1),
+           words = TOMBOLA_DENSE(context, memory, TOMBOLA_U64, 3);
+  STEP(tombola_copy_to_device(context, memory, values, sizeof values));
+  STEP(reverse(context, &(reverse_args){&row, &row}));
+  STEP(reverse(context, &(reverse_args){&rows, &rows}));
+  STEP(tombola_prepare(context, &total_operator));
+  STEP(total(context, &(total_args){.x = &row, .out = &sum}));
+  STEP(peek(context, &(peek_args){.gen = &generator, .out = &words}));
+  REQUIRE(generator.offset == 8, "a failed call moved the generator");
+  STEP(tombola_synchronize(context));
+  STEP(tombola_copy_to_host(context, values, memory, sizeof values));
+  STEP(tombola_free(context, memory));
+  /* Nothing can be given back to a CUDA context that refuses to become current, so these calls are spared. */
+  int calls = stand_in.calls;
+  stand_in.calls = stand_in.failing_call;
+  tombola_context_destroy(context);
+  stand_in.calls = calls;
+  REQUIRE(!stand_in.misuse, "%s was misused", stand_in.misuse);
+  REQUIRE(!stand_in.allocations && !stand_in.modules && !stand_in.streams && !stand_in.retained &&
+              !stand_in.depth,
+          "a failure of %s leaked", stand_in.failed);
+}
+
+/* LeakSanitizer finds what the host's side leaks. */
+TEST_LOOP_ON(each_allocation_fails_in_turn, 3, ON_ONCE) {
+  allocations = 0;
+  run_session(_i);
+  int count = allocations;
+  for (failing_allocation = 1; failing_allocation <= count; failing_allocation++) {
+    allocations = 0;
+    run_session(_i);
+  }
+  failing_allocation = 0;
+  ck_assert_int_eq(failures, count);
+  ck_assert_int_ge(count, 6);
+}
+
+TEST_LOOP_ON(each_driver_call_fails_in_turn, 2, ON_ONCE) {
+  run_session(PRIMARY + _i);
+  int count = stand_in.calls;
+  for (stand_in.failing_call = 1; stand_in.failing_call <= count; stand_in.failing_call++) {
+    stand_in.calls = 0;
+    run_session(PRIMARY + _i);
+  }
+  ck_assert_int_eq(failures, count);
+  ck_assert_int_ge(count, 50);
+}
+
+TEST_ONCE(an_unfit_driver_or_device_is_named) {
+  tombola_context *context;
+  REQUIRE_ERROR(TOMBOLA_NO_DEVICE, "there is no CUDA device 2: the driver has 2",
+                tombola_context_create_cuda(2, &context));
+  REQUIRE_ERROR(TOMBOLA_NO_DEVICE, "there is no CUDA device -1", tombola_context_create_cuda(-1, &context));
+  stand_in.capability = 70;
+  REQUIRE_ERROR(TOMBOLA_NO_DEVICE, "CUDA device 0 has compute capability 7.0, and Tombola needs 7.5",
+                tombola_context_create_cuda(0, &context));
+  stand_in.version = 11040;
+  REQUIRE_ERROR(TOMBOLA_NO_DEVICE, "the CUDA driver has version 11.4, and Tombola needs 12.0",
+                tombola_context_create_cuda(0, &context));
+  ck_assert_ptr_null(context);
+  ck_assert_int_eq(stand_in.retained, 0);
+}
+
+static tombola_context *open_gpu(void) {
+  tombola_context *context;
+  REQUIRE_OK(tombola_context_create_cuda(0, &context));
+  return context;
+}
+
+/* The stand-in runs no kernel, so any address will do. */
+static void queue_reverse(tombola_context *context, int64_t n) {
+  DLTensor x = TOMBOLA_DENSE(context, (void *)256, TOMBOLA_I32, 1, n);
+  REQUIRE_OK(reverse(context, &(reverse_args){&x, &x}));
+}
+
+TEST_LOOP_ON(the_device_and_driver_choose_the_code, 4, ON_ONCE) {
+  const struct {
+    int capability, version;
+    const char *target;
+    bool overlapped;
+  } cases[] = {{89, 13000, ".target sm_75", false},
+               {90, 12020, ".target sm_90", false},
+               {90, 12030, ".target sm_90", true},
+               {120, 13000, ".target sm_90", true}};
+  stand_in.capability = cases[_i].capability;
+  stand_in.version = cases[_i].version;
+  tombola_context *context = open_gpu();
+  ck_assert_int_eq(stand_in.modules, 0);
+  REQUIRE_OK(tombola_context_set_stream(context, &stand_in));
+  queue_reverse(context, 8);
+  queue_reverse(context, 8);
+  ck_assert_int_eq(stand_in.modules, 2);
+  ck_assert_int_eq(stand_in.launch_count, 4);
+  ck_assert(strstr(stand_in.launches[0].ptx, cases[_i].target));
+  ck_assert_int_eq(stand_in.launches[0].overlapped, cases[_i].overlapped);
+  ck_assert_ptr_eq(stand_in.launches[0].stream, &stand_in);
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(a_prepared_call_only_launches) {
+  tombola_context *context = open_gpu();
+  REQUIRE_OK(tombola_prepare(context, &reverse_operator));
+  REQUIRE_OK(tombola_reserve_workspace(context, 4096));
+  int driver_calls = stand_in.calls, host_allocations = allocations;
+  queue_reverse(context, 1024);
+  REQUIRE(allocations == host_allocations, "the call allocated");
+  ck_assert_int_eq(stand_in.calls - driver_calls, 4); /* get and push the context, and two launches */
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(a_capture_is_never_disturbed_and_its_workspace_stays) {
+  tombola_context *context = open_gpu();
+  DLTensor words = TOMBOLA_DENSE(context, (void *)256, TOMBOLA_U64, 3);
+  stand_in.capturing = true;
+  queue_reverse(context, 64);
+  queue_reverse(context, 6400);
+  ck_assert_int_eq(stand_in.allocations, 2);
+  REQUIRE_OK(tombola_prepare(context, &total_operator));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "pass gen_state", peek(context, &(peek_args){.out = &words}));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "cannot synchronize while", tombola_synchronize(context));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "cannot copy while",
+                tombola_copy_to_device(context, words.data, "", 1));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "cannot release the workspace while",
+                tombola_release_workspace(context));
+  stand_in.capturing = false;
+  REQUIRE(!stand_in.misuse, "%s was misused", stand_in.misuse);
+  REQUIRE_OK(tombola_context_set_stream(context, &stand_in));
+  queue_reverse(context, 64);
+  ck_assert_int_eq(stand_in.allocations, 4); /* with the fault words, and the second stream's own */
+  REQUIRE_OK(tombola_release_workspace(context));
+  ck_assert_int_eq(stand_in.allocations, 1);
+  tombola_context_destroy(context);
+}
+
+/* Host code that launches what the test sets up, and reports bad data as a kernel would. */
+static tombola_kernel kernels[2] = {{.name = "k", .ptx = {".entry k"}, .groups_per_block = 4},
+                                    {.name = "k", .ptx = {".entry k"}, .groups_per_block = 1}};
+static int64_t group_count = 1;
+
+static tombola_status launch_both(tombola_frame *frame) {
+  if (frame->fault)
+    *(uint64_t *)(uintptr_t)frame->fault = 3 << TOMBOLA_CAUSE_BITS | 1;
+  tombola_status status = tombola_launch(frame, &kernels[0], group_count, 128, (uint64_t[2]){0});
+  return status ? status : tombola_launch(frame, &kernels[1], 1, 128, (uint64_t[2]){0});
+}
+
+static const tombola_operator both = {
+    .abi_version = TOMBOLA_ABI_VERSION, .name = "both", .host[TOMBOLA_HOST_GPU] = launch_both};
+
+TEST_ONCE(a_launch_splits_into_grids_that_fit) {
+  tombola_context *context = open_gpu();
+  group_count = 4 * 0x7fffffffLL + 5;
+  REQUIRE_OK(tombola_call(context, &both, "", 0));
+  ck_assert_int_eq(stand_in.launch_count, 3);
+  const stand_in_launch *launches = stand_in.launches;
+  ck_assert(launches[0].first == 0 && launches[0].end == 4 * 0x7fffffffULL &&
+            launches[0].blocks == 0x7fffffff);
+  ck_assert(launches[1].first == launches[0].end && launches[1].end == (uint64_t)group_count &&
+            launches[1].blocks == 2);
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(a_kernel_that_cannot_load_stops_the_call_before_any_launch) {
+  tombola_context *context = open_gpu();
+  kernels[1].ptx[TOMBOLA_PTX_SM_75] = "nonsense";
+  REQUIRE_ERROR(TOMBOLA_DEVICE_ERROR, "syntax error, while loading k for both",
+                tombola_call(context, &both, "", 0));
+  kernels[1].ptx[TOMBOLA_PTX_SM_75] = NULL;
+  REQUIRE_ERROR(TOMBOLA_UNSUPPORTED, "no code for compute capability 9.0",
+                tombola_call(context, &both, "", 0));
+  ck_assert_int_eq(stand_in.launch_count, 0);
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(hundreds_of_operators_each_have_a_fault_word) {
+  static tombola_operator operators[200];
+  tombola_context *context = open_gpu();
+  for (size_t index = 0; index < COUNT_OF(operators); index++) {
+    operators[index] = both;
+    operators[index].cause_count = 1;
+    operators[index].causes = (const char *const[]){"bad"};
+    REQUIRE_OK(tombola_call(context, &operators[index], "", 0));
+    REQUIRE_ERROR(TOMBOLA_BAD_DATA, "", tombola_synchronize(context));
+    ck_assert_str_eq(tombola_error_message(), "both: row 3: bad");
+    REQUIRE_OK(tombola_synchronize(context));
+  }
+  ck_assert_int_eq(stand_in.modules, 2);
+  tombola_context_destroy(context);
+}

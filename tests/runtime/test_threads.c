@@ -1,0 +1,190 @@
+/* The host's threads: many at once, small stacks, odd floating-point modes, pools and forks. ThreadSanitizer
+ * cannot see OpenMP's synchronization, so under it the pool stands for all threaded launches. */
+#include "probes.h"
+#include "support.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <xmmintrin.h>
+
+enum { THREADS = 8, ROWS = 64, COLUMNS = 4096, SMALL_STACK = 128 << 10 };
+/* Flush to zero, denormals are zero, round toward zero, and trap on every exception. */
+enum { HOSTILE_MODE = 0x8000 | 0x40 | 0x6000, MODE_BITS = 0xffc0 };
+
+typedef struct worker {
+  pthread_t thread;
+  void *stream;
+  int number;
+  char failure[256];
+} worker;
+
+static bool reverse_and_total(tombola_context *context, int32_t *memory, int number, int round) {
+  int32_t values[65];
+  for (int index = 0; index < 64; index++)
+    values[index] = (number % 2 ? -1 : 1) * (1000 * number + round + index);
+  int32_t last = values[63];
+  DLTensor x = TOMBOLA_DENSE(context, memory, TOMBOLA_I32, 1, 64),
+           out = TOMBOLA_DENSE(context, memory + 64, TOMBOLA_I32, 1);
+  if (tombola_copy_to_device(context, memory, values, 64 * sizeof *values) ||
+      reverse(context, &(reverse_args){&x, &x}))
+    return false;
+  tombola_status status = total(context, &(total_args){.x = &x, .out = &out});
+  if (status == TOMBOLA_OK)
+    status = tombola_synchronize(context);
+  tombola_generator generator;
+  tombola_seed_all(5);
+  return status == (number % 2 ? TOMBOLA_BAD_DATA : TOMBOLA_OK) &&
+         (number % 2 || !*tombola_error_message()) && /* the other threads' failures stay their own */
+         !tombola_copy_to_host(context, values, memory, sizeof values) && values[0] == last &&
+         !tombola_context_get_generator(context, &generator) && generator.seed == 5;
+}
+
+static void *use_own_context(void *argument) {
+  worker *self = argument;
+  tombola_context *context = NULL;
+  void *memory = NULL;
+  bool good =
+      !(self->stream ? tombola_context_create_cuda(0, &context) : tombola_context_create_cpu(&context)) &&
+      !tombola_context_set_stream(context, self->stream) && !tombola_allocate(context, 65 * 4, &memory);
+  for (int round = 0; good && round < 200; round++)
+    good = reverse_and_total(context, memory, self->number, round);
+  if (!good)
+    snprintf(self->failure, sizeof self->failure, "wrong result; last error: %s", tombola_error_message());
+  tombola_free(context, memory);
+  tombola_context_destroy(context);
+  return NULL;
+}
+
+TEST_ON(eight_threads_with_their_own_contexts_and_small_stacks, ON_ONCE | ON_GPU) {
+  worker workers[THREADS] = {0};
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+#ifndef __SANITIZE_THREAD__
+  /* The driver compiles PTX on the caller's stack, and needs more than Tombola does. */
+  if (test_target != ON_GPU)
+    pthread_attr_setstacksize(&attributes, SMALL_STACK);
+#endif
+  for (int number = 0; number < THREADS; number++)
+    workers[number] = (worker){.number = number, .stream = test_target == ON_GPU ? test_stream_new() : NULL};
+  for (int number = 0; number < THREADS; number++)
+    ck_assert_int_eq(pthread_create(&workers[number].thread, &attributes, use_own_context, &workers[number]),
+                     0);
+  for (int number = 0; number < THREADS; number++)
+    pthread_join(workers[number].thread, NULL);
+  for (int number = 0; number < THREADS; number++)
+    REQUIRE(!*workers[number].failure, "thread %d: %s", number, workers[number].failure);
+}
+
+typedef struct pool {
+  void (*work)(void *job);
+  void *job;
+  int launches, most_threads;
+  atomic_int changed_modes;
+} pool;
+
+static void *work_in_hostile_mode(void *argument) {
+  pool *self = argument;
+  _mm_setcsr(HOSTILE_MODE);
+  self->work(self->job);
+  self->changed_modes += (_mm_getcsr() & MODE_BITS) != HOSTILE_MODE;
+  return NULL;
+}
+
+static void run_in_new_threads(void *argument, void (*work)(void *job), void *job, int count) {
+  pool *self = argument;
+  pthread_t threads[THREADS];
+  self->work = work;
+  self->job = job;
+  self->launches++;
+  self->most_threads = count;
+  for (int index = 0; index < count; index++)
+    pthread_create(&threads[index], NULL, work_in_hostile_mode, self);
+  for (int index = 0; index < count; index++)
+    pthread_join(threads[index], NULL);
+}
+
+/* Scales subnormals in place by 0.75, so a group that ran twice or never shows too. Multiples of 4, plus 1,
+ * give results that must round up. */
+static void require_exact_subnormals(int64_t rows, int64_t columns, unsigned mode) {
+  test_tensor *x = TENSOR(TOMBOLA_F32, rows, columns);
+  for (int64_t index = 0; index < x->count; index++)
+    tensor_set_bits(x, index, 4 * (uint64_t)index + 1);
+  scale_args arguments = {tensor_upload(x), &x->dl, tombola_float(0.74999999999)};
+  unsigned saved = _mm_getcsr();
+  _mm_setcsr(mode);
+  tombola_status status = scale(test_context, &arguments);
+  unsigned after = _mm_getcsr();
+  _mm_setcsr(saved);
+  REQUIRE_OK(status);
+  ck_assert_uint_eq(after & MODE_BITS, mode & MODE_BITS);
+  tensor_download(x);
+  for (int64_t index = 0; index < x->count; index++)
+    REQUIRE(tensor_get_bits(x, index) == 3 * (uint64_t)index + 1, "element %ld", index);
+  tensor_free(x);
+}
+
+TEST_ON(the_floating_point_mode_of_the_host_changes_nothing, ON_CPU) {
+  require_exact_subnormals(2, 100, HOSTILE_MODE);
+}
+
+TEST_ON(the_pool_of_the_host_runs_large_calls_only, ON_CPU) {
+  pool threads = {0};
+  REQUIRE_OK(tombola_context_set_pool(test_context, run_in_new_threads, &threads, 5));
+  require_exact_subnormals(ROWS, 100, HOSTILE_MODE);
+  ck_assert_int_eq(threads.launches, 0);
+  require_exact_subnormals(ROWS, COLUMNS, HOSTILE_MODE);
+  ck_assert_int_eq(threads.most_threads, 5);
+  require_exact_subnormals(3, ROWS * COLUMNS / 3, HOSTILE_MODE);
+  ck_assert_int_eq(threads.most_threads, 3);
+  REQUIRE_OK(tombola_context_set_threads(test_context, 1));
+  require_exact_subnormals(ROWS, COLUMNS, HOSTILE_MODE);
+  ck_assert_int_eq(threads.launches, 2);
+  ck_assert_int_eq(threads.changed_modes, 0);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "threads must be from 0 to 4096, got -1",
+                tombola_context_set_threads(test_context, -1));
+}
+
+#ifndef __SANITIZE_THREAD__
+TEST_ON(any_number_of_openmp_threads_gives_the_same_result, ON_CPU) {
+  for (int threads = 0; threads <= 7; threads++) {
+    REQUIRE_OK(tombola_context_set_threads(test_context, threads));
+    require_exact_subnormals(ROWS + threads, COLUMNS, HOSTILE_MODE);
+  }
+}
+
+TEST_ONCE(a_forked_child_does_not_wait_for_the_threads_of_its_parent) {
+  REQUIRE_OK(tombola_context_set_threads(test_context, 2));
+  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+  pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+    _exit(0);
+  }
+  int status;
+  waitpid(child, &status, 0);
+  ck_assert_int_eq(status, 0);
+}
+#endif
+
+#if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+TEST_ON(a_million_calls_leave_memory_flat, ON_ONCE | ON_GPU) {
+  test_tensor *x = TENSOR(TOMBOLA_I32, 2, 8);
+  size_t early = 0;
+  for (int round = 0; round < 1000000; round++) {
+    REQUIRE(reverse(test_context, &(reverse_args){&x->dl, &x->dl}) == TOMBOLA_OK, "%s",
+            tombola_error_message());
+    REQUIRE(reverse(test_context, &(reverse_args){.x = &x->dl}) == TOMBOLA_BAD_ARGUMENT, "a bad call passed");
+    if (round == 100000)
+      early = mallinfo2().uordblks;
+  }
+  REQUIRE_OK(tombola_synchronize(test_context));
+  /* A leak of the smallest block in each call would be 28 MB. The driver's own use varies a little. */
+  ck_assert_uint_le(mallinfo2().uordblks, early + (test_target == ON_GPU ? 1 << 20 : 0));
+}
+#endif
