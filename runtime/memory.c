@@ -4,6 +4,9 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
 
 tombola_status tombola_allocate(tombola_context *context, size_t bytes, void **memory) {
   NEED(context);
@@ -15,6 +18,10 @@ tombola_status tombola_allocate(tombola_context *context, size_t bytes, void **m
     return tombola__cuda_allocate(context, bytes, memory);
   if (bytes > INT64_MAX || posix_memalign(memory, TOMBOLA_WORKSPACE_ALIGNMENT, bytes) != 0)
     return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for %zu bytes", bytes);
+  /* Huge pages make the first touch of a large buffer several times faster. It is only advice. */
+  size_t lead = -(uintptr_t)*memory % HUGE_PAGE;
+  if (bytes >= 2 * HUGE_PAGE)
+    madvise((char *)*memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return TOMBOLA_OK;
 }
 

@@ -1,0 +1,1 @@
+return { bonus = 0 }

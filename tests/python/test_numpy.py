@@ -1,0 +1,208 @@
+"""The package with NumPy arrays: arguments, errors, generators and threads."""
+
+import copy
+import pathlib
+import pickle
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tombola
+
+PHILOX_OF_ZEROS = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
+
+
+def words(count=3):
+    return np.zeros(count, np.uint64)
+
+
+def test_a_stock_operator_gives_the_known_answer():
+    out, generator = np.empty(4, np.uint32), tombola.Generator(0)
+    assert tombola.bits(gen=generator, out=out) is None
+    assert out.tolist() == PHILOX_OF_ZEROS
+    assert generator == tombola.Generator(0, offset=4)
+    assert "bits" in tombola.__all__
+
+
+def test_views_are_used_in_place(probes):
+    x = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    x.flags.writeable = np.lib.NumpyVersion(np.__version__) < "2.1.0"
+    whole = np.zeros((4, 3, 4), np.float32)
+    factor = np.arange(6, dtype=np.float32).reshape(2, 3)
+    probes.scale(x[:, ::-1], whole[::2], factor=factor)
+    assert (whole[::2] == x[:, ::-1] * factor[..., None]).all() and not whole[1::2].any()
+
+
+@pytest.mark.parametrize("factor", [3, 3.0, np.float32(3), np.int8(3)])
+def test_a_per_row_argument_takes_any_number(probes, factor):
+    out = np.empty(2)
+    probes.scale(np.array([1.0, 2.0]), out, factor)
+    assert out.tolist() == [3, 6]
+
+
+def test_scalars_keep_all_their_bits(probes):
+    out = words(7)
+    probes.echo(out, np.int64(-5), count=2**64 - 1, wide=-(2**63), ratio=None, real=0.1, flag=np.False_)
+    assert out.tolist() == [2**64 - 5, 2**64 - 1, 2**63, 1, 0x3F000000, 0x3FB999999999999A, 0]
+
+
+@pytest.mark.parametrize(
+    "positional, keywords, message",
+    [
+        ([], {}, "echo: small is required"),
+        ([6], {}, "echo: small must be from -5 to 5, got 6"),
+        ([1.5], {}, "echo: small must be an integer, got the float 1.5"),
+        (["1"], {}, "echo: small must be a number"),
+        ([0, 2**64], {}, r"echo: count must be an integer from -2\^63 to 2\^64 - 1"),
+        ([0], {"small": 0}, "echo: small was given twice"),
+        ([0], {"smal": 0}, "echo: there is no argument 'smal'"),
+        ([0] * 7, {}, "echo: expected at most 7 arguments, got 8"),
+        ([0], {"cuda_stream": "fast"}, "echo: cuda_stream is not a stream"),
+    ],
+)
+def test_bad_scalars_are_named(probes, positional, keywords, message):
+    out = words(7)
+    with pytest.raises(tombola.Error, match=message) as caught:
+        probes.echo(out, *positional, **keywords)
+    assert caught.value.status == tombola.Status.BAD_ARGUMENT and not out.any()
+
+
+def test_bad_arrays_are_named(probes):
+    frozen = np.zeros(2)
+    frozen.flags.writeable = False
+    with pytest.raises(tombola.Error, match="scale: out .*read.?only"):
+        probes.scale(np.ones(2), frozen)
+    with pytest.raises(tombola.Error, match="scale: x must be an array that supports DLPack, got <class 'list'>"):
+        probes.scale([1.0, 2.0], np.zeros(2))
+    with pytest.raises(tombola.Error, match="scale: x cannot be shared through DLPack"):
+        probes.scale(np.ones(2, ">f8"), np.zeros(2))
+    with pytest.raises(tombola.Error, match="peek: gen must be a tombola.Generator, got <class 'int'>"):
+        probes.peek(5, words())
+
+
+def test_bad_data_raises_or_fills_the_status(probes):
+    x, out, status = np.array([[1], [-2]], np.int32), np.zeros(2, np.int32), np.zeros(2, np.int32)
+    with pytest.raises(tombola.Error, match="total: row 1: the sum is negative") as caught:
+        probes.total(x, out)
+    assert pickle.loads(pickle.dumps(caught.value)).status == tombola.Status.BAD_DATA
+    probes.total(x, out, status=status)
+    assert status[0] == 0 and probes.total.causes[status[1]] == "the sum is negative"
+
+
+def test_an_array_with_only_the_old_protocol_works(probes):
+    class Old:
+        def __dlpack__(self, stream=None):
+            return np.array([4.0]).__dlpack__()
+
+        def __dlpack_device__(self):
+            return 1, 0
+
+    out = np.zeros(1)
+    probes.scale(Old(), out)
+    assert out[0] == 8
+
+
+def test_calls_keep_no_references(probes):
+    x, out, generator = np.ones(3), words(), tombola.Generator(1)
+    before = [sys.getrefcount(item) for item in (x, out, generator)]
+    for _ in range(100):
+        probes.peek(generator, out)
+        with pytest.raises(tombola.Error):
+            probes.scale(x, out)
+        with pytest.raises(tombola.Error):
+            probes.scale(x, None, factor="2")
+    assert [sys.getrefcount(item) for item in (x, out, generator)] == before
+
+
+def test_operators_describe_themselves(probes):
+    assert repr(probes.peek) == "<tombola operator peek(gen, out, spoil)>"
+    assert probes.scale.__doc__.startswith("out = x * factor") and "factor (optional)" in probes.scale.__doc__
+    assert probes.reverse in list(probes)
+    with pytest.raises(AttributeError, match="no operator 'scales', only echo, "):
+        probes.scales()
+
+
+def test_only_libraries_of_operators_load(tmp_path):
+    with pytest.raises(tombola.Error, match="missing.so"):
+        tombola.load(tmp_path / "missing.so")
+    with pytest.raises(tombola.Error, match="holds no Tombola operators"):
+        tombola.load(tombola._native.__file__)
+
+
+def test_the_default_generator_follows_its_seed(probes):
+    out = words()
+    tombola.seed_all(9)
+    probes.peek(out=out)
+    probes.peek(None, out)
+    assert out.tolist() == [9, 0, 8] and tombola.default_generator.offset == 16
+    assert tombola.Generator().seed != tombola.Generator().seed
+
+
+def test_an_array_serves_as_a_generator(probes):
+    out, state = words(), tombola.Generator(2**64 - 1, 2, 4).to_array(np.zeros(3, np.int64))
+    probes.peek(state, out)
+    probes.peek(gen_state=state, out=out)
+    assert out.tolist() == [2**64 - 1, 2, 12]
+    assert tombola.Generator.from_array(state) == tombola.Generator(2**64 - 1, 2, 20)
+
+
+def test_states_are_saved_and_restored():
+    saved = (pathlib.Path(__file__).parents[1] / "runtime/fixtures/generator-1.state").read_bytes()
+    generator = tombola.Generator.from_bytes(saved)
+    assert (generator.seed, generator.stream) == (0x0123456789ABCDEF, 0xFEDCBA9876543210)
+    assert generator.to_bytes() == saved
+    assert pickle.loads(pickle.dumps(generator)) == copy.copy(generator) == eval(repr(generator))
+    assert tombola.Generator(7, offset=8).to_torch_state() == struct.pack("<QQ", 7, 8)
+    assert tombola.Generator.from_torch_state(struct.pack("<QQ", 7, 8)) == tombola.Generator(7, offset=8)
+
+
+def test_children_are_repeatable_and_distinct():
+    parent = tombola.Generator(3)
+    children = parent.split(3)
+    assert parent.offset == 12 and tombola.Generator(3, offset=8).split(1) == children[2:]
+    children += [parent.fold(0), parent.fold(1)]
+    assert len({child.seed for child in children}) == 5 and parent.fold(1) == children[4]
+    parent.advance(2**40)
+    assert parent.offset == 2**40 + 12
+    assert tombola.tvm_key(5 + (6 << 192)) == [5, 0, 0, 6, 0, 0, 0, 0, 2**63, 0]
+
+
+@pytest.mark.parametrize(
+    "action, message",
+    [
+        (lambda: tombola.Generator(-1), "seed must be an integer from 0"),
+        (lambda: tombola.Generator(1.0), "seed must be an integer from 0"),
+        (lambda: tombola.Generator(0, offset=2), "offset must be a multiple of 4"),
+        (lambda: tombola.Generator(0).advance(3), "words must be a multiple of 4"),
+        (lambda: tombola.Generator.from_bytes(bytes(32)), "not a saved Tombola generator"),
+        (lambda: tombola.Generator.from_array(np.zeros(3)), "three 64-bit integers"),
+        (lambda: tombola.tvm_key(2**256), r"2\^256"),
+        (lambda: tombola.set_threads(-1), "threads must be from 0"),
+    ],
+)
+def test_bad_generator_arguments_are_named(action, message):
+    with pytest.raises(tombola.Error, match=message):
+        action()
+
+
+def test_threads_that_share_a_generator_never_repeat(probes):
+    generator = tombola.Generator(1)
+
+    def offset_of_a_call(_):
+        out = words()
+        probes.peek(generator, out)
+        return int(out[2])
+
+    with ThreadPoolExecutor(8) as pool:
+        assert sorted(pool.map(offset_of_a_call, range(4000))) == list(range(0, 32000, 8))
+
+
+def test_the_thread_count_changes_no_result():
+    outputs = [np.empty(1 << 20, np.uint32) for _ in range(3)]
+    for threads, out in zip((1, 3, 0), outputs):
+        tombola.set_threads(threads)
+        tombola.bits(tombola.Generator(5), out)
+    assert (outputs[0] == outputs[1]).all() and (outputs[0] == outputs[2]).all()

@@ -1,0 +1,83 @@
+"""The package with PyTorch's tensors, streams and graphs."""
+
+import pytest
+import torch
+
+import tombola
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+
+
+@devices
+def test_views_and_parameters_are_used_in_place(probes, device):
+    x = torch.nn.Parameter(torch.arange(12.0, device=device).reshape(3, 4))
+    whole, factor = torch.zeros(5, 3, device=device), torch.tensor([5.0], device=device).expand(4)
+    probes.scale(x.T, whole[1:], factor)
+    assert torch.equal(whole[1:], 5 * x.T) and not whole[0].any()
+
+
+@devices
+def test_bfloat16_and_bool_outputs_match_the_cpu(device):
+    def draw(device):
+        generator = tombola.Generator(4)
+        numbers = torch.empty(1000, dtype=torch.bfloat16, device=device)
+        coins = torch.empty(1000, dtype=torch.bool, device=device)
+        tombola.uniform(generator, numbers)
+        tombola.bernoulli(generator, coins, p=0.25)
+        return numbers.cpu(), coins.cpu()
+
+    numbers, coins = draw(device)
+    assert 0.45 < numbers.float().mean() < 0.55 and 200 < coins.sum() < 300
+    assert all(map(torch.equal, (numbers, coins), draw("cpu")))
+
+
+@devices
+def test_bad_data_is_raised_by_the_time_of_synchronize(probes, device):
+    x = torch.tensor([[1], [-2]], dtype=torch.int32, device=device)
+    with pytest.raises(tombola.Error, match="total: row 1: the sum is negative"):
+        probes.total(x, torch.empty(2, dtype=torch.int32, device=device))
+        tombola.synchronize()
+    tombola.synchronize()
+
+
+def test_a_state_tensor_is_read():
+    state = torch.tensor([7, 8], dtype=torch.int64).view(torch.uint8)
+    assert tombola.Generator.from_torch_state(state) == tombola.Generator(7, offset=8)
+
+
+@needs_gpu
+def test_devices_do_not_mix(probes):
+    with pytest.raises(tombola.Error, match="scale: x must be on CUDA device 0 like the context, but is on the CPU"):
+        probes.scale(torch.ones(2), torch.ones(2, device="cuda"))
+
+
+@needs_gpu
+def test_calls_follow_the_current_stream(probes):
+    x, stream = torch.zeros(1000, device="cuda"), torch.cuda.Stream()
+    probes.scale(x, x)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(stream):
+        torch.cuda._sleep(100_000_000)
+        x += 1
+        probes.scale(x, x)
+    probes.scale(x, x, cuda_stream=stream)
+    stream.synchronize()
+    assert (x == 4).all()
+
+
+@needs_gpu
+def test_a_graph_draws_anew_at_each_replay(probes):
+    generator, graph = tombola.Generator(6), torch.cuda.CUDAGraph()
+    state = generator.to_array(torch.empty(3, dtype=torch.int64, device="cuda"))
+    out, expected = torch.empty(2, 500, dtype=torch.int32, device="cuda"), torch.empty(2, 500, dtype=torch.int32)
+    with torch.cuda.graph(graph):
+        with pytest.raises(tombola.Error, match="every replay would give the same numbers"):
+            tombola.randint(generator, out)
+        tombola.randint(state, out)
+        probes.reverse(out, out)
+    for _ in range(3):
+        graph.replay()
+        tombola.randint(generator, expected)
+        assert torch.equal(out.cpu(), expected.flip(1))
+    assert tombola.Generator.from_array(state) == generator
