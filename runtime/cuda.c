@@ -147,10 +147,14 @@ tombola_status tombola__cuda_allocate(tombola_context *context, size_t bytes, vo
   return tombola__cuda_leave(context, allocate(context->cuda, bytes, memory));
 }
 
-/* cuMemFree waits for queued work that may use the memory. */
+/* cuMemFree does not promise to wait for queued work that uses the memory. */
 tombola_status tombola__cuda_free(tombola_context *context, void *memory) {
+  const cuda_state *cuda = context->cuda;
   TRY(tombola__cuda_enter(context));
-  return tombola__cuda_leave(context, DRIVER(context->cuda, cuMemFree, (uintptr_t)memory));
+  tombola_status status = tombola__cuda_status(cuda, "cuCtxSynchronize", cuda->driver.cuCtxSynchronize());
+  if (status == TOMBOLA_OK)
+    status = DRIVER(cuda, cuMemFree, (uintptr_t)memory);
+  return tombola__cuda_leave(context, status);
 }
 
 tombola_status tombola__cuda_is_capturing(const tombola_context *context, bool *capturing) {
@@ -185,11 +189,7 @@ tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void
   return tombola__cuda_leave(context, copy(context, to, from, bytes, to_device));
 }
 
-tombola_status tombola__cuda_wait_for_device(tombola_context *context) {
-  const cuda_state *cuda = context->cuda;
+tombola_status tombola__cuda_may_release(tombola_context *context) {
   TRY(tombola__cuda_enter(context));
-  tombola_status status = tombola__cuda_refuse_in_capture(context, "release the workspace");
-  if (status == TOMBOLA_OK)
-    status = tombola__cuda_status(cuda, "cuCtxSynchronize", cuda->driver.cuCtxSynchronize());
-  return tombola__cuda_leave(context, status);
+  return tombola__cuda_leave(context, tombola__cuda_refuse_in_capture(context, "release the workspace"));
 }

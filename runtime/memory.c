@@ -20,7 +20,7 @@ tombola_status tombola_allocate(tombola_context *context, size_t bytes, void **m
     return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for %zu bytes", bytes);
   /* Huge pages make the first touch of a large buffer several times faster. It is only advice. */
   size_t lead = -(uintptr_t)*memory % HUGE_PAGE;
-  if (bytes >= 2 * HUGE_PAGE)
+  if (bytes >= 2UL * HUGE_PAGE)
     madvise((char *)*memory + lead, (bytes - lead) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
   return TOMBOLA_OK;
 }
@@ -79,14 +79,16 @@ static tombola_status reserve(tombola_context *context, size_t bytes, void **mem
     return TOMBOLA_OK;
   }
   size_t size = block ? block->size + block->size / 2 : 0;
+  block = malloc(sizeof *block);
+  if (!block)
+    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a workspace");
   if (size <= bytes || tombola_allocate(context, size, memory) != TOMBOLA_OK) {
     size = bytes;
-    TRY(tombola_allocate(context, size, memory));
-  }
-  block = malloc(sizeof *block);
-  if (!block) {
-    tombola_free(context, *memory);
-    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a workspace");
+    tombola_status status = tombola_allocate(context, size, memory);
+    if (status != TOMBOLA_OK) {
+      free(block);
+      return status;
+    }
   }
   if (!context->cuda)
     tombola__free_workspaces(context);
@@ -116,7 +118,7 @@ tombola_status tombola_context_set_workspace(tombola_context *context, void *mem
 tombola_status tombola_release_workspace(tombola_context *context) {
   NEED(context);
   if (context->cuda)
-    TRY(tombola__cuda_wait_for_device(context));
+    TRY(tombola__cuda_may_release(context));
   tombola__free_workspaces(context);
   return TOMBOLA_OK;
 }

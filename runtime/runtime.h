@@ -119,7 +119,7 @@ tombola_status tombola__cuda_allocate(tombola_context *context, size_t bytes, vo
 tombola_status tombola__cuda_free(tombola_context *context, void *memory);
 tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void *from, size_t bytes,
                                   bool to_device);
-tombola_status tombola__cuda_wait_for_device(tombola_context *context);
+tombola_status tombola__cuda_may_release(tombola_context *context);
 tombola_status tombola__cuda_is_capturing(const tombola_context *context, bool *capturing);
 
 /* cuda_launch.c; between enter and leave */

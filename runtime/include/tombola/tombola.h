@@ -137,6 +137,7 @@ TOMBOLA_API tombola_status tombola_synchronize(tombola_context *context);
  * are complete when they return. */
 
 TOMBOLA_API tombola_status tombola_allocate(tombola_context *context, size_t bytes, void **memory);
+/* Waits for the device first. */
 TOMBOLA_API tombola_status tombola_free(tombola_context *context, void *memory);
 TOMBOLA_API tombola_status tombola_copy_to_device(tombola_context *context, void *device, const void *host,
                                                   size_t bytes);
