@@ -20,7 +20,7 @@ endif()
 find_package(Lua 5.4 EXACT REQUIRED)
 
 add_executable(tombolac
-  main.c options.c frontend.c outputs.c support.c
+  main.c options.c frontend.c budget.c hints.c outputs.c support.c
   opcodes.c verify.c regions.c lanes.c barriers.c
   builder.c flow.c sweeps.c arithmetic.c conversions.c memory.c accumulators.c warp.c functions.c
   library.c machine.c)

@@ -1,5 +1,6 @@
 #include "frontend.h"
 
+#include "budget.h"
 #include "opcodes.h"
 #include "support.h"
 #include <lauxlib.h>
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_CALLERS = 12, ENTRY_POINTS = 1 };
+enum { MAX_CALLERS = 12 };
 
 /* Stays open to the end, since the translation points into its strings. */
 static lua_State *lua;
@@ -19,7 +20,7 @@ static int position(lua_State *state) {
   luaL_Buffer text;
   luaL_buffinit(state, &text);
   lua_Debug frame;
-  for (int level = 1, found = 0; found < MAX_CALLERS && lua_getstack(state, level, &frame); level++) {
+  for (int level = 0, found = 0; found < MAX_CALLERS && lua_getstack(state, level, &frame); level++) {
     lua_getinfo(state, "Sl", &frame);
     if (frame.source[0] != '@')
       continue;
@@ -28,6 +29,12 @@ static int position(lua_State *state) {
   }
   luaL_pushresult(&text);
   return 1;
+}
+
+static int restart_clock(lua_State *state) {
+  (void)state;
+  budget_restart_clock();
+  return 0;
 }
 
 static void set_integer(const char *name, size_t number) {
@@ -41,6 +48,10 @@ static int open_host(lua_State *state) {
   lua_newtable(state);
   lua_pushcfunction(state, position);
   lua_setfield(state, -2, "position");
+  lua_pushcfunction(state, restart_clock);
+  lua_setfield(state, -2, "restart_clock");
+  lua_newtable(state);
+  lua_setfield(state, -2, "files");
   lua_newtable(state);
   for (size_t opcode = 0; opcode < IR_OPCODE_COUNT; opcode++)
     set_integer(opcodes[opcode].name, opcode);
@@ -78,15 +89,38 @@ static void call(int arguments) {
     support_bug("%s", lua_tostring(lua, -1));
 }
 
-static const char bootstrap[] =
-    "local folder = ...\n"
-    "package.searchers = { function(name)\n"
-    "  local file <close> = assert(io.open(folder .. '/' .. name:gsub('%.', '/') .. '.lua'))\n"
-    "  return assert(load(file:read('a'), '=' .. name))\n"
-    "end }\n"
-    "return require('language.init')";
+static void push_entry_point(const char *name) {
+  lua_getfield(lua, LUA_REGISTRYINDEX, "entry points");
+  lua_getfield(lua, -1, name);
+  lua_remove(lua, -2);
+}
 
-static void start(void) {
+static void report(const char *place, const char *kind, const char *message) {
+  push_entry_point("describe");
+  lua_pushstring(lua, place);
+  lua_pushstring(lua, kind);
+  lua_pushstring(lua, message);
+  call(3);
+  fprintf(stderr, "%s\n", lua_tostring(lua, -1));
+  lua_pop(lua, 1);
+}
+
+static void refuse_here(lua_State *state, const char *message) {
+  position(state);
+  report(lua_tostring(state, -1), "error", message);
+  exit(1);
+}
+
+static const char bootstrap[] = "local folder = ...\n"
+                                "local files = require('host').files\n"
+                                "package.searchers = { function(name)\n"
+                                "  table.insert(files, folder .. '/' .. name:gsub('%.', '/') .. '.lua')\n"
+                                "  local file <close> = assert(io.open(files[#files]))\n"
+                                "  return assert(load(file:read('a'), '=' .. name))\n"
+                                "end }\n"
+                                "return require('language.init')";
+
+static void start(const options *request) {
   char *program = realpath("/proc/self/exe", NULL);
   char *guess = support_format("%s/../share/tombola/dsl", program ? dirname(program) : ".");
   dsl_folder = realpath(guess, NULL);
@@ -95,15 +129,14 @@ static void start(void) {
   free(guess);
   free(program);
 
-  lua = luaL_newstate();
-  if (!lua)
-    support_fail("out of memory");
+  lua = budget_new_state(request->time_limit, refuse_here);
   luaL_openlibs(lua);
   luaL_requiref(lua, "host", open_host, false);
   lua_settop(lua, 0);
   luaL_loadbuffer(lua, bootstrap, strlen(bootstrap), "=bootstrap");
   lua_pushstring(lua, dsl_folder);
   call(1);
+  lua_setfield(lua, LUA_REGISTRYINDEX, "entry points");
 }
 
 static void push_strings(const char *const *strings, int count) {
@@ -178,18 +211,16 @@ static definition pop_definition(void) {
   return result;
 }
 
-static _Noreturn void exit_with_diagnostic(void) {
-  fprintf(stderr, "%s\n", lua_tostring(lua, -1));
-  exit(1);
-}
-
 translation frontend_translate(const options *request) {
-  start();
-  lua_getfield(lua, ENTRY_POINTS, "translate");
+  start(request);
+  push_entry_point("translate");
   push_request(request);
   call(1);
-  if (!lua_istable(lua, -1))
-    exit_with_diagnostic();
+  budget_lift();
+  if (!lua_istable(lua, -1)) {
+    fprintf(stderr, "%s\n", lua_tostring(lua, -1));
+    exit(1);
+  }
   translation result = {
       .files = field("files"), .header = field("header").text, .reference = field("reference").text};
   lua_getfield(lua, -1, "operators");
@@ -203,9 +234,10 @@ translation frontend_translate(const options *request) {
 }
 
 void frontend_fail_at(const ir_program *program, ir_ref ref, const char *message) {
-  lua_getfield(lua, ENTRY_POINTS, "describe");
-  lua_pushstring(lua, program->strings + program->code[ref].position);
-  lua_pushstring(lua, message);
-  call(2);
-  exit_with_diagnostic();
+  report(program->strings + program->code[ref].position, "error", message);
+  exit(1);
+}
+
+void frontend_hint_at(const ir_program *program, ir_ref ref, const char *message) {
+  report(program->strings + program->code[ref].position, "hint", message);
 }

@@ -29,5 +29,6 @@ typedef struct translation {
 /* Both print a diagnostic and exit on an author's mistake. */
 translation frontend_translate(const options *request);
 _Noreturn void frontend_fail_at(const ir_program *program, ir_ref ref, const char *message);
+void frontend_hint_at(const ir_program *program, ir_ref ref, const char *message);
 
 #endif

@@ -1,4 +1,5 @@
 /* tombolac: Lua definitions -> IR -> checks and analyses -> LLVM -> an object, a header and a depfile. */
+#include "hints.h"
 #include "library.h"
 #include "machine.h"
 #include "opcodes.h"
@@ -27,6 +28,8 @@ static void compile_operator(LLVMModuleRef library, const definition *op, const 
     ir_verify(program);
     programs[host] = analyse(program, host == TOMBOLA_HOST_GPU || host == TOMBOLA_HOST_CHECKED_GPU);
   }
+  if (request->hints)
+    hints_report(&programs[op->programs[TOMBOLA_HOST_CPU].length ? TOMBOLA_HOST_CPU : TOMBOLA_HOST_GPU]);
   if (request->product != PRODUCT_IR)
     library_add(library, op, programs, request);
   for (int host = 0; host < TOMBOLA_HOST_COUNT; host++)

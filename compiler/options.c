@@ -2,6 +2,7 @@
 
 #include "support.h"
 #include <getopt.h>
+#include <limits.h>
 #include <llvm/Config/llvm-config.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +25,8 @@ static const char help[] =
     "  --targets LIST  of baseline,v3,v4,sm_75,sm_90,checked; by default all but checked\n"
     "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
     "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
+    "  --hints         point out gathers and scatters\n"
+    "  --time-limit S  seconds of processor time for running a file, or staging a body; by default 10\n"
     "  --help, --version\n";
 
 static int find_name(const char *name, const char *const *names, int count, const char *option) {
@@ -39,6 +42,14 @@ static void parse_targets(options *parsed, char *list) {
     parsed->targets[find_name(strsep(&list, ","), target_names, TARGET_COUNT, "--targets")] = true;
 }
 
+static long parse_seconds(const char *text) {
+  char *end = NULL;
+  long seconds = strtol(text, &end, 10);
+  if (*end || seconds < 1 || seconds > INT_MAX)
+    support_fail("--time-limit takes a whole number of seconds from 1 on, not '%s'", text);
+  return seconds;
+}
+
 static char *stem_of(const char *path) {
   const char *base = basename(path), *dot = strrchr(base, '.');
   return support_format("%.*s", (int)(dot ? (size_t)(dot - base) : strlen(base)), base);
@@ -46,11 +57,12 @@ static char *stem_of(const char *path) {
 
 options options_parse(int count, char **words) {
   static const struct option known[] = {
-      {"name", required_argument, NULL, 'n'},    {"prefix", required_argument, NULL, 'p'},
-      {"targets", required_argument, NULL, 't'}, {"types", required_argument, NULL, 'y'},
-      {"emit", required_argument, NULL, 'e'},    {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'v'},       {0}};
-  options parsed = {.prefix = "", .targets = {true, true, true, true, true, false}};
+      {"name", required_argument, NULL, 'n'},       {"prefix", required_argument, NULL, 'p'},
+      {"targets", required_argument, NULL, 't'},    {"types", required_argument, NULL, 'y'},
+      {"emit", required_argument, NULL, 'e'},       {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'v'},          {"hints", no_argument, NULL, 's'},
+      {"time-limit", required_argument, NULL, 'l'}, {0}};
+  options parsed = {.prefix = "", .time_limit = 10, .targets = {true, true, true, true, true, false}};
   parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
   for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
     switch (letter) {
@@ -61,6 +73,8 @@ options options_parse(int count, char **words) {
     case 't': parse_targets(&parsed, optarg); break;
     case 'y': parsed.types = optarg; break;
     case 'e': parsed.product = find_name(optarg, product_names, PRODUCT_COUNT, "--emit"); break;
+    case 's': parsed.hints = true; break;
+    case 'l': parsed.time_limit = parse_seconds(optarg); break;
     case 'h': fputs(help, stdout); exit(0);
     case 'v': puts("tombolac " TOMBOLAC_VERSION " (LLVM " LLVM_VERSION_STRING ")"); exit(0);
     case ':': support_fail("%s needs a value; see tombolac --help", words[optind - 1]);

@@ -34,6 +34,8 @@ typedef struct options {
   const char *output, *name, *prefix, *types;
   bool targets[TARGET_COUNT];
   product product;
+  bool hints;
+  long time_limit;
 } options;
 
 /* Exits after --help, --version or a mistake. */

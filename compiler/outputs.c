@@ -34,7 +34,7 @@ static char *depfile(const char *object, word files, size_t *size) {
     fputs(" \\\n  ", out);
     put_make_word(out, files.list[i].text);
   }
-  for (size_t i = 1; i < files.length; i++) {
+  for (size_t i = 0; i < files.length; i++) {
     fputc('\n', out);
     put_make_word(out, files.list[i].text);
     fputc(':', out);

@@ -173,13 +173,13 @@ tombola_status tombola_check_access(check_machine *machine, ir_ref ref, int64_t 
 
   const char *name = machine->program->strings + maker->text;
   if ((uint64_t)offset >= buffer->length)
-    return tombola_check_fault(machine, ref, "element %" PRId64 " is outside %s, which has %" PRIu64, offset,
-                               name, buffer->length);
+    return tombola_check_fault(machine, ref, "element %" PRId64 " is outside '%s', which has %" PRIu64,
+                               offset, name, buffer->length);
   check_cell *cell = &buffer->cells[offset];
   if (check_time(cell->exclusive) < buffer->birth) {
     if (instruction->opcode != IR_STORE)
-      return tombola_check_fault(machine, ref, "element %" PRId64 " of %s is %s before it is written", offset,
-                                 name, instruction->opcode == IR_LOAD ? "read" : "updated");
+      return tombola_check_fault(machine, ref, "element %" PRId64 " of '%s' is %s before it is written",
+                                 offset, name, instruction->opcode == IR_LOAD ? "read" : "updated");
     *cell = (check_cell){0};
   }
   return touch(machine, cell, ref, offset);

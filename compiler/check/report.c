@@ -114,7 +114,8 @@ static void write_access(FILE *stream, const ir_program *program, const char *wo
                      : instruction->opcode == IR_TAKE ? "takes a rank from"
                      : instruction->opcode == IR_LOAD ? "reads"
                                                       : "writes";
-  fprintf(stream, "\n%s %zu %s %s", word, index, verb, program->strings + program->code[instruction->a].text);
+  fprintf(stream, "\n%s %zu %s '%s'", word, index, verb,
+          program->strings + program->code[instruction->a].text);
   write_position(stream, program, ref);
 }
 
@@ -128,7 +129,7 @@ tombola_status tombola_check_collision(check_machine *machine, const check_level
   message out;
   if (!open_message(&out))
     return tombola_check_out_of_memory(machine);
-  fprintf(out.stream, "two %ss collide at element %" PRId64 " of %s", word, offset,
+  fprintf(out.stream, "two %ss collide at element %" PRId64 " of '%s'", word, offset,
           program->strings + program->code[program->code[ref].a].text);
   write_iterations(out.stream, machine, level);
   write_access(out.stream, program, word, other, check_ref(earlier));

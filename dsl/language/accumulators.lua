@@ -16,7 +16,7 @@ local accumulators = {}
 local combines = { sum = 0, minimum = 1, maximum = 2, union = 3, prefix_sum = 4 } -- ir_combine
 
 local Accumulator = {}
-Accumulator.__index = Accumulator
+Accumulator.__index = errors.methods_only(Accumulator, "an accumulator")
 
 ---@param self any
 ---@return Node
@@ -31,7 +31,8 @@ function Accumulator:add(x)
   if ordered then
     buffers.need_index_order(node, self.name)
   end
-  local result = emit({ op = ordered and "SCAN" or "ACCUMULATE", type = node.type, a = node, b = values.typed(node.type, x) })
+  local result = emit({ op = ordered and "SCAN" or "ACCUMULATE", type = node.type, a = node,
+    b = values.typed(node.type, x) })
   return ordered and result or nil
 end
 
@@ -97,14 +98,14 @@ function accumulators.histogram(bins)
 end
 
 local List = {}
-List.__index = List
+List.__index = errors.methods_only(List, "a list")
 
 function accumulators.list(capacity, columns, options)
   options = errors.check_options(options, { ordered = true }, "list")
   if type(columns) ~= "table" or getmetatable(columns) or #columns == 0 then
     fail("list takes a capacity and a list of types, as in list(256, { f32, i32 })")
   end
-  local list = { capacity = capacity }
+  local list = { capacity = capacity, counted = false }
   for i, T in ipairs(columns) do
     list[i] = buffers.scratch(T, capacity)
   end
@@ -118,7 +119,9 @@ function accumulators.list(capacity, columns, options)
 end
 
 function List:append(...)
-  if select("#", ...) ~= #self then
+  if getmetatable(self) ~= List then
+    fail("call a list with ':', as in kept:append(x)")
+  elseif select("#", ...) ~= #self then
     fail("this list has %d columns, and append got %d values", #self, select("#", ...))
   end
   local entry = { ... }

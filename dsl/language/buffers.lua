@@ -15,6 +15,7 @@ local MAX_RUN = 16
 
 ---@class Axis
 ---@field extent any
+---@field lowest any the first valid index, where a view may start before its buffer; nil for 0
 ---@field stride any nil for 1
 ---@field place (fun(i: any): any)? the offset of index i, where a stride cannot say it
 ---@field is_dense (fun(): any)?
@@ -75,11 +76,12 @@ local function checked_index(shape, i, count)
   i = values.index(i, ("an index into '%s'"):format(shape.name))
   if trace.state.checked then
     if shape.is_given then
-      checks.assert(shape.is_given(), "{} was left out of the call; test a.given first", shape.name)
+      checks.assert(shape.is_given(), "'{}' was left out of the call; test a.given first", shape.name)
     end
-    local extent = types.i64(shape.axes[1].extent)
-    checks.assert(values.at_most(0, i) & values.at_most(i, extent - count),
-      "index {} is out of bounds for {}, whose axis has {} elements", i + count - 1, shape.name, extent)
+    local extent, too_low = types.i64(shape.axes[1].extent), values.less(i, shape.axes[1].lowest or 0)
+    checks.assert((too_low ~ true) & values.at_most(i, extent - count),
+      "index {} is out of bounds for '{}', whose axis has {} elements",
+      values.builtins.where(too_low, i, i + count - 1), shape.name, extent)
   end
   return i
 end
@@ -114,13 +116,13 @@ end
 -- Lanes that walk a strided axis get wide accesses when it turns out to be dense.
 ---@param shape Shape
 ---@param i Node
----@param access fun(offset: any): any
+---@param access fun(offset: any, note: string?): any the note keeps --hints quiet
 ---@return any
 local function by_layout(shape, i, access)
   local axis, level = shape.axes[1], trace.level()
   if axis.is_dense and level.op == "SWEEP" and i.region and trace.level(i.region) == level then
     return choose(axis.is_dense(), function() return access(moved(shape, i)) end, function()
-      return access(moved(shape, place(axis, i)))
+      return access(moved(shape, place(axis, i)), "strided")
     end)
   end
   return access(moved(shape, place(axis, i)))
@@ -132,9 +134,10 @@ end
 local function load(shape, i)
   need_elements(shape, "reading")
   local widest = shape.types[#shape.types]
-  return by_layout(shape, checked_index(shape, i, 1), function(offset)
+  return by_layout(shape, checked_index(shape, i, 1), function(offset, note)
     return by_type(shape, function(T)
-      return widest(emit({ op = "LOAD", type = T, a = shape.memory(T), b = offset, immediate = 1, exact = true }))
+      return widest(emit({ op = "LOAD", type = T, a = shape.memory(T), b = offset, immediate = 1, exact = true,
+        text = note }))
     end)
   end)
 end
@@ -145,9 +148,10 @@ end
 local function store(shape, i, x)
   need_elements(shape, "writing")
   x = values.typed(shape.types[#shape.types], x)
-  by_layout(shape, checked_index(shape, i, 1), function(offset)
+  by_layout(shape, checked_index(shape, i, 1), function(offset, note)
     by_type(shape, function(T)
-      emit({ op = "STORE", type = T, a = shape.memory(T), b = offset, c = values.canonical(T(x)), immediate = 1 })
+      emit({ op = "STORE", type = T, a = shape.memory(T), b = offset, c = values.canonical(T(x)), immediate = 1,
+        text = note })
     end)
   end)
 end
@@ -291,6 +295,7 @@ function methods.from(view, i)
   local axis = shape.axes[1]
   i = values.index(i, "the start of a view")
   local rest = { extent = axis.extent - i, stride = axis.stride, is_dense = axis.is_dense }
+  rest.lowest = trace.state.checked and values.builtins.max((axis.lowest or 0) - i, 0) or nil
   if axis.place then
     rest.place = function(j) return axis.place(i + j) - i end
   end
@@ -306,8 +311,8 @@ end
 function methods.dense(view)
   local shape = shape_of(view)
   local axes = { table.unpack(shape.axes) }
-  checks.assert(methods.is_dense(view), "{} is not dense; test :is_dense() first", shape.name)
-  axes[#axes] = { extent = axes[#axes].extent }
+  checks.assert(methods.is_dense(view), "'{}' is not dense; test :is_dense() first", shape.name)
+  axes[#axes] = { extent = axes[#axes].extent, lowest = axes[#axes].lowest }
   return buffers.view(shape, { axes = axes })
 end
 
@@ -351,7 +356,8 @@ local function dense_buffer(name, T, extents, allocate)
     count = count and count * extents[i] or extents[i]
   end
   local node = allocate(count)
-  return buffers.view({ name = name, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
+  node.text = errors.declared_name() or name
+  return buffers.view({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
     memory = function() return node end })
 end
 
@@ -364,7 +370,7 @@ function buffers.workspace(T, ...)
   end
   return dense_buffer("workspace", T, extents, function(count)
     local wrapped = values.less(2.0 ^ 62, rough)
-    return emit({ op = "WORKSPACE", type = T, a = values.builtins.where(wrapped, math.maxinteger, count), text = "workspace" })
+    return emit({ op = "WORKSPACE", type = T, a = values.builtins.where(wrapped, math.maxinteger, count) })
   end)
 end
 
@@ -393,7 +399,7 @@ function buffers.scratch(T, ...)
     fail("scratch of %.0f elements is too large; use workspace", size)
   end
   return dense_buffer("scratch", T, extents, function(count)
-    return emit({ op = "SCRATCH", type = T, immediate = count, text = "scratch" })
+    return emit({ op = "SCRATCH", type = T, immediate = count })
   end)
 end
 

@@ -182,7 +182,8 @@ function Branch:finish()
   self:otherwise()
   for i = #(self.staged or no_names), 1, -1 do
     local node = self.staged[i].node
-    local paths = { { region = node.body, values = self.staged[i].taken }, { region = node.orelse, values = snapshot(self) } }
+    local paths = { { region = node.body, values = self.staged[i].taken },
+      { region = node.orelse, values = snapshot(self) } }
     trace.leave()
     if node.body.exit and node.orelse.exit then
       paths = { { region = node.body, values = self.staged[i].before } }
@@ -222,7 +223,8 @@ Loop.__index = Loop
 
 ---@return Loop
 function control.loop(names, get, set)
-  local loop = { names = names or no_names, get = get or nothing, set = set or nothing, start = trace.region, exits = {} }
+  local loop = { names = names or no_names, get = get or nothing, set = set or nothing, start = trace.region,
+    exits = {} }
   return setmetatable(loop, Loop)
 end
 

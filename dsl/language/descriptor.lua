@@ -32,7 +32,8 @@ end
 local function flags(argument)
   local unsigned_per_row = argument.kind == "per_row" and argument.scalar.is_integer and not argument.scalar.is_signed
   return (is_optional(argument) and OPTIONAL or 0) | (argument.strided and STRIDED or 0)
-    | (argument.either_sign and EITHER_SIGN or 0) | ((argument.options.any_sign or unsigned_per_row) and EITHER_SIGNEDNESS or 0)
+    | (argument.either_sign and EITHER_SIGN or 0) | ((argument.options.any_sign or unsigned_per_row)
+      and EITHER_SIGNEDNESS or 0)
 end
 
 ---@param operator Operator

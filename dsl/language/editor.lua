@@ -1,4 +1,5 @@
 ---@meta _
+-- luacheck: ignore
 -- The globals of a definition, for lua-language-server. Nothing runs this file. docs/debugging.md says how to point an
 -- editor at it.
 

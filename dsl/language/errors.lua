@@ -37,51 +37,76 @@ function errors.locate(problem)
   if getmetatable(problem) == Mistake then
     return problem
   end
-  return errors.mistake(host.position(), (tostring(problem):gsub("^[^\n]-:%d+: ", "", 1)))
+  local is_text = type(problem) == "string" or type(problem) == "number"
+  local message = is_text and tostring(problem) or "error was called with a " .. type(problem) .. " for its message"
+  return errors.mistake(host.position(), (message:gsub("^[^\n]-:%d+: ", "", 1)))
 end
 
+-- What an author's pcall sees of an error.
+---@param problem any
+---@return any
+function errors.plain(problem)
+  return getmetatable(problem) == Mistake and problem.message or problem
+end
+
+---@type table<string, string[]>
+local lines = {}
+
 ---@param place string "file:line"
----@return string
-local function quote(place)
+---@return string? text, string? line
+local function source_line(place)
   local file, line = place:match("^(.*):(%d+)$")
-  local remaining = tonumber(line)
-  for text in (errors.sources[file] or ""):gmatch("[^\n]*") do
-    remaining = remaining - 1
-    if remaining == 0 then
-      return ("\n%5d | %s"):format(line, text:match("^%s*(.*)"):sub(1, 200))
+  if not errors.sources[file] then
+    return nil
+  elseif not lines[file] then
+    local list = {}
+    for text in errors.sources[file]:gmatch("[^\n]*") do
+      list[#list + 1] = text:match("^%s*(.*)"):sub(1, 200)
     end
+    lines[file] = list
   end
-  return ""
+  return lines[file][tonumber(line)], line
+end
+
+-- The local that the running line declares, as a name for what it makes.
+---@return string?
+function errors.declared_name()
+  local text = source_line(host.position():match("[^\n]*"))
+  return text and text:match("^local%s+([%w_]+)%s*=%s*%l+%b()[^,]*$")
 end
 
 ---@param mistake table
+---@param kind string? "error" by default
 ---@return string
-function errors.describe(mistake)
-  local text
+function errors.describe(mistake, kind)
+  local parts, previous = {}, nil
   for place in mistake.position:gmatch("[^\n]+") do
-    text = text and ("%s\n  called from %s%s"):format(text, place, quote(place))
-      or ("%s: error: %s%s"):format(place, mistake.message, quote(place))
+    if place ~= previous then
+      local text, line = source_line(place)
+      parts[#parts + 1] = previous and "  called from " .. place
+        or ("%s: %s: %s"):format(place, kind or "error", mistake.message)
+      parts[#parts + 1] = text and text ~= "" and ("%5d | %s"):format(line, text) or nil
+    end
+    previous = place
   end
-  return text or "tombolac: error: " .. mistake.message
+  return previous and table.concat(parts, "\n") or ("tombolac: %s: %s"):format(kind or "error", mistake.message)
 end
 
 ---@param a string
 ---@param b string
----@return integer edits insertions, deletions and replacements
+---@return integer edits insertions, deletions, replacements and swaps of neighbours
 local function distance(a, b)
-  local row = {}
-  for j = 0, #b do
-    row[j] = j
-  end
-  for i = 1, #a do
-    local diagonal = row[0]
-    row[0] = i
+  local rows = {}
+  for i = 0, #a do
+    rows[i] = { [0] = i }
     for j = 1, #b do
-      local replaced = diagonal + (a:byte(i) == b:byte(j) and 0 or 1)
-      diagonal, row[j] = row[j], math.min(row[j] + 1, row[j - 1] + 1, replaced)
+      local edits = i == 0 and j
+        or math.min(rows[i - 1][j] + 1, rows[i][j - 1] + 1, rows[i - 1][j - 1] + (a:byte(i) == b:byte(j) and 0 or 1))
+      local swapped = i > 1 and j > 1 and a:sub(i - 1, i) == b:sub(j - 1, j):reverse()
+      rows[i][j] = swapped and math.min(edits, rows[i - 2][j - 2] + 1) or edits
     end
   end
-  return row[#b]
+  return rows[#a][#b]
 end
 
 ---@param name any
@@ -99,17 +124,30 @@ function errors.suggest(name, known)
   return best and ("; did you mean '%s'?"):format(best) or ""
 end
 
+-- An __index that finds the methods of `class`, and refuses any other name.
+---@param class table
+---@param owner string
+---@return fun(object: table, name: any): any
+function errors.methods_only(class, owner)
+  return function(_, name)
+    if type(name) == "string" and not class[name] then
+      errors.fail("%s has no '%s'%s", owner, name, errors.suggest(name, class))
+    end
+    return class[name]
+  end
+end
+
 ---@param options any
 ---@param known table<string, boolean>
 ---@param owner string
 ---@return table
 function errors.check_options(options, known, owner)
   if options ~= nil and type(options) ~= "table" then
-    errors.fail("the options of %s must be a table, not %s", owner, tostring(options))
+    errors.fail("the options of %s must be a table, not %s", owner, options)
   end
   local unknown = {}
   for name in next, options or {} do
-    unknown[#unknown + 1] = not known[name] and tostring(name) or nil
+    unknown[#unknown + 1] = not known[name] and ("%s"):format(name) or nil
   end
   table.sort(unknown)
   if unknown[1] then

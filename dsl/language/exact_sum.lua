@@ -57,7 +57,8 @@ function Sum:get()
     scale, lower = where(used, 2.0 ^ (32 * (j - 1) - 149), scale), lower | digits[j - 1]
   end
   local total, specials = f32(f64(f32(leading)) * scale * f64(sign)), self.specials:get()
-  total = where(equal(specials, POSITIVE_INFINITY), math.huge, where(equal(specials, NEGATIVE_INFINITY), -math.huge, total))
+  total = where(equal(specials, POSITIVE_INFINITY), math.huge, where(equal(specials, NEGATIVE_INFINITY), -math.huge,
+    total))
   return where(equal(specials, NAN), 0 / 0, total)
 end
 

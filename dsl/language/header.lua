@@ -1,5 +1,6 @@
 -- The C header and the Markdown reference for a set of operators.
 
+local errors = require("language.errors")
 local types = require("language.types")
 
 local header = {}
@@ -25,7 +26,8 @@ local function summary(argument)
     or argument.scalar and argument.scalar.name
   notes[1] = argument.kind == "generator" and "generator" or argument.kind == "scalar" and scalar
     or argument.kind == "per_row" and ("%s, or per row %s"):format(scalar, tensor) or argument.kind .. " " .. tensor
-  for _, limit in ipairs({ { "min", ">=" }, { "above", ">" }, { "max", "<=" }, { "below", "<" }, { "default", "default" } }) do
+  for _, limit in ipairs({ { "min", ">=" }, { "above", ">" }, { "max", "<=" }, { "below", "<" },
+    { "default", "default" } }) do
     notes[#notes + 1] = options[limit[1]] ~= nil and limit[2] .. " " .. literal(options[limit[1]]) or nil
   end
   notes[#notes + 1] = options.finite and "finite" or nil
@@ -81,11 +83,33 @@ local function declarations(operator, name)
   if #operator.causes > 0 then
     parts[#parts + 1] = "enum {\n"
     for number, cause in ipairs(operator.causes) do
-      parts[#parts + 1] = comment(cause.options.doc, "  ") .. ("  %s = %d,\n"):format((name .. "_" .. cause.name):upper(), number)
+      parts[#parts + 1] = comment(cause.options.doc, "  ")
+        .. ("  %s = %d,\n"):format((name .. "_" .. cause.name):upper(), number)
     end
     parts[#parts + 1] = "};\n\n"
   end
   return table.concat(parts) .. CALLS:gsub("@", name)
+end
+
+---@param operators Operator[]
+---@param prefix string
+function header.check_names(operators, prefix)
+  local owners = {}
+  local function claim(name, position)
+    if owners[name] then
+      local message = ("the C name '%s' is already taken, at %s"):format(name, owners[name]:match("[^\n]*"))
+      error(errors.mistake(position, message))
+    end
+    owners[name] = position
+  end
+  for _, operator in ipairs(operators) do
+    for _, suffix in ipairs({ "", "_args", "_operator", "_workspace_size" }) do
+      claim(prefix .. operator.name .. suffix, operator.position)
+    end
+    for _, cause in ipairs(operator.causes) do
+      claim((prefix .. operator.name .. "_" .. cause.name):upper(), cause.position)
+    end
+  end
 end
 
 local FRAME = [[
@@ -133,7 +157,8 @@ function header.markdown(operators, prefix)
     lines[#lines + 1] = ("\n## %s%s\n\n%s\n"):format(prefix, operator.name, (operator.doc:gsub("\n +", "\n")))
     lines[#lines + 1] = "| argument | takes | meaning |\n| --- | --- | --- |"
     for _, argument in ipairs(operator.arguments) do
-      lines[#lines + 1] = ("| `%s` | %s | %s |"):format(argument.name, cell(summary(argument)), cell(argument.options.doc or ""))
+      lines[#lines + 1] = ("| `%s` | %s | %s |"):format(argument.name, cell(summary(argument)),
+        cell(argument.options.doc or ""))
     end
     lines[#lines + 1] = #operator.causes > 0 and "\n| status | bad data |\n| --- | --- |" or nil
     for number, cause in ipairs(operator.causes) do

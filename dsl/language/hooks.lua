@@ -92,6 +92,15 @@ function hooks.bound(x)
   return x
 end
 
+function hooks.at(t, key)
+  if type(t) ~= "table" and type(t) ~= "string" or is_staged(t) then
+    fail("%s cannot be indexed; only buffers and tables can", values.describe(t))
+  elseif is_staged(key) and not getmetatable(t) and (t[0] ~= nil or t[1] ~= nil) then
+    fail("a Lua table exists only at build time, and cannot take a staged index; use where, or copy it to scratch")
+  end
+  return t[key]
+end
+
 function hooks.pass(...)
   return ...
 end
@@ -109,7 +118,11 @@ end
 
 function hooks.target(t)
   local metatable = getmetatable(t)
-  if type(t) == "table" and not (metatable and metatable.is_buffer) and crosses_staging(trace.birth(t), trace.region) then
+  if type(t) ~= "table" or metatable and metatable.is_buffer then
+    return t
+  elseif is_staged(t) or types.is_type(t) then
+    fail("%s cannot be written into; only buffers and tables can", values.describe(t))
+  elseif crosses_staging(trace.birth(t), trace.region) then
     fail("this table was made outside the staged branch or loop that writes to it; use locals, or scratch")
   end
   return t

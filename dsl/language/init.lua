@@ -1,5 +1,6 @@
 -- The front end's entry points, which compiler/frontend.c calls.
 
+local host = require("host")
 local descriptor = require("language.descriptor")
 local errors = require("language.errors")
 local header = require("language.header")
@@ -36,11 +37,13 @@ local function translate(request)
   end
   sandbox.folders = request.folders
   for _, path in ipairs(request.files) do
+    host.restart_clock()
     sandbox.load(path)
   end
   if #sandbox.operators == 0 then
     errors.fail("%s defines no operator; one begins with op \"name\" { ... }", table.concat(request.files, ", "))
   end
+  header.check_names(sandbox.operators, request.prefix)
   local operators = {}
   for i, operator in ipairs(sandbox.operators) do
     if request.types then
@@ -48,11 +51,12 @@ local function translate(request)
     end
     local programs = {}
     for number, wanted in ipairs(request.hosts) do
+      host.restart_clock()
       programs[number] = wanted and staging.stage(operator, number % 2 == 0, number > 2)
     end
     operators[i] = { symbol = request.prefix .. operator.name, words = descriptor.words(operator), programs = programs }
   end
-  return { operators = operators, files = sandbox.files, header = header.c(sandbox.operators, request.prefix),
+  return { operators = operators, files = host.files, header = header.c(sandbox.operators, request.prefix),
     reference = header.markdown(sandbox.operators, request.prefix) }
 end
 
@@ -63,7 +67,7 @@ return {
     local ok, result = xpcall(translate, errors.locate, request)
     return ok and result or errors.describe(errors.locate(result))
   end,
-  describe = function(position, message)
-    return errors.describe(errors.mistake(position, message))
+  describe = function(position, kind, message)
+    return errors.describe(errors.mistake(position, message), kind)
   end,
 }

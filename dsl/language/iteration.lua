@@ -1,5 +1,6 @@
 -- The staged `for` loops: groups, sweep and range.
 
+local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
 local trace = require("language.trace")
@@ -117,6 +118,10 @@ function iteration.range(first, stop, step)
   end
   first, stop = values.index(first, "the start of a range"), values.index(stop, "the end of a range")
   step = values.index(step or 1, "the step of a range")
+  if trace.state.checked and not step.constant then
+    checks.assert(values.less(0, step) | values.at_most(stop, first), "the step of a range is {}, so it never ends",
+      step)
+  end
   local counter, index
   return setmetatable({
     enter = function(loop)

@@ -6,6 +6,7 @@
 --   if c then A end    do local C = H.branch(locals) if C:test((c)) then A end C:finish() end
 --   while c do A end   do local C = H.loop(locals) while C:test((c)) do A end C:finish() end
 --   t[k] = v           H.target(t)[k] = v
+--   t[k]               H.at(t, k)
 --
 -- `locals` are the outer locals that the construct assigns, with functions that read and write them.
 
@@ -165,8 +166,10 @@ function Parser:function_body(is_method)
   self.fn, self.varargs = self.fn - 1, varargs
 end
 
+---@param is_statement boolean? so that it may be what is assigned
 ---@return Token? owner the last token of the indexed value, if the expression ends in an index
-function Parser:suffixed()
+function Parser:suffixed(is_statement)
+  local first = self:peek()
   if self:take().kind == "(" then
     self:expression()
     self:take()
@@ -178,8 +181,12 @@ function Parser:suffixed()
       owner, self.at = last, self.at + 2
     elseif self:accept("[") then
       self:expression()
-      self:take()
+      local bracket = self:take()
       owner = last
+      if not (is_statement and (self:peek().kind == "=" or self:peek().kind == ",")) then
+        token.text, bracket.text = ",", ""
+        self:wrap(first, "at")
+      end
     elseif self:accept("(") then
       if not self:accept(")") then
         self:expressions()
@@ -370,7 +377,7 @@ function Parser:assignment_or_call()
   local start, checks = self:peek(), ""
   repeat
     local first = self:peek()
-    local owner = self:suffixed()
+    local owner = self:suffixed(true)
     local next_kind = self:peek().kind
     if next_kind ~= "=" and next_kind ~= "," then
       return
@@ -461,9 +468,15 @@ function Parser:block()
 end
 
 ---@param source string valid Lua
----@return string chunk takes the hooks and returns the file's main function
+---@return string? chunk takes the hooks and returns the file's main function
+---@return string? refusal in the form of Lua's syntax errors
 return function(source)
   local tokens = lex(source)
+  for _, token in ipairs(tokens) do
+    if token.kind == "name" and token.text:find("^_%u%l+%d*_$") then
+      return nil, (":%d: names of the form of '%s' are reserved"):format(token.line, token.text)
+    end
+  end
   local state = { tokens = tokens, at = 1, locals = {}, constructs = {}, fn = 0, varargs = 0, births = 0 }
   setmetatable(state, Parser):block()
   local pieces = { ("local %s = ... return function(...) "):format(H) }

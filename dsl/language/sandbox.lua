@@ -1,6 +1,7 @@
 -- What definitions can see, and how their files load. They get no file, process or clock access beyond
 -- `require`, and nothing whose result changes from run to run.
 
+local host = require("host")
 local accumulators = require("language.accumulators")
 local buffers = require("language.buffers")
 local checks = require("language.checks")
@@ -10,6 +11,7 @@ local iteration = require("language.iteration")
 local rewrite = require("language.rewriter")
 local signature = require("language.signature")
 local staging = require("language.staging")
+local standard = require("language.standard")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -21,88 +23,21 @@ local sandbox = {}
 ---@type Operator[]
 sandbox.operators = {}
 
----@type string[] every file that was read, for the depfile
-sandbox.files = {}
-
 ---@type string[] where `require` looks, after the folder of the requiring file
 sandbox.folders = {}
 
 local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
   workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,
-  boolean = types.boolean, math = {}, string = {}, table = {}, utf8 = utf8,
+  boolean = types.boolean,
 }
-for _, group in ipairs({ accumulators, checks, signature.declare, values.builtins }) do
+for _, group in ipairs({ accumulators, checks, signature.declare, standard, values.builtins }) do
   for name, x in pairs(group) do
     globals[name] = x
   end
 end
 for _, T in ipairs(types.stored) do
   globals[T.name] = T
-end
-for name in ("error ipairs pcall rawequal rawget rawlen rawset select setmetatable tonumber type xpcall"):gmatch("%S+") do
-  globals[name] = _G[name]
-end
-local withheld = { random = true, randomseed = true, dump = true }
-for _, library in ipairs({ "math", "string", "table" }) do
-  for name, x in pairs(_G[library]) do
-    globals[library][name] = not withheld[name] and x or nil
-  end
-end
-
-for _, name in ipairs({ "insert", "remove", "sort" }) do
-  globals.table[name] = function(t, ...)
-    return table[name](hooks.target(t), ...)
-  end
-end
-
-function globals.table.move(from, first, last, at, to)
-  return table.move(from, first, last, at, hooks.target(to or from))
-end
-
-function globals.table.pack(...)
-  return trace.own(table.pack(...))
-end
-
-function globals.getmetatable(x)
-  return type(x) == "table" and not trace.is_staged(x) and not types.is_type(x) and getmetatable(x) or nil
-end
-
-function globals.tostring(x)
-  return (type(x) == "table" or type(x) == "function") and values.describe(x) or tostring(x)
-end
-
----@param key any
----@return integer, any
-local function key_order(key)
-  if types.is_type(key) then
-    return 4, key.id
-  end
-  local class = ({ number = 1, string = 2, boolean = 3 })[type(key)]
-  if not class then
-    fail("pairs cannot visit %s as a key in a fixed order, and builds must repeat; use a list", values.describe(key))
-  end
-  return class, class == 3 and tostring(key) or key
-end
-
-function globals.pairs(t)
-  local keys, at = {}, 0
-  for key in pairs(t) do
-    keys[#keys + 1] = key
-  end
-  table.sort(keys, function(a, b)
-    local a_class, a_key = key_order(a)
-    local b_class, b_key = key_order(b)
-    return a_class < b_class or a_class == b_class and a_key < b_key
-  end)
-  return function()
-    repeat
-      at = at + 1
-    until keys[at] == nil or t[keys[at]] ~= nil
-    if keys[at] ~= nil then
-      return keys[at], t[keys[at]]
-    end
-  end
 end
 
 globals.target = setmetatable({}, {
@@ -138,6 +73,16 @@ local function read(path)
   return text, reason and path .. ": " .. reason
 end
 
+-- Lua's limits apply to the rewritten text, in which each branch, loop, `and` and `or` nests once more.
+---@param message string
+---@return string
+local function too_complex(message)
+  if message:find("C stack overflow") or message:find("C levels") or message:find("^control structure too long") then
+    return "blocks or expressions nest too deeply for Lua; split them up with locals or functions"
+  end
+  return message
+end
+
 ---@param path string
 ---@param source string
 ---@param environment table
@@ -145,16 +90,25 @@ end
 local function compile(path, source, environment)
   local chunk, problem = load(source, "=", "t")
   if chunk then
-    chunk, problem = load(rewrite(source), "@" .. path, "t", environment)
+    local rewritten, refusal = rewrite(source)
+    chunk, problem = nil, refusal
+    if rewritten then
+      chunk, problem = load(rewritten, "@" .. path, "t", environment)
+    end
   end
   if not chunk then
     local line, message = tostring(problem):match("^.-:(%d+): (.*)")
-    error(errors.mistake(("%s:%d"):format(path, line or 1), message or tostring(problem)))
+    error(errors.mistake(("%s:%d"):format(path, line or 1), too_complex(message or tostring(problem))))
   end
   return chunk(hooks)
 end
 
 local modules, LOADING = {}, {}
+
+local withheld = { next = "; use pairs, whose order is fixed" }
+for name in ("_G collectgarbage coroutine debug dofile io load loadfile os package"):gmatch("%S+") do
+  withheld[name] = "; definitions reach nothing outside but through require, so that builds repeat"
+end
 
 ---@param path string
 ---@param source string
@@ -162,10 +116,10 @@ local modules, LOADING = {}, {}
 local function run(path, source)
   source = source:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n"):gsub("^#[^\n]*", "")
   errors.sources[path] = source
-  table.insert(sandbox.files, path)
+  table.insert(host.files, path)
   local environment = setmetatable({}, {
     __index = function(_, name)
-      return globals[name] or fail("'%s' is not defined%s", tostring(name), errors.suggest(name, globals))
+      return globals[name] or fail("'%s' is not defined%s", name, withheld[name] or errors.suggest(name, globals))
     end,
   })
   environment.require = function(name)

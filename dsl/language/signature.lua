@@ -53,6 +53,18 @@ for word in ([[alignas alignof and and_eq asm auto bitand bitor bool break case 
   reserved[word] = true
 end
 
+-- Beside the keywords: the forms of the macros and types in the headers that ours includes.
+---@param name string
+---@return boolean
+local function is_reserved(name)
+  for _, pattern in ipairs({ "^%u[%u%d]*_[%u%d_]*$", "_t$", "^k?DL%u", "^tombola%f[_\0]", "__" }) do
+    if name:find(pattern) then
+      return true
+    end
+  end
+  return reserved[name]
+end
+
 -- Names go into C source as they are, so only plain identifiers pass.
 ---@param name any
 ---@param what string
@@ -61,8 +73,8 @@ function signature.identifier(name, what)
   if type(name) ~= "string" or not name:find("^[A-Za-z][A-Za-z0-9_]*$") or #name > 64 then
     fail("the name of %s must be a letter, then up to 63 letters, digits and underscores, not %s", what,
       values.describe(name))
-  elseif reserved[name] then
-    fail("'%s' is reserved in C or C++, so it cannot name %s", name, what)
+  elseif what ~= "a dimension" and what ~= "a cause" and is_reserved(name) then
+    fail("'%s' is reserved in C, in C++ or by a header, so it cannot name %s", name, what)
   end
   return name
 end
@@ -99,7 +111,8 @@ end
 ---@param shape any
 local function set_shape(argument, shape)
   if type(shape) ~= "table" or getmetatable(shape) or #shape > host.abi.max_axes then
-    fail("the shape of '%s' must be a list of up to %d axes, as in { \"rows\", \"n\" }", argument.name, host.abi.max_axes)
+    fail("the shape of '%s' must be a list of up to %d axes, as in { \"rows\", \"n\" }", argument.name,
+      host.abi.max_axes)
   end
   for i = 1, #shape do
     local axis = shape[i]
@@ -140,6 +153,10 @@ local function just_past(T, limit, direction)
   return (string.unpack(float, string.pack(integer, bits + (bits < 0 and -direction or direction))))
 end
 
+local function less(x, y)
+  return x < y
+end
+
 local scalar_options = { doc = true, optional = true, default = true, min = true, max = true, above = true,
   below = true, finite = true }
 
@@ -158,8 +175,10 @@ local function scalar(kind, name, T, given)
   end
   for _, option in ipairs({ "default", "min", "max", "above", "below" }) do
     local x = options[option]
-    if x ~= nil and type(x) ~= "number" and type(x) ~= "boolean" then
-      fail("the %s of '%s' must be a plain value, not %s", option, name, values.describe(x))
+    local is_valid = type(x) == "number" and x == x or option == "default" and (type(x) == "number"
+      or T == types.boolean)
+    if x ~= nil and not is_valid then
+      fail("the %s of '%s' must be a plain number, not %s", option, name, values.describe(x))
     end
     local _ = x ~= nil and types.bits_of(T, x)
   end
@@ -169,6 +188,10 @@ local function scalar(kind, name, T, given)
     or T.lowest or 0
   argument.highest = options.below and just_past(T, options.below, -1) or options.max or unbounded and math.huge
     or T.highest or 1
+  if T.bits == 64 and T.is_integer and (options.above == T.highest or options.below == T.lowest)
+    or (T == types.u64 and math.ult or less)(argument.highest, argument.lowest) then
+    fail("no %s lies within the limits of '%s'", T.name, name)
+  end
   return argument
 end
 
@@ -197,7 +220,8 @@ function declare.ragged(name, T, shape, options)
 end
 
 function declare.generator(name)
-  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." }, scalar_options)
+  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." },
+    scalar_options)
   return { generator, declare.inout(name .. "_state", types.u64, { 3 }, { optional = true, any_sign = true,
     doc = ("In place of %s: its seed, stream and offset, in the device's memory."):format(name) }) }
 end

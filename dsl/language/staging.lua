@@ -169,7 +169,8 @@ local function generator(state)
   function methods.advance(_, count)
     trace.need_host("advancing a generator")
     count = u64(values.index(count, "the number of words")) + 3 & ~3
-    emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count, immediate = abi.advance })
+    emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count,
+      immediate = abi.advance })
     control.each(iteration.groups(i64(is_tensor(state)), { threads = 32 }), function()
       words[2] = words[2] + count
     end)
@@ -202,7 +203,8 @@ local function arguments_for(operator, variant)
   for number, argument in ipairs(operator.arguments) do
     local kind = argument.kind
     a[argument.name] = kind == "scalar" and scalar(argument) or kind == "per_row" and per_row(argument)
-      or kind == "generator" and generator(operator.arguments[number + 1]) or tensor(argument, variant[argument.variable])
+      or kind == "generator" and generator(operator.arguments[number + 1])
+        or tensor(argument, variant[argument.variable])
     given[argument.name] = values.unequal(binding(argument, "given"), 0)
   end
   a.given = strict(given, "argument")
@@ -236,7 +238,8 @@ local function report(row, cause)
   choose(status and is_tensor(status), function()
     tensor(status)[row] = cause
   end, cause > 0 and function()
-    local fault = emit({ op = "TENSOR", type = u64, a = slot(abi.fault), immediate = abi.max_arguments + 1, text = "fault" })
+    local fault = emit({ op = "TENSOR", type = u64, a = slot(abi.fault), immediate = abi.max_arguments + 1,
+      text = "fault" })
     emit({ op = "UPDATE", type = u64, a = fault, b = i64(0), c = u64(row) << abi.cause_bits | cause, immediate = 1 })
   end or nil)
 end
@@ -285,9 +288,7 @@ function staging.stage(operator, gpu, checked)
   end
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
-  if trace.region ~= root then
-    error(errors.mistake(operator.position, "the body ended inside a staged branch or loop; do not catch errors there"))
-  elseif state.status and state.accepts then
+  if state.status and state.accepts then
     table.remove(root, clearing)
   end
   return trace.finish()

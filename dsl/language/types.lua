@@ -1,6 +1,8 @@
 -- The types of staged values, and how a plain number becomes one. Ids are those of compiler/ir.h.
 
-local fail = require("language.errors").fail
+local errors = require("language.errors")
+
+local fail = errors.fail
 
 ---@class Type
 ---@field name string
@@ -22,6 +24,11 @@ local types = {}
 types.metatable = {
   __tostring = function(T)
     return T.name
+  end,
+  __index = function(T, name)
+    if name ~= "precision" and name ~= "lowest" and name ~= "highest" and name ~= "unsigned" then
+      fail("the type %s has no '%s'%s", T.name, name, errors.suggest(name, T))
+    end
   end,
 }
 
@@ -45,7 +52,8 @@ end
 for _, bits in ipairs({ 8, 16, 32, 64 }) do
   define({ name = "u" .. bits, bits = bits, is_integer = true, lowest = 0, highest = (1 << bits) - 1 })
 end
-for _, float in ipairs({ { "f16", 16, 11, 15 }, { "bf16", 16, 8, 127 }, { "f32", 32, 24, 127 }, { "f64", 64, 53, 1023 } }) do
+for _, float in ipairs({ { "f16", 16, 11, 15 }, { "bf16", 16, 8, 127 }, { "f32", 32, 24, 127 },
+  { "f64", 64, 53, 1023 } }) do
   local name, bits, precision, exponent = table.unpack(float)
   local highest = (2 - 2.0 ^ (1 - precision)) * 2.0 ^ exponent
   define({ name = name, bits = bits, precision = precision, is_float = true, is_half = bits == 16,

@@ -14,7 +14,7 @@ local values = {}
 function values.describe(x)
   if is_staged(x) then
     return "a staged " .. x.type.name
-  elseif type(x) == "table" and not getmetatable(x) or type(x) == "function" then
+  elseif type(x) == "table" and not (getmetatable(x) or {}).__tostring or type(x) == "function" then
     return "a " .. type(x)
   end
   return type(x) == "string" and ("the string %q"):format(x:sub(1, 40)) or tostring(x)
@@ -86,7 +86,8 @@ local function common_type(symbol, class, ...)
     T = is_staged(x) and x.type or T
   end
   if not T then
-    fail("'%s' needs a staged value, and got %s; give a number its type, as in f32(...)", symbol, values.describe((...)))
+    fail("'%s' needs a staged value, and got %s; give a number its type, as in f32(...)", symbol,
+      values.describe((...)))
   elseif T.is_half then
     fail("%s is for storage, so '%s' does not take it; convert with f32(...) first", T.name, symbol)
   elseif not accepts[class](T) then
@@ -172,7 +173,11 @@ function Value.__concat()
   fail("a staged value has no text at build time; pass it to print or expect as an argument")
 end
 
-Value.__tostring = values.describe
+function Value.__len(x)
+  fail("%s has no length", values.describe(x))
+end
+
+Value.__tostring, Value.__name = values.describe, "staged"
 
 values.equal = binary("EQ", "==", "numbers or booleans", boolean)
 values.unequal = binary("NE", "~=", "numbers or booleans", boolean)

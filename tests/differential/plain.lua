@@ -16,7 +16,8 @@ local function variable(scope, kind, assignable)
   local seen, visible = {}, {}
   for position = #scope, 1, -1 do
     local entry = scope[position]
-    if not seen[entry.name] and entry.kind == kind and not (assignable and (entry.fixed or position <= scope.outer)) then
+    if not seen[entry.name] and entry.kind == kind
+      and not (assignable and (entry.fixed or position <= scope.outer)) then
       visible[#visible + 1] = entry.name
     end
     seen[entry.name] = true
@@ -50,9 +51,11 @@ local integer_atoms = {
   { 12, function(scope) return variable(scope, "integer") end },
   { 4, function() return one({ "0", "1", "2", "7", "0x10", "0Xe", "(1e1 // 1 | 0)", "#'if a<b'", "#[[--\"]]" }) end },
   { 3, function(scope, depth) return depth > 0 and text("(%s)", integer(scope, depth)) end },
-  { 2, function(scope, depth) return depth > 0 and text(one({ "- (%s)", "~ (%s)", "(%s << 3)" }), integer(scope, depth)) end },
+  { 2, function(scope, depth) return depth > 0 and text(one({ "- (%s)", "~ (%s)", "(%s << 3)" }),
+    integer(scope, depth)) end },
   { 1, function(scope, depth)
-    return depth > 0 and text(one({ "(%s // (%s | 1))", "(%s %% (%s | 1))" }), integer(scope, depth), integer(scope, depth))
+    return depth > 0 and text(one({ "(%s // (%s | 1))", "(%s %% (%s | 1))" }), integer(scope, depth),
+      integer(scope, depth))
   end },
   { 2, function(scope, depth)
     return depth > 0 and text(one({ "({ %s, [2] = %s })[1]", "({ when = %s; %s }).when", "object:first(%s, %s)",
@@ -61,10 +64,12 @@ local integer_atoms = {
   { 1, function(scope, depth) return depth > 0 and closure(scope, depth - 1) end },
   { 3, function(scope, depth)
     return scope.anything and depth > 0 and text(one({ "((%s) and %s or %s)", "((%s) and nil or %s or %s)",
-      "(select(2, %s and two(), %s or two(), %s))" }), condition(scope, depth), integer(scope, depth), integer(scope, depth))
+      "(select(2, %s and two(), %s or two(), %s))" }), condition(scope, depth), integer(scope, depth),
+        integer(scope, depth))
   end },
   { 1, function(scope, depth)
-    return scope.anything and text(one({ "select('#', %s and two())", "select('#', %s or two())", "#tostring(%s or nil)" }),
+    return scope.anything and text(one({ "select('#', %s and two())", "select('#', %s or two())",
+      "#tostring(%s or nil)" }),
       condition(scope, depth))
   end },
 }
@@ -77,17 +82,22 @@ local comparisons = { "==", "~=", "<", "<=", ">", ">=" }
 
 local condition_atoms = {
   { 8, function(scope, depth)
-    return text("%s & 3 %s %s & 3", variable(scope, "integer") or "1", one(comparisons), variable(scope, "integer") or depth)
+    return text("%s & 3 %s %s & 3", variable(scope, "integer") or "1", one(comparisons), variable(scope, "integer")
+      or depth)
   end },
-  { 4, function(scope, depth) return text("%s %s %s", integer(scope, depth), one(comparisons), integer(scope, depth)) end },
+  { 4, function(scope, depth) return text("%s %s %s", integer(scope, depth), one(comparisons),
+    integer(scope, depth)) end },
   { 3, function(scope) return variable(scope, "boolean") end },
   { 1, function() return one({ "true", "false" }) end },
-  { 3, function(scope, depth) return depth > 0 and text(one({ "(%s)", "not (%s)", "not not (%s)" }), condition(scope, depth)) end },
+  { 3, function(scope, depth) return depth > 0 and text(one({ "(%s)", "not (%s)", "not not (%s)" }),
+    condition(scope, depth)) end },
   { 1, function(scope, depth)
-    return depth > 0 and text("%s < %s %s (%s)", integer(scope, 0), integer(scope, 0), one({ "==", "~=" }), condition(scope, depth))
+    return depth > 0 and text("%s < %s %s (%s)", integer(scope, 0), integer(scope, 0), one({ "==", "~=" }),
+      condition(scope, depth))
   end },
   { 3, function(scope, depth)
-    return scope.anything and text(one({ "boxed(%s) %s boxed(%s)", "'' .. (%s) %s (%s) .. ''", "2 ^ -(%s & 1) %s (%s) / 4" }),
+    return scope.anything and text(one({ "boxed(%s) %s boxed(%s)", "'' .. (%s) %s (%s) .. ''",
+      "2 ^ -(%s & 1) %s (%s) / 4" }),
       integer(scope, depth), one(comparisons), integer(scope, depth))
   end },
 }
@@ -145,7 +155,8 @@ local statement_rules = {
     end
     local body, fuel, kind = inner(scope, { may_break = true }), fresh(scope), math.random(4)
     if kind == 1 then
-      return text("local %s = 0 while %s < 3 and (%s) do %s = %s + 1 %s end", fuel, fuel, condition(scope, 1), fuel, fuel,
+      return text("local %s = 0 while %s < 3 and (%s) do %s = %s + 1 %s end", fuel, fuel, condition(scope, 1), fuel,
+        fuel,
         block(body, depth))
     elseif kind == 2 then
       local statements = block(body, depth)
@@ -162,7 +173,8 @@ local statement_rules = {
     return label and text("do if %s then goto %s end do %s end ::%s:: end", condition(scope, 1), label,
       block(inner(scope), depth), label)
   end },
-  { 1, function(scope) return scope.anything and text("if %s then return %s end", condition(scope, 2), integer(scope, 1)) end },
+  { 1, function(scope) return scope.anything and text("if %s then return %s end", condition(scope, 2),
+    integer(scope, 1)) end },
   { 2, function(scope)
     return scope.anything and text("object[tostring(%s)], object.last = %s, two() total = total + (object['true'] or 5)",
       condition(scope, 1), integer(scope, 1))
@@ -241,5 +253,6 @@ end
 return function(seed)
   math.randomseed(seed)
   local staged, anything = random_function(false), random_function(true)
-  return format(template:gsub("ARGUMENTS", arguments), prelude, staged, anything, results(staged), results(anything), seed)
+  return format(template:gsub("ARGUMENTS", arguments), prelude, staged, anything, results(staged), results(anything),
+    seed)
 end
