@@ -26,7 +26,7 @@ local MAX_RUN = 16
 ---@field has_type (fun(T: Type): any)?
 ---@field memory fun(T: Type): Node
 ---@field is_given (fun(): any)?
----@field address (fun(): any)? of a tensor of one type
+---@field address (fun(): any)? of a tensor; past its start, only once its type is known
 ---@field read_only boolean?
 ---@field scratch Node?
 ---@field offset any
@@ -160,7 +160,7 @@ function View.__index(view, key)
   local shape = shapes[view]
   if key == "type" then
     return shape.types[#shape.types]
-  elseif key == "address" and shape.address then
+  elseif key == "address" and shape.address and (#shape.types == 1 or not shape.offset) then
     return shape.address() + u64(shape.offset or 0) * (shape.types[1].bits // 8)
   elseif type(key) == "string" then
     return methods[key] or fail("a buffer has no '%s'%s", key, errors.suggest(key, methods))

@@ -109,7 +109,7 @@ local function tensor(argument, T)
       local twin = choice.is_integer and (argument.options.any_sign or argument.kind == "per_row")
       return equal(actual, choice.id) | (twin and equal(actual, choice.id + (choice.is_signed and 4 or -4)) or false)
     end,
-    address = (T or #argument.types == 1) and function() return binding(argument, "address") end or nil,
+    address = function() return binding(argument, "address") end,
     is_given = argument.options.optional and function() return is_tensor(argument) end or nil,
     memory = function(choice)
       return emit({ op = "TENSOR", type = choice, a = binding(argument, "address"), immediate = alias_class(argument),
