@@ -10,10 +10,11 @@ local fill = {}
 ---@field load fun(view: Tensor): Value[]
 ---@field store fun(view: Tensor, values: Value[])
 
+--- The place of `size` consecutive elements, in dense views.
 ---@param index Value
 ---@param size integer
 ---@return Place
-local function run_at(index, size)
+function fill.run_at(index, size)
   local indices = {}
   for j = 1, size do
     indices[j] = index + (j - 1)
@@ -54,6 +55,13 @@ function fill.share(blocks)
   return 4096
 end
 
+--- Hints for a sweep that is bound by arithmetic: a CPU interleaves several registers, and a GPU thread takes one step.
+---@param registers integer
+---@return table
+function fill.hints(registers)
+  return target.gpu and { width = 1 } or { unroll = registers }
+end
+
 ---@class FillPlan
 ---@field n Value how many elements to write
 ---@field first? Value which element of the whole sequence the tensor starts with
@@ -84,7 +92,7 @@ function fill.blocks(plan)
       local draw, room = plan.open(block)
       local count, index = room and min(room, whole_stop - block) or whole_stop - block, block * size - first
       for step in sweep(count, plan.hints) do
-        plan.emit(run_at(index + step * size, size), draw(step))
+        plan.emit(fill.run_at(index + step * size, size), draw(step))
       end
       block = block + count
     end

@@ -38,7 +38,7 @@ end
 ---@param gen Generator
 ---@param elements Value|integer
 function random.advance(gen, elements)
-  stream.advance(gen, u64(elements) * 4)
+  gen:advance(4 * elements)
 end
 
 --- Passes over `count` blocks, so that a later kernel can go on where an earlier one stopped.

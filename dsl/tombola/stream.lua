@@ -26,7 +26,7 @@ function stream.at(gen, block)
   local number = ((offset >> 2) + u64(block)) & BLOCK_MASK
   local function words(step, layer)
     local key, high = seed, u32(number >> 32)
-    if layer then
+    if is_staged(layer) then
       key, high = seed + u64(layer) * LAYER_STEP, high | min(layer, 1) << 30
     end
     return ciphers.philox4x32({ u32(key), u32(key >> 32) }, { u32(number) + u32(step), high, u32(id), u32(id >> 32) })
@@ -43,13 +43,6 @@ function stream.wide(words)
     result[j] = u64(words[2 * j - 1]) | u64(words[2 * j]) << 32
   end
   return result
-end
-
---- In host code, after the generator's last use: moves it past `words` words and to the start of a block.
----@param gen Generator
----@param words Value|integer
-function stream.advance(gen, words)
-  gen:advance((u64(words) + 3) >> 2 << 2)
 end
 
 return stream

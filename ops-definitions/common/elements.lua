@@ -1,0 +1,116 @@
+-- Element types that are chosen at run time. Operators make one kernel for all the types that share their
+-- arithmetic, and branch only where they load or store.
+local elementary = require "tombola.math"
+local lists = require "tombola.lists"
+
+local elements = {}
+
+elements.floats = { f16, bf16, f32, f64 }
+elements.numbers = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
+
+local SIGNED = { u8 = i8, u16 = i16, u32 = i32, u64 = i64 }
+
+---@param tensor Tensor
+---@param types Type[]
+---@return Value boolean
+function elements.is_any(tensor, types)
+  local result = tensor:is(types[1])
+  for j = 2, #types do
+    result = result | tensor:is(types[j])
+  end
+  return result
+end
+
+--- `value(T)` for the tensor's type. It is computed for every type, so keep it to host code.
+---@param tensor Tensor
+---@param types Type[]
+---@param value fun(T: Type): Value
+---@return Value
+function elements.by_type(tensor, types, value)
+  local result = value(types[1])
+  for j = 2, #types do
+    result = where(tensor:is(types[j]), value(types[j]), result)
+  end
+  return result
+end
+
+--- The size of a tensor's elements.
+---@param tensor Tensor
+---@param types Type[]
+---@return Value bytes i64
+function elements.size_of(tensor, types)
+  return elements.by_type(tensor, types, function(T)
+    return i64(T.bits // 8)
+  end)
+end
+
+--- Runs `action(T)` for the tensor's type, which must be in `types`. Signed integers count as unsigned.
+---@param tensor Tensor
+---@param types Type[] floats and unsigned types, the commonest first
+---@param action fun(T: Type)
+function elements.switch(tensor, types, action)
+  local T = types[1]
+  if #types == 1 then
+    action(T)
+  elseif elements.is_any(tensor, { T, SIGNED[T.name] }) then
+    action(T)
+  else
+    elements.switch(tensor, { table.unpack(types, 2) }, action)
+  end
+end
+
+--- Converts values to the tensor's type, and stores them.
+---@param place Place
+---@param tensor Tensor
+---@param types Type[] as for `switch`
+---@param values Value[]
+function elements.store(place, tensor, types, values)
+  elements.switch(tensor, types, function(T)
+    place.store(tensor:as(T), lists.map(values, function(value)
+      return T(value)
+    end))
+  end)
+end
+
+--- Runs `action(F, types)` with the type in which a float tensor's values are computed, and the types that share it.
+---@param tensor Tensor
+---@param action fun(F: Type, types: Type[])
+function elements.by_arithmetic(tensor, action)
+  if tensor:is(f64) then
+    action(f64, { f64 })
+  else
+    action(f32, { f32, f16, bf16 })
+  end
+end
+
+--- The largest finite value of a float tensor's type, as an f64.
+---@param tensor Tensor
+---@return Value
+function elements.largest_of(tensor)
+  return elements.by_type(tensor, elements.floats, function(T)
+    return f64(T.highest)
+  end)
+end
+
+--- Refuses a scalar argument that is beyond the range of the float tensor `out`.
+---@param a table the operator's arguments
+---@param name string
+function elements.expect_in_range(a, name)
+  local largest = elements.largest_of(a.out)
+  expect(abs(a[name]) <= largest, name .. " is {}, but the type of out ends at {}", a[name], largest)
+end
+
+--- The greatest value of the float type T that is at most the f64 `x`, as an f64.
+---@param T Type
+---@param x Value
+---@return Value
+function elements.round_down(T, x)
+  if T == f64 then
+    return x
+  end
+  local binade = bitcast(f64, bitcast(u64, x) & 0x7FF0000000000000)
+  local spacing = max(binade, elementary.least_normal(T)) * 2.0 ^ (1 - T.precision)
+  return floor(x / spacing) * spacing
+end
+
+return elements

@@ -1,0 +1,119 @@
+-- What the native fills share: their arguments, their slices, and the way their elements take words from the stream.
+local elements = require "common.elements"
+local fill = require "tombola.fill"
+local lists = require "tombola.lists"
+local stream = require "tombola.stream"
+
+local fills = {}
+
+local MOST_ELEMENTS = 1 << 60
+
+---@param types string|Type|Type[]
+---@param any_sign? boolean
+---@return table
+function fills.out(types, any_sign)
+  return output("out", types, { "n" }, { strided = true, any_sign = any_sign, doc = "Filled in row-major order." })
+end
+
+---@return table
+function fills.slice()
+  return {
+    scalar("first", i64, { default = 0, min = 0, max = MOST_ELEMENTS, doc = "Where out starts in a larger tensor." }),
+    scalar("total", i64, {
+      optional = true,
+      min = 0,
+      max = MOST_ELEMENTS,
+      doc = "The size of that tensor, by which the generator advances. By default it ends where out does.",
+    }),
+  }
+end
+
+--- Checks the slice, and returns the size of the whole.
+---@param a table
+---@return Value
+function fills.total(a)
+  local total = where(a.given.total, a.total, a.first + a.n)
+  expect(a.first + a.n <= total, "first is {} and out has {} elements, but total is only {}", a.first, a.n, total)
+  return total
+end
+
+---@class NativeFill
+---@field word Type u32 or u64: what one element takes from the stream
+---@field values? fun(words: Value[]): Value[] turns a block's words into as many values; by default they stay
+---@field retrying? fun(draw: fun(attempt?: Value): Value[]): Value[] the same, for a method that may ask for more
+---@field emit fun(place: Place, values: Value[])
+---@field others_dense? Value for operators with more tensors than `out`
+
+--- Launches a fill and advances the generator.
+---@param a table
+---@param plan NativeFill
+function fills.run(a, plan)
+  local total = fills.total(a)
+  fill.blocks {
+    n = a.n,
+    first = a.first,
+    size = 128 // plan.word.bits,
+    dense = a.out:is_dense() & (plan.others_dense == nil or plan.others_dense),
+    hints = fill.hints(4),
+    emit = plan.emit,
+    open = function(block)
+      local blocks, room = stream.at(a.gen, block)
+      return function(step)
+        local function draw(attempt)
+          local words = blocks(step, attempt)
+          return plan.word == u64 and stream.wide(words) or words
+        end
+        if plan.retrying then
+          return plan.retrying(draw)
+        end
+        return plan.values and plan.values(draw()) or draw()
+      end, room
+    end,
+  }
+  a.gen:advance(total * (plan.word.bits // 32))
+end
+
+---@class FloatFill
+---@field values fun(words: Value[]): Value[] never NaN
+---@field lowest? Value
+---@field highest? Value
+---@field may_stray? Value whether a value can lie outside those limits, and has to be held within them
+
+--- A fill of floats. `prepare(F)` runs in host code, with the type to compute in.
+---@param a table
+---@param prepare fun(F: Type): FloatFill
+function fills.floats(a, prepare)
+  elements.by_arithmetic(a.out, function(F, types)
+    local plan = prepare(F)
+    fills.run(a, {
+      word = F.unsigned,
+      values = plan.values,
+      emit = function(place, values)
+        local held = lists.map(values, function(value)
+          return variable(value)
+        end)
+        if plan.may_stray then
+          for j, value in ipairs(values) do
+            held[j]:set(min(max(value, plan.lowest), plan.highest))
+          end
+        end
+        elements.store(place, a.out, types, lists.map(held, function(value)
+          return bitcast(F, number_bits(value:get())) -- spares the store its test for NaN
+        end))
+      end,
+    })
+  end)
+end
+
+--- Makes a function of a block's words from a function of one word.
+---@param sample fun(word: Value): Value
+---@return fun(words: Value[]): Value[]
+function fills.each(sample)
+  return function(words)
+    return lists.map(words, function(word)
+      return sample(word)
+    end)
+  end
+end
+
+return fills

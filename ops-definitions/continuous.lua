@@ -1,0 +1,105 @@
+-- Fills from continuous distributions that take one word an element, or two for f64. f16 and bf16 are computed in f32.
+local distributions = require "tombola.distributions"
+local elements = require "common.elements"
+local fills = require "common.fills"
+
+--- The f64 just below x.
+---@param x Value
+---@return Value
+local function just_below(x)
+  local bits = bitcast(i64, x)
+  return where(x == 0, -0x1p-1074, bitcast(f64, where(x > 0, bits - 1, bits + 1)))
+end
+
+op "uniform" {
+  doc = "Fills out with uniform numbers: low <= x < high, after rounding. Takes 1 word an element, or 2 for f64.",
+  generator("gen"),
+  fills.out(elements.floats),
+  scalar("low", f64, { default = 0, finite = true }),
+  scalar("high", f64, { default = 1, finite = true }),
+  fills.slice(),
+
+  body = function(a)
+    expect(a.low < a.high, "low is {}, but must be below high, which is {}", a.low, a.high)
+    elements.expect_in_range(a, "low")
+    elements.expect_in_range(a, "high")
+    local least = elements.by_type(a.out, elements.floats, function(T)
+      return -elements.round_down(T, -a.low)
+    end)
+    local greatest = elements.by_type(a.out, elements.floats, function(T)
+      return elements.round_down(T, just_below(a.high))
+    end)
+    expect(least <= greatest, "the type of out has no value from low, {}, to below high, {}", a.low, a.high)
+
+    fills.floats(a, function(F)
+      -- Half the span cannot overflow.
+      local start, half_span = F(a.low), F(a.high * 0.5 - a.low * 0.5)
+      local function sample(word)
+        return fma(distributions.uniform(word, 2), half_span, start)
+      end
+      return {
+        values = fills.each(sample),
+        lowest = F(least),
+        highest = F(greatest),
+        may_stray = start < F(least) or sample(~F.unsigned(0)) > F(greatest),
+      }
+    end)
+  end,
+}
+
+op "normal" {
+  doc = "Fills out with normal numbers, held within the finite range. Takes 1 word an element, or 2 for f64.",
+  generator("gen"),
+  fills.out(elements.floats),
+  scalar("mean", f64, { default = 0, finite = true }),
+  scalar("std", f64, { default = 1, min = 0, finite = true, doc = "The standard deviation." }),
+  fills.slice(),
+
+  body = function(a)
+    elements.expect_in_range(a, "mean")
+    elements.expect_in_range(a, "std")
+    fills.floats(a, function(F)
+      local mean, std, largest = F(a.mean), F(a.std), F(elements.largest_of(a.out))
+      local function pairwise(words)
+        local values = {}
+        for j = 1, #words, 2 do
+          local first, second = distributions.normal_pair(words[j], words[j + 1])
+          values[j], values[j + 1] = fma(first, std, mean), fma(second, std, mean)
+        end
+        return values
+      end
+      return { values = pairwise, lowest = -largest, highest = largest, may_stray = abs(mean) + 10 * std > largest }
+    end)
+  end,
+}
+
+op "exponential" {
+  doc = "Fills out with exponential numbers, held within the finite range. Takes 1 word an element, or 2 for f64.",
+  generator("gen"),
+  fills.out(elements.floats),
+  scalar("rate", f64, { default = 1, above = 0, finite = true, doc = "One over the mean." }),
+  fills.slice(),
+
+  body = function(a)
+    fills.floats(a, function(F)
+      local mean, largest = F(1 / a.rate), F(elements.largest_of(a.out))
+      local function sample(word)
+        return distributions.exponential(word) * mean
+      end
+      return { values = fills.each(sample), lowest = F(0), highest = largest, may_stray = 46 * mean > largest }
+    end)
+  end,
+}
+
+op "gumbel" {
+  doc = "Fills out with standard Gumbel numbers. Takes 1 word an element, or 2 for f64.",
+  generator("gen"),
+  fills.out(elements.floats),
+  fills.slice(),
+
+  body = function(a)
+    fills.floats(a, function()
+      return { values = fills.each(distributions.gumbel) }
+    end)
+  end,
+}

@@ -1,0 +1,41 @@
+-- The gamma distribution: a rejection sampler, with one source of random numbers for each element.
+local elementary = require "tombola.math"
+local elements = require "common.elements"
+local fill = require "tombola.fill"
+local fills = require "common.fills"
+local random = require "tombola.random"
+
+op "gamma" {
+  doc = "Fills out with gamma numbers, held within the positive normal range. Takes 4 words an element.",
+  types = { T = { f32, f64 } },
+  generator("gen"),
+  fills.out("T"),
+  per_row("shape", f64, "n", { above = 0, finite = true, doc = "One value, or one for each element of out." }),
+  scalar("scale", f64, { default = 1, above = 0, finite = true }),
+  fills.slice(),
+  cause("bad_shape", "shape is not positive and finite"),
+  status("status", "n"),
+
+  body = function(a)
+    local T, total = a.T, fills.total(a)
+    local function in_range(x)
+      return min(max(x, elementary.least_normal(T)), T.highest)
+    end
+    local scale = in_range(T(a.scale))
+
+    local share = 1024
+    for group in groups(ceil_div(a.n, share)) do
+      for k in sweep(min(share, a.n - group * share), fill.hints(1)) do
+        local i = group * share + k
+        local shape = a.shape[i]
+        if a.shape:allows(shape) then
+          a.out[i] = in_range(random.source(a.gen, a.first + i):gamma(in_range(T(shape))) * scale)
+        else
+          a.out[i] = 0 / 0
+          reject(i, "bad_shape")
+        end
+      end
+    end
+    random.advance(a.gen, total)
+  end,
+}
