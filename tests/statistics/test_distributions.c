@@ -1,0 +1,239 @@
+/* Chi-square tests of the fills, with fixed seeds. Each has a deliberately biased twin that must fail it. Every
+ * target gives the same bits, so the best CPU level is enough. */
+#include "support.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <tombola/ops.h>
+
+#define FILL(name, ...)                                                                                      \
+  REQUIRE_OK(tombola_##name(test_context, &(tombola_##name##_args){.gen = &gen, .out = &out->dl, __VA_ARGS__}))
+
+enum { SAMPLES = 1 << 21, MIDDLE_BINS = 128, TAIL_BINS = 10, BINS = MIDDLE_BINS + 2 * TAIL_BINS };
+
+/* The regularised lower incomplete gamma function, by its series. */
+static double gamma_below(double shape, double x) {
+  if (x > 50 + shape + 10 * sqrt(shape))
+    return 1;
+  double term = 1 / shape, sum = term;
+  for (int k = 1; term > sum * 1e-17; k++)
+    sum += term *= x / (shape + k);
+  return sum * exp(shape * log(x) - x - lgamma(shape));
+}
+
+/* The chance of counts at least this far from their shares of the total, which are equal if NULL. */
+static double p_value(const double *counts, const double *shares, int bins) {
+  double total = 0, statistic = 0;
+  for (int bin = 0; bin < bins; bin++)
+    total += counts[bin];
+  for (int bin = 0; bin < bins; bin++) {
+    double expected = total * (shares ? shares[bin] : 1.0 / bins);
+    statistic += pow(counts[bin] - expected, 2) / expected;
+  }
+  return 1 - gamma_below((bins - 1) / 2.0, statistic / 2);
+}
+
+static void require_fit(double p, const char *what) {
+  REQUIRE(p > 1e-4 && p < 1 - 1e-4, "%s has p = %g", what, p);
+}
+
+static void require_misfit(double p, const char *what) {
+  REQUIRE(p < 1e-8, "the biased %s has p = %g", what, p);
+}
+
+typedef double cumulative(double x, double shape);
+
+static double uniform_below(double x, double shape) {
+  return (x + shape) / (2 * shape);
+}
+
+static double normal_below(double x, double shape) {
+  return erfc(-x / shape / sqrt(2)) / 2;
+}
+
+static double exponential_below(double x, double shape) {
+  return -expm1(-x * shape);
+}
+
+static double gumbel_below(double x, double shape) {
+  return exp(-exp(-x / shape));
+}
+
+static double scaled_gamma_below(double x, double shape) {
+  return gamma_below(shape, x / 2);
+}
+
+/* Bins of equal chance, of which the two outer ones are halved again and again, down to 2^-17. */
+typedef struct binning {
+  double edges[BINS], shares[BINS];
+} binning;
+
+static binning bins_of(cumulative *below, double shape, double lowest) {
+  binning bins = {.edges = {-INFINITY}};
+  double reached = 0;
+  for (int bin = 0; bin < BINS; bin++) {
+    int from_end = bin < BINS / 2 ? bin : BINS - 1 - bin;
+    int halvings = from_end > TAIL_BINS ? 0 : from_end == 0 ? TAIL_BINS : TAIL_BINS + 1 - from_end;
+    reached += bins.shares[bin] = ldexp(1.0 / MIDDLE_BINS, -halvings);
+    double low = lowest, high = 1e7;
+    for (int step = 0; step < 200 && bin + 1 < BINS; step++) {
+      bins.edges[bin + 1] = (low + high) / 2;
+      *(below(bins.edges[bin + 1], shape) < reached ? &low : &high) = bins.edges[bin + 1];
+    }
+  }
+  return bins;
+}
+
+typedef struct verdict {
+  double whole, tails;
+} verdict;
+
+/* Values are first scaled by `stretch`, and kept out of the `clipped` bins at either end. */
+static verdict judge(const test_tensor *out, const binning *bins, double stretch, int clipped) {
+  double counts[BINS] = {0};
+  for (int64_t i = 0; i < out->count; i++) {
+    double x = tensor_get(out, i) * stretch;
+    REQUIRE(isfinite(x), "element %lld is %g", (long long)i, x);
+    int bin = clipped;
+    for (int step = 128; step > 0; step /= 2)
+      bin += step * ((bin + step < BINS - clipped) & (x >= bins->edges[(bin + step) % BINS]));
+    counts[bin]++;
+  }
+  double tail_counts[2 * TAIL_BINS + 1] = {0}, tail_shares[2 * TAIL_BINS + 1] = {0};
+  for (int bin = 0; bin < BINS; bin++) {
+    int merged = bin < TAIL_BINS ? bin : bin < BINS - TAIL_BINS ? TAIL_BINS : bin - MIDDLE_BINS + 1;
+    tail_counts[merged] += counts[bin];
+    tail_shares[merged] += bins->shares[bin];
+  }
+  return (verdict){p_value(counts, bins->shares, BINS), p_value(tail_counts, tail_shares, 2 * TAIL_BINS + 1)};
+}
+
+/* One biased twin is slightly too wide. The other lacks the last 2^-14 of each tail. */
+static void require_distribution(test_tensor *out, cumulative *below, double shape, double lowest, double stretch) {
+  tensor_download(out);
+  binning bins = bins_of(below, shape, lowest);
+  verdict fair = judge(out, &bins, 1, 0);
+  require_fit(fair.whole, "the whole");
+  require_fit(fair.tails, "the tails");
+  require_misfit(judge(out, &bins, stretch, 0).whole, "stretched sample");
+  require_misfit(judge(out, &bins, 1, 4).tails, "clipped sample");
+}
+
+TEST_LOOP_ON(continuous_fills_fit, 2, ON_ONCE) {
+  tombola_generator gen = tombola_generator_from_seed(1);
+  test_tensor *out = TENSOR(TOMBOLA_F32 + _i, SAMPLES);
+  FILL(uniform, .low = tombola_float(-3), .high = tombola_float(3));
+  require_distribution(out, uniform_below, 3, -3, 1.001);
+  FILL(normal, .std = tombola_float(2));
+  require_distribution(out, normal_below, 2, -100, 1.01);
+  FILL(exponential, .rate = tombola_float(5));
+  require_distribution(out, exponential_below, 5, 0, 1.015);
+  FILL(gumbel);
+  require_distribution(out, gumbel_below, 1, -100, 1.01);
+}
+
+TEST_LOOP_ON(gamma_fits, 8, ON_ONCE) {
+  static const double shapes[] = {0.2, 1, 7.5, 1e6};
+  tombola_generator gen = tombola_generator_from_seed(2 + _i);
+  test_tensor *out = TENSOR(TOMBOLA_F32 + _i % 2, SAMPLES);
+  double shape = shapes[_i / 2];
+  FILL(gamma, .shape = tombola_float(shape), .scale = tombola_float(2));
+  require_distribution(out, scaled_gamma_below, shape, 0, 1 + 0.02 / sqrt(shape));
+}
+
+/* The two normals of a pair share a radius, and must still be independent. */
+TEST_ONCE(normal_pairs_are_independent) {
+  tombola_generator gen = tombola_generator_from_seed(3);
+  test_tensor *out = TENSOR(TOMBOLA_F32, SAMPLES);
+  FILL(normal);
+  const float *z = tensor_download(out);
+  double fair[256] = {0}, biased[256] = {0};
+  for (int i = 0; i < SAMPLES; i += 2) {
+    int row = 16 * (int)(15.999999 * normal_below(z[i], 1));
+    fair[row + (int)(15.999999 * normal_below(z[i + 1], 1))]++;
+    biased[row + (int)(15.999999 * normal_below(0.02 * z[i] + 0.9998 * z[i + 1], 1))]++;
+  }
+  require_fit(p_value(fair, NULL, 256), "a pair");
+  require_misfit(p_value(biased, NULL, 256), "pair");
+}
+
+TEST_ONCE(far_normal_tails_fit) {
+  static const double edges[] = {0, 4, 4.25, 4.5, 4.75, 5, 5.25, INFINITY};
+  enum { COUNT = COUNT_OF(edges) - 1 };
+  tombola_generator gen = tombola_generator_from_seed(4);
+  test_tensor *out = TENSOR(TOMBOLA_F32, 1 << 16);
+  double counts[COUNT] = {1 << 29}, shares[COUNT];
+  for (int call = 0; call < 1 << 13; call++) {
+    FILL(normal);
+    const float *z = out->dl.data;
+    for (int64_t i = 0; i < out->count; i++)
+      for (int bin = 1; fabsf(z[i]) >= edges[bin]; bin++)
+        counts[bin - 1]--, counts[bin]++;
+  }
+  for (int bin = 0; bin < COUNT; bin++)
+    shares[bin] = 2 * (normal_below(-edges[bin], 1) - normal_below(-edges[bin + 1], 1));
+  require_fit(p_value(counts, shares, COUNT), "the far tail");
+  counts[COUNT - 2] += counts[COUNT - 1];
+  counts[COUNT - 1] = 0;
+  require_misfit(p_value(counts, shares, COUNT), "tail, cut at 5.25,");
+}
+
+static double flatness(test_tensor *out, double low, double count, bool modulo) {
+  double counts[100] = {0};
+  tensor_download(out);
+  for (int64_t i = 0; i < out->count; i++) {
+    double x = modulo ? fmod(tensor_get(out, i), count) : tensor_get(out, i) - low;
+    REQUIRE(x >= 0 && x < count, "element %lld is out of range", (long long)i);
+    counts[(int)(x * 100 / count)]++;
+  }
+  return p_value(counts, NULL, 100);
+}
+
+/* The biased twin is a word of the same type, modulo the range. */
+TEST_LOOP_ON(randint_is_flat, 3, ON_ONCE) {
+  tombola_generator gen = tombola_generator_from_seed(5);
+  test_tensor *out = TENSOR(((tombola_type[]){TOMBOLA_U8, TOMBOLA_U32, TOMBOLA_U64})[_i], 1000000);
+  double count = (double[]){100, 3e9, 1.2e19}[_i];
+  FILL(randint, .high = tombola_uint((uint64_t)count));
+  require_fit(flatness(out, 0, count, false), "randint");
+  FILL(randint);
+  require_misfit(flatness(out, 0, count, true), "randint");
+}
+
+TEST_ONCE(wide_integers_and_bits_are_flat) {
+  tombola_generator gen = tombola_generator_from_seed(6);
+  test_tensor *out = TENSOR(TOMBOLA_I32, 1000000);
+  FILL(randint);
+  require_fit(flatness(out, -0x1p31, 0x1p32, false), "all of i32");
+  out = TENSOR(TOMBOLA_I64, 1000000);
+  FILL(randint, .high = tombola_int(3000000000));
+  require_fit(flatness(out, 0, 3e9, false), "i64 below 3e9");
+  FILL(bits);
+  const uint8_t *bytes = tensor_download(out);
+  double counts[256] = {0};
+  for (int i = 0; i < 8000000; i++)
+    counts[bytes[i]]++;
+  require_fit(p_value(counts, NULL, 256), "bytes");
+}
+
+static double coin_fit(test_tensor *out, double p) {
+  double counts[2] = {0};
+  tensor_download(out);
+  for (int64_t i = 0; i < out->count; i++)
+    counts[tensor_get(out, i) != 0]++;
+  return p_value(counts, (double[]){1 - p, p}, 2);
+}
+
+/* The biased twin rounds p to 8 bits, as a coin made of one byte would. */
+TEST_LOOP_ON(coins_fit, 3, ON_ONCE) {
+  tombola_generator gen = tombola_generator_from_seed(7);
+  test_tensor *out = TENSOR(TOMBOLA_F32, SAMPLES), *x = TENSOR(TOMBOLA_F32, SAMPLES);
+  double p = (double[]){2e-5, 0.297, 0.999}[_i];
+  for (int biased = 0; biased < 2; biased++) {
+    tombola_value given = tombola_float(biased ? ceil(256 * p) / 256 : p);
+    FILL(bernoulli, .p = given);
+    (biased ? require_misfit : require_fit)(coin_fit(out, p), "bernoulli");
+    FILL(dropout, .x = &x->dl, .p = given);
+    (biased ? require_misfit : require_fit)(coin_fit(out, 1 - p), "dropout");
+  }
+}
