@@ -125,6 +125,14 @@ static value float_arithmetic(emitter *e, const ir_instruction *in, value a, val
   }
 }
 
+/* Ciphers add mixed words to a counter, round after round. LLVM's loop passes would spend seconds following such
+ * sums, and make them worse. They do not look through a freeze. */
+static value integer_sum(emitter *e, const ir_instruction *in, value a, value b) {
+  bool mixed = e->code[in->a].opcode == IR_XOR || e->code[in->b].opcode == IR_XOR;
+  value sum = BUILD(Add, a, b);
+  return mixed && !LLVMIsConstant(sum) ? BUILD(Freeze, sum) : sum;
+}
+
 static value integer_arithmetic(emitter *e, const ir_instruction *in, value a, value b) {
   bool is_signed = ir_is_signed(in->type);
   unsigned bits = ir_bits(in->type);
@@ -132,7 +140,7 @@ static value integer_arithmetic(emitter *e, const ir_instruction *in, value a, v
   if (in->opcode == IR_SHL || in->opcode == IR_SHR)
     b = BUILD(And, b, build_integer_like(b, bits - 1));
   switch (in->opcode) {
-  case IR_ADD: return BUILD(Add, a, b);
+  case IR_ADD: return integer_sum(e, in, a, b);
   case IR_SUB: return BUILD(Sub, a, b);
   case IR_MUL: return BUILD(Mul, a, b);
   case IR_DIV: return quotient(e, is_signed, a, b);
