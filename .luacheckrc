@@ -9,5 +9,5 @@ read_globals = {
   "is_staged", "where", "min", "max", "abs", "floor", "round", "sqrt", "fma", "rotl", "popcount", "leading_zeros",
   "ceil_div", "mul_wide", "bitcast", "truncate", "number_bits", "approximate", "target",
   "range", "groups", "sweep", "expect", "workspace", "scratch", "reject", "accept",
-  "sum", "minimum", "maximum", "union", "prefix_sum", "histogram", "list",
+  "sum", "minimum", "maximum", "union", "prefix_sum", "histogram", "list", "variable",
 }

@@ -86,7 +86,7 @@ value build_slice(emitter *e, value x, unsigned first, unsigned count, unsigned 
 value build_concatenation(emitter *e, const value *parts, unsigned count) {
   if (count == 1)
     return parts[0];
-  value pairs[MAX_LANES];
+  value pairs[MAX_LANES] = {0};
   unsigned lanes = build_lane_count(parts[0]), picks[MAX_LANES * IR_MAX_RUN];
   for (unsigned i = 0; i < 2 * lanes; i++)
     picks[i] = i;

@@ -201,6 +201,8 @@ static definition pop_definition(void) {
   for (int i = 0; i < TOMBOLA_HOST_COUNT; i++) {
     if (lua_rawgeti(lua, -1, i + 1) == LUA_TTABLE) {
       word code = field("code"), strings = field("strings");
+      if (!code.text)
+        support_bug("a program has no code");
       void *aligned = memcpy(support_zeroed(code.length, 1), code.text, code.length);
       result.programs[i] =
           (ir_program){aligned, code.length / sizeof(ir_instruction), strings.text, strings.length};

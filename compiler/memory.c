@@ -173,9 +173,8 @@ static unsigned lanes_sharing(const emitter *e, ir_ref ref) {
     return lanes_sharing(e, e->of[in->a].spread ? in->a : in->b);
   if (in->opcode != IR_SHR || e->of[in->a].step != 1 || e->code[in->b].opcode != IR_CONST)
     return 1;
-  unsigned lanes = 1;
-  for (unsigned bit = 0; bit < e->code[in->b].immediate && bit < e->of[in->a].zeros && lanes < e->width;
-       bit++)
+  unsigned lanes = 1, count = e->code[in->b].immediate % 64;
+  for (unsigned bit = 0; bit < count && bit < e->of[in->a].zeros && lanes < e->width; bit++)
     lanes *= 2;
   return lanes;
 }

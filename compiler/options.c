@@ -89,5 +89,9 @@ options options_parse(int count, char **words) {
     support_fail("give either -o DIR or --emit WHAT; see tombolac --help");
   if (!parsed.name)
     parsed.name = stem_of(parsed.files[0]);
+  if (parsed.output && !*parsed.output)
+    support_fail("-o needs a folder; for this one, give -o .");
+  if (parsed.output && (!*parsed.name || strchr(parsed.name, '/')))
+    support_fail("the outputs cannot be named '%s'; give --name a file name without a folder", parsed.name);
   return parsed;
 }

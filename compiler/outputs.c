@@ -16,7 +16,7 @@ typedef struct output {
 
 static void put_make_word(FILE *out, const char *path) {
   for (; *path; path++) {
-    if (strchr(" \t#$", *path))
+    if (strchr(" \t#$:", *path))
       fputc(*path == '$' ? '$' : '\\', out);
     fputc(*path, out);
   }

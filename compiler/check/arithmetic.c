@@ -31,7 +31,7 @@ static uint64_t double_bits(double number) {
 }
 
 static uint64_t low_bits(unsigned type, uint64_t bits) {
-  return bits & UINT64_MAX >> (64 - ir_bits(type));
+  return ir_bits(type) < 64 ? bits & ((UINT64_C(1) << ir_bits(type)) - 1) : bits;
 }
 
 uint64_t tombola_check_wrap(unsigned type, uint64_t bits) {

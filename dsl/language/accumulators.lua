@@ -60,7 +60,7 @@ local function accumulator(kind, T, name)
     fail("%s takes a 32- or 64-bit %s type, not %s", kind, floats and "number" or "integer", values.describe(T))
   end
   local node = emit({ op = "ACCUMULATOR", type = T, immediate = combines[kind] })
-  return setmetatable({ node = node, name = name or "a " .. kind:gsub("_", " ") }, Accumulator)
+  return setmetatable({ node = node, name = name or ("a " .. kind:gsub("_", " ")) }, Accumulator)
 end
 
 for kind in pairs(combines) do

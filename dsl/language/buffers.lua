@@ -119,7 +119,7 @@ end
 ---@param access fun(offset: any, note: string?): any the note keeps --hints quiet
 ---@return any
 local function by_layout(shape, i, access)
-  local axis, level = shape.axes[1], trace.level()
+  local axis, level = shape.axes[1], trace.level() --[[@as Node]]
   if axis.is_dense and level.op == "SWEEP" and i.region and trace.level(i.region) == level then
     return choose(axis.is_dense(), function() return access(moved(shape, i)) end, function()
       return access(moved(shape, place(axis, i)), "strided")
@@ -255,7 +255,7 @@ function buffers.need_index_order(owner, what)
     if region.owner.op == "LOOP" then
       fail("%s works in index order, so it cannot stand in a loop inside its sweep", what)
     end
-    region = region.parent
+    region.owner.holds_ordered, region = what, region.parent
   end
   level.ordered = level.ordered or {}
   if level.ordered[owner] then

@@ -26,11 +26,12 @@ local no_names = {}
 ---@param name { [1]: string, [2]: integer? }
 ---@param format string
 ---@param ... any
+---@return any # never
 local function fail_for(name, format, ...)
   if name[2] then
     errors.fail_on_line(name[2], format, name[1], ...)
   end
-  fail(format, name[1], ...)
+  return fail(format, name[1], ...)
 end
 
 ---@param condition any
@@ -132,7 +133,7 @@ local function meet(flow, node, paths)
         local x = assignable(name, T, path.values[i])
         trace.region, path.region.open = resume, false
         emit({ op = "SET", type = T, a = variable, b = x }, path.region)
-        exact = exact and x.exact
+        exact = exact and x.exact or false
       end
       merged[i] = emit({ op = "GET", type = T, a = variable, exact = exact })
     end
@@ -232,9 +233,12 @@ end
 function Loop:open_block()
   local inner = trace.region --[[@as Region]]
   while inner.parent ~= self.start do
-    inner = inner.parent
+    inner = inner.parent --[[@as Region]]
   end
   local statement = table.remove(self.start)
+  if statement.holds_ordered then
+    fail("%s works in index order, so it cannot stand in a branch that leaves a loop", statement.holds_ordered)
+  end
   self.block = emit({ op = "LOOP" }, self.start)
   self.block.body = { statement, owner = self.block, parent = self.start, open = true }
   statement.region, inner.parent = self.block.body, self.block.body
@@ -276,10 +280,8 @@ function Loop:begin_turning()
   self.carried = {}
   for i, name in ipairs(self.names) do
     local T = values.natural_type(initial[i])
-    if not T then
-      fail_for(name, "'%s' changes in a staged loop, so it needs a typed value before it, as in f32(0), not %s",
+      or fail_for(name, "'%s' changes in a staged loop, so it needs a typed value before it, as in f32(0), not %s",
         values.describe(initial[i]))
-    end
     self.carried[i] = declare(anchor, T, true)
     emit({ op = "SET", type = T, a = self.carried[i], b = values.typed(T, initial[i]) })
   end
@@ -329,11 +331,12 @@ function Loop:finish()
     end
     trace.leave()
   end
-  if self.block or self.turning then
+  local node = self.block or self.turning
+  if node then
     if #self.exits == 0 then
       fail("this loop never ends")
     end
-    meet(self, self.block or self.turning, self.exits)
+    meet(self, node, self.exits)
   end
 end
 

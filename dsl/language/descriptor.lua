@@ -22,7 +22,7 @@ local function encode(T, x)
   if not T or not x then
     return 0
   elseif T.is_float then
-    return types.bits_of(types.f64, T == types.f32 and string.unpack("f", string.pack("f", x)) or x)
+    return types.bits_of(types.f64, T == types.f32 and string.unpack("f", string.pack("f", x --[[@as number]])) or x)
   end
   return x == true and 1 or types.bits_of(T == types.boolean and types.u8 or T, x)
 end

@@ -62,7 +62,8 @@ function op(name) end
 ---@field below number?
 ---@field finite boolean? refuses infinities
 
----@alias DeclareTensor fun(name: string, type: Type|Type[]|string, shape: (string|integer)[], options?: TensorOptions): table
+---@alias Axes (string|integer)[]
+---@alias DeclareTensor fun(name: string, type: Type|Type[]|string, shape: Axes, options?: TensorOptions): table
 
 ---@type DeclareTensor, DeclareTensor, DeclareTensor
 input, output, inout = ...

@@ -18,6 +18,7 @@ end
 
 ---@param format string
 ---@param ... any
+---@return any # never returns, and so may follow an `or`
 function errors.fail(format, ...)
   error(errors.mistake(host.position(), format:format(...)))
 end

@@ -151,8 +151,8 @@ end
 ---@param prefix string
 ---@return string
 function header.markdown(operators, prefix)
-  local lines = { "# Operator reference", "", "Generated from the definitions by `tombolac --emit reference`. The first "
-    .. "axis of a shape stands for any number of leading axes." }
+  local lines = { "# Operator reference", "", "Generated from the definitions by `tombolac --emit reference`. The "
+    .. "first axis of a shape stands for any number of leading axes." }
   for _, operator in ipairs(operators) do
     lines[#lines + 1] = ("\n## %s%s\n\n%s\n"):format(prefix, operator.name, (operator.doc:gsub("\n +", "\n")))
     lines[#lines + 1] = "| argument | takes | meaning |\n| --- | --- | --- |"

@@ -120,7 +120,7 @@ function hooks.target(t)
   local metatable = getmetatable(t)
   if type(t) ~= "table" or metatable and metatable.is_buffer then
     return t
-  elseif is_staged(t) or types.is_type(t) then
+  elseif is_staged(t) or types.is_type(t) or metatable and metatable.is_sealed then
     fail("%s cannot be written into; only buffers and tables can", values.describe(t))
   elseif crosses_staging(trace.birth(t), trace.region) then
     fail("this table was made outside the staged branch or loop that writes to it; use locals, or scratch")

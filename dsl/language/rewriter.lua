@@ -12,7 +12,9 @@
 
 local lex = require("language.lexer")
 
-local H = "_Hooks_"
+---@class Parser
+local Parser = require("language.parser")
+local H, prefix, suffix = Parser.HOOKS, Parser.prefix, Parser.suffix
 
 ---@class Local
 ---@field name string
@@ -30,73 +32,7 @@ local H = "_Hooks_"
 ---@field assigned Local[]
 ---@field lines table<Local, integer>
 
-local priority = { -- left and right, as in the Lua manual
-  ["or"] = { 1, 1 }, ["and"] = { 2, 2 },
-  ["<"] = { 3, 3 }, [">"] = { 3, 3 }, ["<="] = { 3, 3 }, [">="] = { 3, 3 }, ["~="] = { 3, 3 }, ["=="] = { 3, 3 },
-  ["|"] = { 4, 4 }, ["~"] = { 5, 5 }, ["&"] = { 6, 6 }, ["<<"] = { 7, 7 }, [">>"] = { 7, 7 }, [".."] = { 9, 8 },
-  ["+"] = { 10, 10 }, ["-"] = { 10, 10 }, ["*"] = { 11, 11 }, ["/"] = { 11, 11 }, ["//"] = { 11, 11 },
-  ["%"] = { 11, 11 }, ["^"] = { 14, 13 },
-}
-local UNARY_PRIORITY = 12
-local unary = { ["not"] = true, ["-"] = true, ["#"] = true, ["~"] = true }
-local comparisons = {
-  ["<"] = "less", [">"] = "greater", ["<="] = "at_most", [">="] = "at_least", ["=="] = "equal", ["~="] = "unequal",
-}
-local logic = { ["and"] = "both", ["or"] = "either" }
 local ends_block = { ["end"] = true, ["else"] = true, ["elseif"] = true, ["until"] = true, eof = true }
-
----@class Parser
----@field tokens Token[]
----@field at integer
----@field locals Local[]
----@field constructs Construct[]
----@field fn integer
----@field varargs integer uses of `...` so far in this function
----@field births integer
-local Parser = {}
-Parser.__index = Parser
-
----@param token Token
----@param text string
-local function prefix(token, text)
-  token.before = text .. (token.before or "")
-end
-
----@param token Token
----@param text string
-local function suffix(token, text)
-  token.after = (token.after or "") .. text
-end
-
----@return Token
-function Parser:peek()
-  return self.tokens[self.at]
-end
-
----@return Token
-function Parser:previous()
-  return self.tokens[self.at - 1]
-end
-
----@return Token
-function Parser:take()
-  self.at = self.at + 1
-  return self.tokens[self.at - 1]
-end
-
----@param kind string
----@return Token?
-function Parser:accept(kind)
-  return self:peek().kind == kind and self:take() or nil
-end
-
--- Wraps the text from `first` to the last token taken in a call of a hook.
----@param first Token
----@param hook string
-function Parser:wrap(first, hook)
-  prefix(first, (" %s.%s("):format(H, hook))
-  suffix(self:previous(), ")")
-end
 
 ---@param names Token[]
 ---@param anchor Token
@@ -127,29 +63,6 @@ function Parser:names()
   return names
 end
 
--- Expressions
-
-function Parser:expressions()
-  repeat
-    self:expression()
-  until not self:accept(",")
-end
-
-function Parser:constructor()
-  local first = self:take()
-  while not self:accept("}") do
-    if self:accept("[") then
-      self:expression()
-      self.at = self.at + 2
-    elseif self:peek().kind == "name" and self.tokens[self.at + 1].kind == "=" then
-      self.at = self.at + 2
-    end
-    self:expression()
-    local _ = self:accept(",") or self:accept(";")
-  end
-  self:wrap(first, "table")
-end
-
 ---@param is_method boolean?
 function Parser:function_body(is_method)
   local scope, varargs = #self.locals, self.varargs
@@ -164,81 +77,6 @@ function Parser:function_body(is_method)
   self:take()
   self:close_scope(scope)
   self.fn, self.varargs = self.fn - 1, varargs
-end
-
----@param is_statement boolean? so that it may be what is assigned
----@return Token? owner the last token of the indexed value, if the expression ends in an index
-function Parser:suffixed(is_statement)
-  local first = self:peek()
-  if self:take().kind == "(" then
-    self:expression()
-    self:take()
-  end
-  local owner
-  while true do
-    local last, token = self:previous(), self:peek()
-    if token.kind == "." or token.kind == ":" then
-      owner, self.at = last, self.at + 2
-    elseif self:accept("[") then
-      self:expression()
-      local bracket = self:take()
-      owner = last
-      if not (is_statement and (self:peek().kind == "=" or self:peek().kind == ",")) then
-        token.text, bracket.text = ",", ""
-        self:wrap(first, "at")
-      end
-    elseif self:accept("(") then
-      if not self:accept(")") then
-        self:expressions()
-        self:take()
-      end
-    elseif token.kind == "{" then
-      self:constructor()
-      prefix(token, "(")
-      suffix(self:previous(), ")")
-    elseif not self:accept("string") then
-      return owner
-    end
-  end
-end
-
-function Parser:operand()
-  local token = self:peek()
-  if unary[token.kind] then
-    self:take()
-    self:expression(UNARY_PRIORITY)
-    if token.kind == "not" then
-      token.text = ""
-      self:wrap(token, "negate")
-    end
-  elseif token.kind == "{" then
-    self:constructor()
-  elseif self:accept("function") then
-    self:function_body()
-  elseif token.kind == "name" or token.kind == "(" then
-    self:suffixed()
-  elseif self:take().kind == "..." then
-    self.varargs = self.varargs + 1
-  end
-end
-
----@param limit integer?
-function Parser:expression(limit)
-  local first = self:peek()
-  self:operand()
-  while priority[self:peek().kind] and priority[self:peek().kind][1] > (limit or 0) do
-    local operator, varargs = self:take(), self.varargs
-    self:expression(priority[operator.kind][2])
-    if comparisons[operator.kind] then
-      operator.text = ","
-      self:wrap(first, comparisons[operator.kind])
-    elseif logic[operator.kind] then
-      local passes = self.varargs > varargs
-      operator.text = passes and ", function(...) return (" or ", function() return ("
-      suffix(self:previous(), passes and ") end, ..." or ") end")
-      self:wrap(first, logic[operator.kind])
-    end
-  end
 end
 
 -- Constructs
@@ -457,7 +295,12 @@ local statements = {
 
 function Parser:statements()
   while not ends_block[self:peek().kind] do
-    (statements[self:peek().kind] or Parser.assignment_or_call)(self)
+    local first = self:peek()
+    local parse = statements[first.kind] or Parser.assignment_or_call
+    parse(self)
+    if first.kind == "(" then
+      prefix(first, ";") -- the statement before may now end in a call
+    end
   end
 end
 

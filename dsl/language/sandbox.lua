@@ -26,6 +26,7 @@ sandbox.operators = {}
 ---@type string[] where `require` looks, after the folder of the requiring file
 sandbox.folders = {}
 
+---@type table<string, any>
 local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
   workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,

@@ -22,6 +22,9 @@ local fail = errors.fail
 ---@field is_status boolean?
 ---@field length_of Argument?
 ---@field strided boolean?
+---@field either_sign boolean?
+---@field like Argument?
+---@field alias Argument?
 
 ---@class Operator
 ---@field name string
@@ -38,7 +41,10 @@ local fail = errors.fail
 local signature = { declare = {} }
 local declare = signature.declare
 
-local Entry = {}
+local Entry = {
+  is_sealed = true, -- since its name has been checked
+  __tostring = function(entry) return ("the entry '%s'"):format(entry.name) end,
+}
 
 declare.index = { types.i32, types.i64 }
 declare.any_integer = setmetatable({}, { __tostring = function() return "any_integer" end })
@@ -49,7 +55,8 @@ for word in ([[alignas alignof and and_eq asm auto bitand bitor bool break case 
   explicit export extern false float for friend goto if inline int linux long main mutable namespace new noexcept not
   not_eq NULL nullptr offsetof operator or or_eq private protected public register reinterpret_cast requires restrict
   return short signed size_t sizeof static static_assert static_cast struct switch template this thread_local throw true
-  try typedef typeid typename typeof union unix unsigned using virtual void volatile while xor xor_eq]]):gmatch("%S+") do
+  try typedef typeid typename typeof union unix unsigned using virtual void volatile while xor
+  xor_eq]]):gmatch("%S+") do
   reserved[word] = true
 end
 

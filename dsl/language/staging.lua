@@ -100,7 +100,7 @@ local function tensor(argument, T)
   end
   return buffers.view({
     name = argument.name,
-    types = T and { T } or argument.types,
+    types = T and { T } or argument.types --[[@as Type[] ]],
     axes = #axes > 0 and axes or { { extent = 1 } },
     read_only = argument.kind == "input" or argument.kind == "per_row",
     has_type = function(choice)

@@ -20,6 +20,8 @@ local fail = require("language.errors").fail
 ---@field exact boolean? if a NaN, its bits are the same on every target
 ---@field constant any the plain value, if it has one
 ---@field ref integer?
+---@field outer Region? where a KERNEL or SWEEP stands; as a value, it lives in its body
+---@field holds_ordered string? an operation in index order that stands inside this IF
 
 ---@class Region
 ---@field [integer] Node

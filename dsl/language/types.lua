@@ -111,7 +111,7 @@ function types.bits_of(T, x)
   elseif T.bits == 64 then
     return (string.unpack("<i8", string.pack("<d", x)))
   end
-  local bits = string.unpack("<I4", string.pack("<f", x))
+  local bits = string.unpack("<I4", string.pack("<f", x --[[@as number]]))
   if bits & 0x7fffffff == 0x7f800000 and math.abs(x --[[@as number]]) ~= math.huge then
     fail("%s does not fit f32", x)
   end

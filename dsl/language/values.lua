@@ -295,10 +295,8 @@ function builtins.where(condition, x, y)
     return select(condition and 1 or 2, x, y)
   end
   local T = is_staged(x) and x.type or is_staged(y) and y.type or values.natural_type(y) and values.natural_type(x)
-  if not T then
-    fail("'where' cannot tell the type of %s and %s; give one its type, as in f32(...)", values.describe(x),
+    or fail("'where' cannot tell the type of %s and %s; give one its type, as in f32(...)", values.describe(x),
       values.describe(y))
-  end
   x, y = typed(T, x), typed(T, y)
   return emit({ op = "SELECT", type = T, a = typed(boolean, condition), b = x, c = y, exact = x.exact and y.exact })
 end

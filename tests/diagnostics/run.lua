@@ -1,7 +1,8 @@
 -- Runs a file of cases, and compares what tombolac or the checked run says with the exact text in the file.
 --   lua5.4 run.lua BIN_FOLDER CASES.txt [update]
 -- The file opens with a frame, in which the line "..." stands for a case's source. A case is a line "=== title", its
--- source, a line "---", and the expected text. If the source compiles, call_checked runs its operator.
+-- source, a line "---", and the expected text. A title may end in an option for tombolac. If the source compiles,
+-- call_checked runs its operator.
 local bin, path, update = arg[1], arg[2], arg[3] == "update"
 package.path = arg[0]:gsub("run%.lua$", "../support/?.lua")
 local shell = require("shell")
@@ -9,10 +10,10 @@ local shell = require("shell")
 local frame, cases = shell.read(path):match("^(.-\n)(=== .*)$")
 local folder <close> = shell.temporary_folder()
 
-local function outcome(source)
+local function outcome(source, option)
   folder:write("case.lua", (frame:gsub("%f[^\n%z]%.%.%.\n", function() return source end)))
   local status, text = folder:run(bin .. "/tombolac", "case.lua", "-o", "out", "--targets", "checked,v4,sm_90",
-    "--hints")
+    option or "--hints")
   if status == 0 then
     assert(folder:run("cc", "-shared", "out/case.o", "-o", "case.so") == 0)
     text = text .. select(2, folder:run(bin .. "/call_checked", "./case.so"))
@@ -20,13 +21,14 @@ local function outcome(source)
   elseif status ~= 1 or folder:exists("out/case.o") then
     text = ("%sexit status %d, or output left behind\n"):format(text, status)
   end
-  return (text:gsub("[^%s,]*/dsl", "dsl"))
+  -- The library's lines are free to move.
+  return (text:gsub("[^%s,]*/dsl", "dsl"):gsub("(dsl/%S+%.lua):%d+([^\n]*\n)[^\n]*\n", "%1%2"))
 end
 
 local updated, failures = { frame }, 0
-for title, source, expected in (cases .. "=== "):gsub("\n=== ",
-  "\n\0=== "):gmatch("=== ([^\n]*)\n(.-)%f[^\n]%-%-%-\n(.-)\0") do
-  local actual = outcome(source)
+local separated = (cases .. "=== "):gsub("\n=== ", "\n\0=== ")
+for title, source, expected in separated:gmatch("=== ([^\n]*)\n(.-)%f[^\n]%-%-%-\n(.-)\0") do
+  local actual = outcome(source, title:match(" (%-%-%S+)$"))
   if actual ~= expected then
     failures = failures + 1
     io.write("FAILED: ", title, "\nexpected:\n", expected, "got:\n", actual)

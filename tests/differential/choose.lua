@@ -6,7 +6,7 @@ function choose.chance(probability)
 end
 
 function choose.one(list)
-  return list[math.random(#list)]
+  return list[1] and list[math.random(#list)]
 end
 
 -- One of the items that pass the test, or nil.

@@ -102,8 +102,10 @@ static tombola_type random_type(call *call, const tombola_argument *argument) {
     return call->tensors[argument->same_type_as]->type;
   for (;;) {
     tombola_type type = (tombola_type)rng_between(&call->rng, TOMBOLA_I8, TOMBOLA_F64);
-    if (argument->types >> type & 1)
-      return type;
+    if (!(argument->types >> type & 1))
+      continue;
+    bool flips = argument->flags & TOMBOLA_EITHER_SIGNEDNESS && type <= TOMBOLA_U64 && chance(call, 3);
+    return flips ? type + (type <= TOMBOLA_I64 ? 4 : -4) : type;
   }
 }
 
@@ -162,11 +164,18 @@ static void make_arguments(call *call, const tombola_operator *op, size_t trial)
   for (uint64_t index = 0; index < op->argument_count; index++) {
     const tombola_argument *argument = &op->arguments[index];
     char *field = (char *)call->fields + argument->offset;
+    uint64_t earlier_aliases = argument->may_alias & ((UINT64_C(1) << index) - 1);
+    bool is_state = index && argument[-1].kind == TOMBOLA_ARGUMENT_GENERATOR;
     if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR) {
-      *(tombola_generator **)field = &call->generator;
-      index++;
-    } else if (argument->flags & TOMBOLA_OPTIONAL && chance(call, 3)) {
+      if (chance(call, 2)) {
+        *(tombola_generator **)field = &call->generator;
+        index++;
+      }
+    } else if (argument->flags & TOMBOLA_OPTIONAL && !is_state && chance(call, 3)) {
       continue;
+    } else if (earlier_aliases && !chance(call, 4)) {
+      uint64_t offset = op->arguments[__builtin_ctzll(earlier_aliases)].offset;
+      memcpy(field, (char *)call->fields + offset, sizeof(const DLTensor *));
     } else if (argument->kind == TOMBOLA_ARGUMENT_SCALAR ||
                (argument->kind == TOMBOLA_ARGUMENT_PER_ROW && chance(call, 3))) {
       *(tombola_value *)field = random_scalar(call, argument);

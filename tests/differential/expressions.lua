@@ -59,7 +59,13 @@ end
 local function any_index(scope, buffer, depth)
   local sweep = scope.sweep
   if sweep and sweep.length == buffer.length and chance(0.75) then
-    return sweep.index()
+    if chance(0.88) then
+      return sweep.index()
+    end
+    -- As into a bit mask, where neighbouring lanes share an element.
+    local shift = one({ 1, 2, 3, 5, "i64(65)", "i64(66)" })
+    return (one({ "(I) >> S", "(L - 1) // 2 + ((I) >> S)", "(L // 64 * 32 + I) >> S", "(L // 8 * 2 + I) >> S",
+      "(I) >> i64(64)" }):gsub("%u", { I = sweep.index(), L = buffer.length, S = shift }))
   elseif chance(0.3) then
     return one({ "0", buffer.length .. " - 1", buffer.length .. " // 2" })
   end
@@ -101,8 +107,15 @@ local function variable(scope, type)
   return found and convert(type, found.type, found.name)
 end
 
+local function reader(scope, type, depth)
+  local found = scope.row and depth > -2 and one(scope.program.readers)
+  return found and convert(type, found.type, found.read(scope.row, "(" .. any_index(scope, { length = "a.n" }, depth)
+    .. ")"))
+end
+
 local leaves = {
   { 6, variable },
+  { 3, reader },
   { 5, function(scope, type, depth) return depth > -2 and load(scope, type, depth) end },
   { 1, function(_, type) return format("%s(%s)", type, literal(type)) end },
 }
@@ -130,6 +143,10 @@ local function unary(patterns)
 end
 
 local function select_one(scope, type, depth)
+  if chance(0.15) then
+    return format("either(%s, function() return %s end, %s)", value(scope, "boolean", depth - 1),
+      value(scope, type, depth - 1), value(scope, type, depth - 1))
+  end
   return format("where(%s, %s, %s)", value(scope, "boolean", depth - 1), operands(scope, type, depth))
 end
 
@@ -224,7 +241,7 @@ function value(scope, type, depth)
     if chance(0.1) then
       return format("bitcast(%s, %s)", type, value(scope, "u16", depth))
     end
-    return format("%s(%s)", type, value(scope, "f32", depth))
+    return format("%s(%s)", type, value(scope, chance(0.75) and "f32" or one(expressions.numbers), depth))
   elseif depth <= 0 or chance(0.15) then
     return choose.rule(leaves, scope, type, depth)
   end
@@ -245,6 +262,11 @@ end
 
 expressions.helpers = [[
 local function both_halves(high, low) return high + low end
+local function all_three(x, y, z) return x + y * 3 + z * 5 end
+local function either(condition, compute, result)
+  if condition then result = compute() end
+  return result
+end
 local function fold(word) return u32(word) + u32(word >> 32) * 3 end
 local function mix(digest, word) return (digest ~ word) * 0x9e3779b1 + 1 end
 ]]

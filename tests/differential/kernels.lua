@@ -1,6 +1,5 @@
--- Random parallel structure: launches, tiles and sweeps, with the scratch, accumulators and lists that they use. On
--- entering each, every writable buffer is given one kind of access, and the next sweep picks afresh. That yields the
--- hazards between sweeps that need barriers.
+-- Random parallel structure: launches, tiles and sweeps, with their scratch. On entering each, every writable buffer is
+-- given one kind of access, and the next sweep picks afresh. That yields the hazards between sweeps that need barriers.
 local choose = require("choose")
 local expressions = require("expressions")
 local statements = require("statements")
@@ -9,7 +8,6 @@ local line, name = statements.line, statements.name
 
 local kernels = {}
 local lane_rules = statements.rules({})
-local group_rules
 
 local function changed(buffer, changes)
   return setmetatable(changes, { __index = buffer })
@@ -21,7 +19,8 @@ local function hints()
     list[#list + 1] = "unroll = " .. one({ 1, 1, 1, 2, 2, 2, 4, chance(0.3) and 8 or 1 })
   end
   if chance(0.35) then
-    list[#list + 1] = "width = " .. one({ 1, 1, 2, 2, 4, 4, 8, chance(0.3) and 16 or 1 })
+    list[#list + 1] = "width = " .. (chance(0.1) and "target.gpu and 2 or " or "")
+      .. one({ 1, 1, 2, 2, 4, 4, 8, chance(0.3) and 16 or 1 })
   end
   return list[1] and format(", { %s }", table.concat(list, ", ")) or ""
 end
@@ -35,6 +34,9 @@ end
 
 -- How the iterations of a sweep see a buffer. `own` returns a private view, or nil.
 local function shared_view(buffer, own)
+  if buffer.twin and chance(0.5) then
+    buffer = changed(buffer, { name = buffer.twin, twin = buffer.name })
+  end
   if buffer.access ~= "free" then
     return buffer
   elseif statements.can_update(buffer) and chance(0.25) then
@@ -102,11 +104,11 @@ local function sweep(scope, once)
   local shape = sweep_shape(scope, some_length(scope), index)
   local buffers = {}
   for position, buffer in ipairs(scope.buffers) do
-    buffers[position] = shared_view(buffer, function()
-      if buffer.length == shape.length then
-        return changed(buffer, { access = "own", at = shape.place() })
+    buffers[position] = shared_view(buffer, function(view)
+      if view.length == shape.length then
+        return changed(view, { access = "own", at = shape.place() })
       end
-      return shape.run == 1 and changed(buffer, { access = "own", at = index, guard = index .. " < " .. buffer.length })
+      return shape.run == 1 and changed(view, { access = "own", at = index, guard = index .. " < " .. view.length })
     end)
   end
   local body = new_level(scope, { sweep = shape, buffers = buffers, rules = lane_rules, once = once })
@@ -123,7 +125,7 @@ local function take_pieces(body, buffers, length, index, size)
     if buffer.length == length then
       local view = name(body, "piece")
       line(body, "local %s = %s:from(%s * %s)", view, buffer.name, index, size)
-      return changed(buffer, { name = view, length = body.length })
+      return changed(buffer, { name = view, length = body.length, twin = false })
     end
   end
   for position, buffer in ipairs(buffers) do
@@ -193,121 +195,22 @@ end
 local function scratch(scope)
   local type = chance(0.1) and one(expressions.halves) or chance(0.3) and "i32" or one(scope.palette)
   local size = one({ 1, 5, 16, 32, 33, 64, 100, 256, 300, 1100 })
-  if not reserve(scope, size * expressions.width(type) // 8) then
+  local planes = chance(0.1) and 2 or 1
+  if not reserve(scope, planes * size * expressions.width(type) // 8) then
     return false
   end
   local buffer = { name = name(scope, "scratch"), type = type, length = tostring(size), access = "free" }
-  line(scope, "local %s = scratch(%s, %d)", buffer.name, type, size)
+  line(scope, planes == 1 and "local %s = scratch(%s, %d)" or "local %s = scratch(%s, 2, %d)[1]", buffer.name, type,
+    size)
   kernels.fill(scope, buffer)
   adopt_scratch(scope, buffer)
   return sweep(scope)
 end
 
-local function either_sweep(scope, once)
-  return chance(0.25) and tiles(scope, once) or sweep(scope, once)
-end
+kernels.sweep, kernels.tiles, kernels.reserve = sweep, tiles, reserve
+kernels.observe_all, kernels.adopt_scratch = observe_all, adopt_scratch
 
--- An action for `once`, which at times stands under a condition of its own.
-local function ordered(action)
-  return { function(place)
-    if chance(0.4) then
-      return action(place)
-    end
-    line(place, "if %s then", value(place, "boolean", 1))
-    local inner = statements.inner(place)
-    action(inner)
-    statements.finish(inner)
-    return line(place, "end")
-  end }
-end
-
-local words = { "i32", "u32", "i64", "u64" }
-
-local function accumulator(scope)
-  local kind = one({ "sum", "minimum", "maximum", "union" })
-  local type = one(words)
-  if kind == "sum" and chance(0.1) then
-    type = "f32"
-  elseif (kind == "minimum" or kind == "maximum") and chance(0.5) then
-    type = one({ "f32", "f32", "f64" })
-  end
-  local total = { name = name(scope, "total"), type = type, level = scope.level }
-  line(scope, "local %s = %s(%s)", total.name, kind, type)
-  table.insert(scope.totals, total)
-  table.insert(scope.at_end, function() statements.observe(scope, type, total.name .. ":get()") end)
-  either_sweep(scope, ordered(function(place)
-    return line(place, "%s:add(%s)", total.name, value(place, type, 1))
-  end))
-  return chance(0.5) or statements.declare(scope, type, total.name .. ":get()")
-end
-
-local function read_total(scope)
-  local total = choose.among(scope.totals, function(entry) return entry.level == scope.level end)
-  return total and statements.declare(scope, total.type, total.name .. ":get()")
-end
-
-local function prefix_sum(scope)
-  local type, running = one(words), name(scope, "running")
-  line(scope, "local %s = prefix_sum(%s)", running, type)
-  for _ = 1, chance(0.2) and 2 or 1 do
-    sweep(scope, ordered(function(place)
-      return statements.declare(place, type, format("%s:add(%s)", running, value(place, type, 1)))
-    end))
-  end
-  return statements.declare(scope, type, running .. ":get()")
-end
-
-local function rank(scope)
-  local size = one({ 1, 2, 16, 256 })
-  if not reserve(scope, 4 * size) then
-    return false
-  end
-  local buffer = { name = name(scope, "bins"), type = "i32", length = tostring(size), access = "free" }
-  line(scope, "local %s = histogram(%d)", buffer.name, size)
-  sweep(scope, ordered(function(place)
-    return statements.declare(place, "i32",
-      format("%s:rank(i64(%s) & %d)", buffer.name, value(place, place.index_type, 1), size - 1))
-  end))
-  table.insert(scope.buffers, buffer)
-  adopt_scratch(scope, buffer)
-  return true
-end
-
-local function list(scope)
-  local capacity, types, is_ordered = one({ 1, 7, 40, 300 }), { one(scope.palette) }, chance(0.6)
-  types[2] = chance(0.4) and one(scope.palette) or nil
-  if not reserve(scope, 16 * capacity + 32) then
-    return false
-  end
-  local entries = name(scope, "list")
-  line(scope, "local %s = list(%d, { %s }%s)", entries, capacity, table.concat(types, ", "),
-    is_ordered and "" or ", { ordered = false }")
-  local append = ordered(function(place)
-    local second = types[2] and ", " .. value(place, types[2], 0) or ""
-    return line(place, "%s:append(%s%s)", entries, value(place, types[1], 1), second)
-  end)
-  if is_ordered then
-    sweep(scope, append)
-  else
-    either_sweep(scope, append)
-  end
-  local count = name(scope, "count")
-  line(scope, "local %s = i64(%s:count())", count, entries)
-  statements.observe(scope, "i64", count)
-  statements.declare(scope, "boolean", entries .. ":overflowed()")
-  if not is_ordered then
-    line(scope, "%s = where(%s:overflowed(), 0, %s)", count, entries, count)
-  end
-  for column, type in ipairs(types) do
-    observe_all(scope, type, format("%s[%d]", entries, column), count, not is_ordered)
-  end
-  return true
-end
-
-group_rules = statements.rules({
-  { 8, sweep }, { 4, tiles }, { 5, scratch }, { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 1, rank },
-  { 2, list },
-})
+kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch } })
 
 local function launch_options(scope)
   local threads = one({ 32, 32, 32, 64, 64, 96, 128, 256, 1024, 0 })
@@ -327,7 +230,7 @@ function kernels.launch(scope, first)
   local row, part = name(scope, "row"), not first and chance(0.25) and name(scope, "part")
   local size = one({ 50, 128, 1000 })
   local body = new_level(scope, {
-    rules = group_rules, length = "a.n", threads = threads, copies = 1, kernel = { scratch = 0 },
+    rules = kernels.group_rules, length = "a.n", threads = threads, copies = 1, kernel = { scratch = 0 }, row = row,
   })
   if part then
     line(scope, "for %s, %s in groups(a.rows, ceil_div(a.n, %d)%s) do", row, part, size, options)
@@ -336,17 +239,17 @@ function kernels.launch(scope, first)
   end
   line(body, "local %s = u32(%s)", body.level.digest, part or row)
   statements.index(body, row)
-  for _, entry in ipairs(program.per_row) do
-    table.insert(body.locals, { name = format(entry.name, row), type = entry.type })
-  end
   for _, matrix in ipairs(program.matrices) do
-    local buffer = changed(matrix, { name = format("%s[%s]", matrix.name, row) })
+    local function view(tensor, index)
+      return tensor and format("%s[%s]%s", tensor, index, matrix.plane or "")
+    end
+    local buffer = changed(matrix, { name = view(matrix.name, row), twin = view(matrix.twin, row) })
     if matrix.is_workspace and first then
       kernels.fill(body, buffer)
     else
       local shared = chance(0.25) and shared_view(buffer, function() end)
       if shared then
-        buffer = changed(shared, { name = format(one({ "%s[0]", "%s[a.rows - 1 - %s]" }), matrix.name, row) })
+        buffer = changed(shared, { name = view(matrix.name, one({ "0", "a.rows - 1 - " .. row })), twin = false })
       end
       table.insert(body.buffers, buffer)
     end

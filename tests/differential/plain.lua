@@ -163,7 +163,6 @@ local statement_rules = {
       return text("local %s = 0 repeat %s = %s + 1 %s until %s or %s > 2", fuel, fuel, fuel, statements,
         condition(body, 1), fuel)
     end
-    body.may_break = scope.anything or kind == 3
     local header = kind == 3 and text("in steps((%s) & 3)", integer(scope, 1)) or "= 2, 1, -1"
     return text("for %s %s do %s end", declare(body, "integer", true), header, block(body, depth))
   end },
@@ -176,8 +175,11 @@ local statement_rules = {
   { 1, function(scope) return scope.anything and text("if %s then return %s end", condition(scope, 2),
     integer(scope, 1)) end },
   { 2, function(scope)
-    return scope.anything and text("object[tostring(%s)], object.last = %s, two() total = total + (object['true'] or 5)",
-      condition(scope, 1), integer(scope, 1))
+    return scope.anything and text("object[tostring(%s)], object.last = %s, two() total = total"
+      .. " + (object['true'] or 5)", condition(scope, 1), integer(scope, 1))
+  end },
+  { 1, function(scope) -- a statement that opens with a parenthesis, after one that cannot be called
+    return text(one({ "local unused = { %s } (two)()", "local unused = %s < 2 (two)()" }), integer(scope, 1))
   end },
 }
 
@@ -205,8 +207,8 @@ local function random_function(anything)
   end
   local body = inner(scope)
   local statements = block(body, 4)
-  return format("function(steps, x, y, z)\nlocal total = 0\ndo %s\ntotal = total ~ (%s) end\nreturn total + x * 3 + y * 5 + z\nend",
-    statements, integer(body, 1))
+  return format("function(steps, x, y, z)\nlocal total = 0\ndo %s\ntotal = total ~ (%s) end\n"
+    .. "return total + x * 3 + y * 5 + z\nend", statements, integer(body, 1))
 end
 
 local CASES = 12

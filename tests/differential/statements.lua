@@ -88,13 +88,25 @@ local function new_local(scope)
   return declare(scope, type, value(scope, type, 2))
 end
 
-local function assignment(scope)
-  local x = choose.among(scope.locals, function(entry) return entry.level == scope.level end)
-  if not x then
+-- A kernel cannot read the host's cells.
+local function new_cell(scope)
+  if not scope.kernel then
     return false
   end
+  local type, cell = chance(0.15) and "boolean" or one(scope.palette), name(scope, "cell")
+  line(scope, "local %s = variable(%s)", cell, value(scope, type, 1))
+  table.insert(scope.locals, { name = cell .. ":get()", cell = cell, type = type, level = scope.level })
+  table.insert(scope.at_end, function() observe(scope, type, cell .. ":get()") end)
+  return true
+end
+
+local function assignment(scope)
+  local x = choose.among(scope.locals, function(entry) return entry.level == scope.level end)
+  if not x or x.cell then
+    return x and line(scope, "%s:set(%s)", x.cell, value(scope, x.type, 2))
+  end
   local y = choose.among(scope.locals, function(entry)
-    return entry ~= x and entry.level == scope.level and entry.type == x.type
+    return entry ~= x and entry.level == scope.level and entry.type == x.type and not entry.cell
   end)
   if y and chance(0.3) then
     return line(scope, "%s, %s = %s, %s", x.name, y.name, y.name, x.name)
@@ -136,7 +148,6 @@ local function loop(scope)
   elseif kind == 3 then
     line(scope, "for %s in range(%s - 2, %s, %d) do", turn, small(scope), small(scope), math.random(3))
   elseif kind == 4 then
-    body.may_break = false
     line(scope, "for %s = 1, 2 do", turn)
     turn = format("i64(%s)", turn)
   else
@@ -229,6 +240,23 @@ local function load_run(scope)
   return true
 end
 
+-- Reads through a view that a test has shown to be valid.
+local function load_as(scope)
+  local buffer = choose.among(scope.buffers, expressions.is_readable)
+  if not buffer then
+    return false
+  end
+  local type, test, view = buffer.type, "is_dense()", "dense()"
+  if buffer.converts then
+    local actual = one(buffer.converts)
+    type = one({ actual, "u" .. expressions.width(actual) })
+    test, view = format("is(%s)", actual), format("as(%s)", type)
+  end
+  line(scope, "if %s:%s then", buffer.name, test)
+  observe(statements.inner(scope), type, format("%s:%s[%s]", buffer.name, view, expressions.index(scope, buffer, 1)))
+  return line(scope, "end") and observe(scope, "i64", format("i64(#%s)", buffer.name))
+end
+
 statements.methods = { "add", "add", "min", "max", "union" }
 
 function statements.can_update(buffer)
@@ -244,7 +272,7 @@ local function update(scope)
 end
 
 local function accumulate(scope)
-  local total = choose.among(scope.totals, function(entry) return entry.level ~= scope.level end)
+  local total = choose.among(scope.totals, function(entry) return entry.level ~= scope.level or chance(0.3) end)
   return total and line(scope, "%s:add(%s)", total.name, value(scope, total.type, 2))
 end
 
@@ -257,7 +285,7 @@ end
 function statements.rules(more)
   local rules = {
     { 4, new_local }, { 5, assignment }, { 3, branch }, { 2, loop }, { 5, leave_loop }, { 5, store }, { 3, load_run },
-    { 2, update }, { 4, accumulate }, { 10, statements.in_order },
+    { 2, update }, { 4, accumulate }, { 10, statements.in_order }, { 1, new_cell }, { 1, load_as },
   }
   return table.move(more, 1, #more, #rules + 1, rules)
 end

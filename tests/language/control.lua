@@ -59,3 +59,8 @@ known.in_group("logic_skips_its_right_side", function(opaque, is)
   is(beyond < 1 and one[beyond] == 7, false)
   is(beyond >= 1 or one[beyond] == 7, true)
 end)
+
+known.in_lanes("a_statement_may_open_with_a_parenthesis", function(opaque, is)
+  local cell = { opaque(i32, 7) }
+  (is)(cell[1], 7)
+end)

@@ -1,0 +1,13 @@
+-- Indices whose form the compiler reads, to choose a kind of access.
+local known = require("support.known")
+
+known.in_group("shift_counts_wrap_in_an_index", function(opaque, is)
+  local numbers, total = scratch(i64, 512), sum(i64)
+  for i in sweep(512) do
+    numbers[i] = i + opaque(i64, 0)
+  end
+  for i in sweep(opaque(i64, 512), { width = 4 }) do
+    total:add(numbers[i >> i64(64)] + numbers[i >> i64(65)])
+  end
+  is(total:get(), 511 * 256 + 255 * 256)
+end)
