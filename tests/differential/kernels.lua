@@ -59,6 +59,9 @@ local function sweep_shape(scope, length, index)
   elseif kind == 4 then
     count = format("min(i64(%s), %s)", value(scope, scope.index_type, 1), length)
   end
+  if scope.is_piece and length ~= scope.length then
+    count = format("min(%s, 70)", count) -- or the work would grow with the square of the length
+  end
   local shape = { length = length, count = count, run = run }
   function shape.place()
     local step = run > 1 and format("%s * %d", index, run) or index
@@ -119,7 +122,7 @@ end
 
 -- Gives `body` the piece number `index`, of `size` elements, of the buffers that it comes to own.
 local function take_pieces(body, buffers, length, index, size)
-  body.length = name(body, "length")
+  body.length, body.is_piece = name(body, "length"), true
   line(body, "local %s = min(%s - %s * %s, %s)", body.length, length, index, size, size)
   local function piece(buffer)
     if buffer.length == length then
@@ -139,7 +142,7 @@ local function tiles(scope, once)
   end
   local index, length, size = name(scope, "tile"), some_length(scope), one({ 3, 8, 16, 32, 33, 64, 100, 128, 300 })
   local team = one({ 1, 2, 4, 8, 16, 32, 0 })
-  local header = format("for %s in sweep(ceil_div(%s, %d)%s) do", index, length, size,
+  local header = format("for %s in sweep(min(ceil_div(%s, %d), %d)%s) do", index, length, size, one({ 40, 70, 300 }),
     team > 0 and format(", { team = %d }", team) or "")
   local body = new_level(scope, { in_tile = true, once = once, copies = scope.threads // (team > 0 and team or 32) })
   return sweep_body(scope, body, header, index, function()
@@ -194,7 +197,7 @@ end
 
 local function scratch(scope)
   local type = chance(0.1) and one(expressions.halves) or chance(0.3) and "i32" or one(scope.palette)
-  local size = one({ 1, 5, 16, 32, 33, 64, 100, 256, 300, 1100 })
+  local size = one({ 1, 5, 16, 32, 33, 64, 100, scope.is_piece and 8 or 256, scope.is_piece and 40 or 1100 })
   local planes = chance(0.1) and 2 or 1
   if not reserve(scope, planes * size * expressions.width(type) // 8) then
     return false
