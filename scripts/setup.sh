@@ -34,7 +34,8 @@ need_python_packages() {
 # configure FOLDER [CMAKE OPTION...]. A folder that was configured by hand keeps its generator.
 configure() {
   local generator=()
-  need_packages build-essential cmake ninja-build pkg-config llvm-19-dev liblua5.4-dev libdlpack-dev check zlib1g-dev
+  need_packages build-essential cmake ninja-build pkg-config llvm-19-dev liblua5.4-dev lua5.4 libdlpack-dev check \
+    zlib1g-dev
   [[ -f $1/CMakeCache.txt ]] || generator=(-G Ninja)
   cmake --log-level=WARNING "${generator[@]}" -B "$@"
 }
