@@ -91,7 +91,9 @@ static value product_half(emitter *e, unsigned bits, value a, value b, bool high
   if (e->gpu && bits == 32)
     return half_by_mul_wide(e, a, b, high);
   if (!e->gpu && build_lane_count(a) > 1)
-    return (bits == 64 ? half_by_words : e->target == TARGET_V3 ? half_by_pairs : half_by_even_and_odd)(e, a, b, high);
+    return (bits == 64               ? half_by_words
+            : e->target == TARGET_V3 ? half_by_pairs
+                                     : half_by_even_and_odd)(e, a, b, high);
   LLVMTypeRef wide = build_type_like(a, LLVMIntType(2 * bits));
   value product = BUILD(Mul, BUILD(ZExt, a, wide), BUILD(ZExt, b, wide));
   return BUILD(Trunc, BUILD(LShr, product, build_integer_like(product, high ? bits : 0)), LLVMTypeOf(a));
@@ -125,8 +127,8 @@ static value float_arithmetic(emitter *e, const ir_instruction *in, value a, val
   }
 }
 
-/* Ciphers add mixed words to a counter, round after round. LLVM's loop passes would spend seconds following such
- * sums, and make them worse. They do not look through a freeze. */
+/* Ciphers add mixed words to a counter, round after round. LLVM's loop passes would spend seconds following
+ * such sums, and make them worse. They do not look through a freeze. */
 static value integer_sum(emitter *e, const ir_instruction *in, value a, value b) {
   bool mixed = e->code[in->a].opcode == IR_XOR || e->code[in->b].opcode == IR_XOR;
   value sum = BUILD(Add, a, b);

@@ -52,8 +52,20 @@ static value f16_bits_by_hand(emitter *e, value x) {
   return BUILD(Select, is_nan(e, x), LIKE(bits, 0x7e00), BUILD(Or, sign, result));
 }
 
+static value bf16_by_instruction(emitter *e, value x) {
+  value result = LLVMConstNull(build_type_like(x, LLVMInt16Type()));
+  for (unsigned lane = 0; lane < build_lane_count(x); lane++) {
+    value wide = build_lane(e, x, lane);
+    result = build_with_lane(
+        e, result, lane, warp_asm(e, "cvt.rn.bf16.f32 $0, $1;", "=h,f", LLVMInt16Type(), &wide, 1, false));
+  }
+  return result;
+}
+
 static value f32_to_half(emitter *e, unsigned to, value x) {
   LLVMTypeRef half = build_type_like(x, LLVMInt16Type());
+  if (to == TOMBOLA_BF16 && e->target == TARGET_SM_90)
+    return bf16_by_instruction(e, x);
   if (to == TOMBOLA_BF16) {
     value rounded = drop_bits_to_nearest_even(e, as_u32(e, x), 16);
     return BUILD(Trunc, BUILD(Select, is_nan(e, x), LIKE(rounded, 0x7fc0), rounded), half);

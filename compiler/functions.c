@@ -167,8 +167,11 @@ static void run_cpu_groups(emitter *e, ir_ref kernel) {
   build_end_for(e, loop);
 }
 
-/* Tells ptxas the largest block, so that it leaves each thread few enough registers. */
+/* Tells ptxas the largest block, so that it leaves each thread few enough registers. Up to 256 threads any
+ * number fits, and a bound only tempts it to spill for the sake of one more block. */
 static void bound_block(emitter *e, uint64_t threads) {
+  if (threads <= 256)
+    return;
   if (LLVM_VERSION_MAJOR >= 21) {
     char text[16];
     snprintf(text, sizeof text, "%u", (unsigned)threads);
