@@ -310,7 +310,8 @@ function builtins.bitcast(T, x)
 end
 
 function builtins.number_bits(x)
-  return reinterpret(common_type("number_bits", "floats", x).unsigned, x)
+  local T = is_staged(x) and x.type.is_half and x.type or common_type("number_bits", "floats", x)
+  return reinterpret(T.unsigned, x)
 end
 
 function builtins.truncate(T, x)

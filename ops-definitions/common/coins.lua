@@ -14,7 +14,10 @@ function coins.store(place, out, heads, valid)
     local Wide = T.is_float and (T == f64 and f64 or f32) or (T == u64 and u64 or u32)
     place.store(out:as(T), lists.map(heads, function(head, j)
       local value = where(head, Wide(1), Wide(0))
-      return T(valid and where(valid[j], value, T.is_float and 0 / 0 or Wide.highest) or value)
+      if valid then
+        return T(where(valid[j], value, T.is_float and 0 / 0 or Wide.highest))
+      end
+      return elements.number(T, value)
     end))
   end)
 end

@@ -59,7 +59,15 @@ function elements.switch(tensor, types, action)
   end
 end
 
---- Converts values to the tensor's type, and stores them.
+--- Converts anything but NaN, in a way that spares a store its test for one. f16 and bf16 are reached through f32.
+---@param T Type
+---@param x Value
+---@return Value
+function elements.number(T, x)
+  return T.is_float and bitcast(T, number_bits(T(T.is_half and f32(x) or x))) or T(x)
+end
+
+--- Converts values, of which none is NaN, to the tensor's type, and stores them.
 ---@param place Place
 ---@param tensor Tensor
 ---@param types Type[] as for `switch`
@@ -67,7 +75,7 @@ end
 function elements.store(place, tensor, types, values)
   elements.switch(tensor, types, function(T)
     place.store(tensor:as(T), lists.map(values, function(value)
-      return T(value)
+      return elements.number(T, value)
     end))
   end)
 end

@@ -98,7 +98,7 @@ function fills.floats(a, prepare)
           end
         end
         elements.store(place, a.out, types, lists.map(held, function(value)
-          return bitcast(F, number_bits(value:get())) -- spares the store its test for NaN
+          return value:get()
         end))
       end,
     })

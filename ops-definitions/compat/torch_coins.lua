@@ -43,18 +43,20 @@ op "torch_bernoulli" {
       torch.run(a, elements.numbers, 128 // F.bits, function(words)
         return torch.uniforms(F, words)
       end, function(place, uniforms)
-        store(place, uniforms[1] < p)
+        store(place, lists.map(uniforms, function(u)
+          return u < p
+        end))
       end)
     end
     if a.p.is_tensor then
       toss_each(a)
     elseif a.out:is(f64) then
-      toss_all(f64, function(place, head)
-        elements.store(place, a.out, { f64 }, { head })
+      toss_all(f64, function(place, heads)
+        elements.store(place, a.out, { f64 }, heads)
       end)
     else
-      toss_all(f32, function(place, head)
-        coins.store(place, a.out, { head })
+      toss_all(f32, function(place, heads)
+        coins.store(place, a.out, heads)
       end)
     end
   end,

@@ -18,7 +18,8 @@ op "torch_uniform" {
     expect(a.low < a.high, "low is {}, but must be below high, which is {}", a.low, a.high)
     elements.expect_in_range(a, "low")
     elements.expect_in_range(a, "high")
-    expect(a.high - a.low <= elements.largest_of(a.out), "high - low is {}, too much for the type of out", a.high - a.low)
+    local width = a.high - a.low
+    expect(width <= elements.largest_of(a.out), "high - low is {}, too much for the type of out", width)
 
     elements.by_arithmetic(a.out, function(F, types)
       local function rounded(x)
@@ -32,8 +33,10 @@ op "torch_uniform" {
         return torch.uniforms(F, words)
       end, function(place, uniforms)
         elements.switch(a.out, types, function(T)
-          local x = fma(uniforms[1], span, low)
-          place.store(a.out:as(T), { T(where(F(T(x)) == high, low, x)) })
+          place.store(a.out:as(T), lists.map(uniforms, function(u)
+            local x = fma(u, span, low)
+            return elements.number(T, where(F(T(x)) == high, low, x))
+          end))
         end)
       end)
     end)
@@ -108,6 +111,8 @@ op "torch_normal" {
   torch.grid_cap(),
 
   body = function(a)
+    elements.expect_in_range(a, "mean")
+    elements.expect_in_range(a, "std")
     fill_floats(a, function(F)
       local mean, std = F(a.mean), F(a.std)
       return F == f32 and four_normals or two_normals, function(z)

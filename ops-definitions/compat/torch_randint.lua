@@ -2,6 +2,7 @@
 local bounds = require "common.bounds"
 local elements = require "common.elements"
 local fills = require "common.fills"
+local lists = require "tombola.lists"
 local remainder = require "compat.common.remainder"
 local torch = require "compat.common.torch"
 
@@ -61,10 +62,9 @@ op "torch_randint" {
       -- The whole range of i64 takes the word as it is.
       local start = where(count == 0, 0, low)
       torch.run(a, TYPES, 128 // Word.bits, values, function(place, words)
-        local x = start + i64(reduce(words[1]))
-        elements.switch(a.out, { u64, u32, u8, u16, f32, f16, bf16, f64 }, function(T)
-          place.store(a.out:as(T), { T(T.is_float and T.bits == 16 and f32(x) or x) })
-        end)
+        elements.store(place, a.out, { u64, u32, u8, u16, f32, f16, bf16, f64 }, lists.map(words, function(word)
+          return start + i64(reduce(word))
+        end))
       end)
     end
 

@@ -40,7 +40,7 @@ function jax.fill(a, value, options)
     n = a.n,
     size = 1,
     dense = a.out:is_dense(),
-    hints = target.gpu and { width = 4 } or { unroll = 2 },
+    hints = target.gpu and { width = 4 } or { unroll = 4 },
     open = function(i)
       local key = a.key:load(0, 2)
       local keys = options.keys and options.keys(key) or { key }

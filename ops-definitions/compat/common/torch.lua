@@ -94,6 +94,32 @@ end
 ---@field values fun(words: Value[]): Value[]
 ---@field emit fun(place: Place, values: Value[])
 
+--- The place of one block's values, in dense views. Only those that are `inside` the output are stored.
+---@param starts Value[] for each value, an index that may be read
+---@param inside Value[]
+---@param step Value
+---@return Place
+local function spread_at(starts, inside, step)
+  local indices = lists.map(starts, function(start)
+    return start + step
+  end)
+  return {
+    indices = indices,
+    load = function(view)
+      return lists.map(indices, function(i)
+        return view:dense()[i]
+      end)
+    end,
+    store = function(view, values)
+      for lane, i in ipairs(indices) do
+        if inside[lane] then
+          view:dense()[i] = values[lane]
+        end
+      end
+    end,
+  }
+end
+
 --- Runs one PyTorch kernel, which covers `length` elements from element `start` of the output, and may overhang it.
 ---@param a table
 ---@param plan TorchFill
@@ -107,38 +133,45 @@ local function launch(a, plan, start, length, rounds_before)
   local first_round, share = (low - start) // span, fill.share((high - low) // plan.size)
   local rounds = where(low < high, ceil_div(high - start, span) - first_round, 0)
 
-  for turn, part in groups(rounds, ceil_div(threads, share)) do
-    local round, thread, stop = first_round + turn, part * share, min(part * share + share, threads)
-    while thread < stop do
-      -- The next `count` threads agree on which of their values fall inside the output.
-      local index, count, inside, any_inside = start + round * span + thread, stop - thread, {}, false
-      for lane = 1, plan.size do
-        local i = index + (lane - 1) * threads
-        inside[lane] = (i >= low) & (i < high)
-        any_inside = any_inside or inside[lane]
-        count = where(i < high, min(count, where(i < low, low, high) - i), count)
+  -- Threads agree on which of their values fall inside the output, except across these two cuts.
+  local low_cut, high_cut = (low - start) % threads, (high - start) % threads
+  local cuts, parts = { i64(0), min(low_cut, high_cut), max(low_cut, high_cut), threads }, { i64(0) }
+  for j = 1, 3 do
+    parts[j + 1] = parts[j] + ceil_div(cuts[j + 1] - cuts[j], share)
+  end
+
+  for turn, part in groups(rounds, parts[4]) do
+    local round, stretch = first_round + turn, i32(part >= parts[2]) + i32(part >= parts[3])
+    local function own(list, first)
+      return lists.pick({ table.unpack(list, first, first + 2) }, stretch)
+    end
+    local thread = own(cuts, 1) + (part - own(parts, 1)) * share
+    local index, count = start + round * span + thread, min(share, own(cuts, 2) - thread)
+    local starts, inside, some_start = {}, {}, i64(-1)
+    for lane = 1, plan.size do
+      starts[lane] = index + (lane - 1) * threads
+      inside[lane] = (starts[lane] >= low) & (starts[lane] < high)
+      some_start = where(inside[lane], starts[lane], some_start)
+    end
+    local words = torch.at(a.gen, thread, rounds_before + round)
+
+    if some_start >= 0 and plan.dense then
+      local readable = lists.map(starts, function(i, lane)
+        return where(inside[lane], i, some_start)
+      end)
+      for step in sweep(count, fill.hints(2)) do
+        plan.emit(spread_at(readable, inside, step), plan.values(words(step)))
       end
-      local words = torch.at(a.gen, thread, rounds_before + round)
-      if any_inside and plan.dense then
-        for step in sweep(count, fill.hints(2)) do
-          for lane, value in ipairs(plan.values(words(step))) do
-            if inside[lane] then
-              plan.emit(fill.run_at(index + (lane - 1) * threads + step, 1), { value })
-            end
+    elseif some_start >= 0 then
+      for step in sweep(count, { width = 1 }) do
+        local values = plan.values(words(step))
+        for lane in range(plan.size) do
+          local i = index + lane * threads + step
+          if i >= low and i < high then
+            plan.emit(fill.element_at(i), { lists.pick(values, lane) })
           end
         end
-      elseif any_inside then
-        for step in sweep(count, { width = 1 }) do
-          local values = plan.values(words(step))
-          for lane in range(plan.size) do
-            local i = index + lane * threads + step
-            if i >= low and i < high then
-              plan.emit(fill.element_at(i), { lists.pick(values, lane) })
-            end
-          end
-        end
       end
-      thread = thread + count
     end
   end
 end
