@@ -55,6 +55,23 @@ static double error_of(int which, bool wide, double x, double actual) {
   return (double)(fabsl(actual - exact) / ldexp(1, exponent - (wide ? 52 : 23)));
 }
 
+/* A quick test that most f32 results pass, which makes a run over all of them several times shorter. */
+static bool surely_within(int which, float x, float actual, double error) {
+  if (!functions[which].narrow)
+    return fabsf(x) > 1 && isnan(actual);
+  double exact = functions[which].narrow(x);
+  union {
+    float value;
+    uint32_t bits;
+  } binade = {(float)exact};
+  binade.bits &= 0x7f800000;
+  if (isnan(exact) || isinf(binade.value))
+    return isnan(exact) ? isnan(actual) : actual == (float)exact;
+  if (exact == 0)
+    return actual == 0 && !signbit(actual) == !signbit(exact);
+  return fabs(actual - exact) <= error * (binade.value > 0 ? binade.value * 0x1p-23 : 0x1p-149);
+}
+
 typedef struct worst_case {
   double error, x;
 } worst_case;
@@ -63,6 +80,8 @@ static void measure(int which, test_tensor *x, test_tensor *y, worst_case *worst
   REQUIRE_OK(apply(test_context, &(apply_args){.x = tensor_upload(x), .y = &y->dl, .which = tombola_int(which)}));
   tensor_download(y);
   for (int64_t i = 0; i < x->count; i++) {
+    if (x->type == TOMBOLA_F32 && surely_within(which, ((float *)x->host)[i], ((float *)y->host)[i], worst->error))
+      continue;
     double error = error_of(which, x->type == TOMBOLA_F64, tensor_get(x, i), tensor_get(y, i));
     if (!(error <= worst->error))
       *worst = (worst_case){isnan(error) ? INFINITY : error, tensor_get(x, i)};
@@ -116,5 +135,6 @@ TEST_LOOP_ON(measure_errors, getenv("TOMBOLA_MEASURE_MATH") ? 2 * COUNT_OF(funct
     measure(which, x, y, &worst);
   }
   printf("%s %s: %.3f ulp at %a\n", functions[which].name, test_type_name(x->type), worst.error, worst.x);
+  fflush(stdout);
   ck_assert_double_le(worst.error, functions[which].limits[wide]);
 }
