@@ -69,6 +69,7 @@ static bool export_array(array_set *set, array *item, PyObject *stream) {
   DLDevice device = item->tensor->device;
   if (set->cuda_device < 0 && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged))
     set->cuda_device = device.device_id;
+  set->must_wait |= stream && device.device_type != kDLCPU;
   return true;
 }
 
@@ -81,11 +82,8 @@ static bool export_for_stream(array_set *set, PyObject *handle) {
   if (PyErr_Occurred())
     return false;
   for (array *item = set->arrays; item < set->arrays + set->count; item++)
-    if (!item->tensor) {
-      if (!export_array(set, item, handle))
-        return false;
-      set->must_wait |= item->tensor->device.device_type != kDLCPU;
-    }
+    if (!item->tensor && !export_array(set, item, handle))
+      return false;
   return true;
 }
 

@@ -12,6 +12,7 @@ typedef struct call {
   const tombola_operator *op;
   PyObject *values[TOMBOLA_MAX_ARGUMENTS + 1];
   generator_object *generator;
+  size_t workspace_size;
   const DLTensor **tensor_fields[TOMBOLA_MAX_ARGUMENTS]; /* where each array's tensor goes */
   tombola_value fields[TOMBOLA_MAX_ARGUMENTS];           /* the struct; no field is larger than a value */
   array_set arrays;
@@ -120,7 +121,13 @@ static tombola_status run_call(tombola_context *context, void *data) {
   return tombola_call(context, call->op, call->fields, call->op->arguments_size);
 }
 
-static bool fill_and_run(call *call) {
+static tombola_status measure_call(tombola_context *context, void *data) {
+  call *call = data;
+  return tombola_workspace_size(context, call->op, call->fields, call->op->arguments_size,
+                                &call->workspace_size);
+}
+
+static bool fill_and_run(call *call, context_task *task) {
   for (uint64_t index = 0; index < call->op->argument_count; index++)
     if (!fill_field(call, index))
       return false;
@@ -128,10 +135,10 @@ static bool fill_and_run(call *call) {
     return false;
   for (int index = 0; index < call->arrays.count; index++)
     *call->tensor_fields[index] = call->arrays.arrays[index].tensor;
-  return run_in_context(&call->arrays, call->generator ? call->generator->lock : NULL, run_call, call);
+  return run_in_context(&call->arrays, call->generator ? call->generator->lock : NULL, task, call);
 }
 
-static PyObject *call_operator(PyObject *object, PyObject *positional, PyObject *keywords) {
+static PyObject *invoke(PyObject *object, PyObject *positional, PyObject *keywords, context_task *task) {
   const operator_object *self = (operator_object *)object;
   call call;
   call.op = self->op;
@@ -140,9 +147,17 @@ static PyObject *call_operator(PyObject *object, PyObject *positional, PyObject 
   call.arrays.count = 0;
   memset((void *)call.values, 0, sizeof call.values);
   memset(call.fields, 0, self->op->arguments_size);
-  bool done = collect(self, positional, keywords, &call) && fill_and_run(&call);
+  bool done = collect(self, positional, keywords, &call) && fill_and_run(&call, task);
   release_arrays(&call.arrays);
-  return none_if(done);
+  return done && task == measure_call ? PyLong_FromSize_t(call.workspace_size) : none_if(done);
+}
+
+static PyObject *call_operator(PyObject *self, PyObject *positional, PyObject *keywords) {
+  return invoke(self, positional, keywords, run_call);
+}
+
+static PyObject *workspace_size(PyObject *self, PyObject *positional, PyObject *keywords) {
+  return invoke(self, positional, keywords, measure_call);
 }
 
 static bool add_index(PyObject *indices, const char *name, uint64_t index) {
@@ -201,7 +216,12 @@ static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(nothing)) {
   return description;
 }
 
-static PyMethodDef methods[] = {{"_describe", describe, METH_NOARGS, NULL}, {NULL, NULL, 0, NULL}};
+static PyMethodDef methods[] = {
+    {"_describe", describe, METH_NOARGS, NULL},
+    {"workspace_size", (PyCFunction)(void (*)(void))workspace_size, METH_VARARGS | METH_KEYWORDS,
+     "Takes a call's arguments, runs nothing, and gives the bytes of workspace that the call needs."},
+    {NULL, NULL, 0, NULL},
+};
 
 static PyType_Slot slots[] = {
     {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_call, call_operator}, {Py_tp_methods, methods},

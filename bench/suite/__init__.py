@@ -1,0 +1,1 @@
+"""The benchmark suite. bench/run.py is its command."""

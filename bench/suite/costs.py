@@ -1,0 +1,94 @@
+"""Costs other than a kernel's time: workspace, the call itself, and the build."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import shutil
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import torch
+
+from .checks import require
+from .model import BUILD, ROOT, Absent, Build, Entry, Work
+from .sampling import unwritten
+
+DEFINITIONS = ROOT / "ops-definitions"
+
+
+def output_of(*command: object, **environment: str) -> str:
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, env={**os.environ, **environment})
+    if result.returncode:
+        raise RuntimeError(result.stderr.strip() or f"{command[0]} ended with status {result.returncode}")
+    return result.stdout
+
+
+def workspace(device: str, k: int, rows: int, n: int) -> Work:
+    """Kilobytes for top_k, or with k = 0 for sample, whose parameters are per row, so that any filter may occur."""
+    x = torch.empty(rows, n, device=device)
+
+    def ours(build: Build) -> float:
+        if k:
+            return build.operator("top_k").workspace_size(x, x.new_empty(rows, k), unwritten(x, rows, k)) / 1e3
+        filters = {"top_k": unwritten(x, rows), "top_p": x.new_ones(rows), "min_p": x.new_zeros(rows)}
+        return build.operator("sample").workspace_size(x, unwritten(x, rows), 1, 0, **filters) / 1e3
+
+    return Work(ours)
+
+
+def call_from_c(place: str, what: str) -> Work:
+    def ours(build: Build) -> float:
+        build.operator("sample")
+        folders = os.pathsep.join(filter(None, [str(BUILD / "python/tombola"), os.environ.get("LD_LIBRARY_PATH")]))
+        environment = {"LD_LIBRARY_PATH": folders, "CUDA_CACHE_DISABLE": "1" if what == "first" else "0"}
+        microseconds = float(output_of(BUILD / "bin/bench_call_cost", build.path, place, what, **environment))
+        return microseconds / 1e6 if what == "first" else microseconds
+
+    return Work(ours)
+
+
+def call_from_python() -> Work:
+    """What the package adds is in every figure for a CPU."""
+    x, token = torch.eye(64)[7:8] * 100, torch.zeros(1, dtype=torch.int32)
+
+    def ours(build: Build) -> Entry:
+        sample = build.operator("sample")
+        return Entry(
+            [lambda turn: sample(x, token, 1, turn, temperature=0.8, top_k=50, top_p=0.9) or token],
+            lambda call: require(call(0) == 7, "the token is wrong"),
+        )
+
+    return Work(ours)
+
+
+def compile_seconds(files: list[pathlib.Path]) -> float:
+    """On two cores."""
+    compiler = BUILD / "bin/tombolac"
+    if not compiler.exists() or not files:
+        raise Absent("the compiler and the definitions are not here")
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        start = time.perf_counter()
+        list(pool.map(lambda file: output_of(compiler, file, "-o", folder, "-I", DEFINITIONS), files))
+        return time.perf_counter() - start
+
+
+def compile_all() -> Work:
+    return Work(lambda _: compile_seconds([*DEFINITIONS.glob("*.lua"), *DEFINITIONS.glob("compat/*.lua")]))
+
+
+def compile_one() -> Work:
+    """The tutorial's sampler stands for a typical operator."""
+    return Work(lambda _: compile_seconds(list(ROOT.glob("examples/tutorial/*.lua"))[:1]))
+
+
+def runtime_size() -> Work:
+    def kibibytes(_: Build) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            copy = shutil.copy(next(BUILD.glob("python/tombola/libtombola.so*")), folder)
+            output_of("strip", copy)
+            return os.path.getsize(copy) / 1024
+
+    return Work(kibibytes)

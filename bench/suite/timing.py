@@ -1,0 +1,74 @@
+"""Clocks. Each gives the median time of one call, in microseconds."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from typing import Callable
+
+import torch
+
+from .model import Call
+
+HOST_SECONDS, HOST_SAMPLE_SECONDS = 0.15, 200e-6
+GPU_MILLISECONDS = 15
+LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
+
+
+def on_host(call: Call) -> float:
+    """Many short samples, so that the median is one that no other process interrupted."""
+    start = time.perf_counter()
+    call(0)
+    calls = max(1, int(HOST_SAMPLE_SECONDS / (time.perf_counter() - start)))
+    samples: list[float] = []
+    while len(samples) < LEAST_SAMPLES or time.perf_counter() < start + HOST_SECONDS:
+        first = len(samples) * calls
+        before = time.perf_counter()
+        for turn in range(first, first + calls):
+            call(turn)
+        samples.append((time.perf_counter() - before) / calls)
+    return statistics.median(samples) * 1e6
+
+
+def milliseconds_of(run: Callable[[], None], count: int) -> list[float]:
+    """The runs are queued behind an untimed one, so the GPU does not wait for the host."""
+    events = [torch.cuda.Event(enable_timing=True) for _ in range(count + 1)]
+    for event in events:
+        run()
+        event.record()
+    torch.cuda.synchronize()
+    return [start.elapsed_time(end) for start, end in zip(events, events[1:])]
+
+
+def on_gpu(call: Call, calls: int, as_graph: bool) -> float:
+    def run_round() -> None:
+        for turn in range(calls):
+            call(turn)
+
+    run = run_round
+    if as_graph:
+        graph = torch.cuda.CUDAGraph()
+        torch.cuda.synchronize()
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            run_round()
+        finally:
+            graph.capture_end()
+        run = graph.replay
+    (estimate,) = milliseconds_of(run, 1)
+    count = min(max(int(GPU_MILLISECONDS / estimate), LEAST_SAMPLES), MOST_GPU_SAMPLES)
+    return statistics.median(milliseconds_of(run, count)) * 1e3 / calls
+
+
+def by_kernel(call: Call, calls: int) -> dict[str, float]:
+    """Mean microseconds in each kernel. One that is launched early also counts its wait for the one before."""
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        for turn in range(calls):
+            call(turn)
+        torch.cuda.synchronize()
+    times: dict[str, float] = {}
+    for event in sorted(profile.events(), key=lambda event: event.time_range.start):
+        if event.device_type == torch.autograd.DeviceType.CUDA:
+            times[event.name] = times.get(event.name, 0) + event.time_range.elapsed_us() / calls
+    return times
