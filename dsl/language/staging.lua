@@ -154,6 +154,9 @@ local function per_row(argument)
   })
 end
 
+local NEVER_ADVANCED = "the generator is read but never advanced, so every call would draw the same numbers; after the "
+  .. "last kernel that draws, call random.advance(a.gen, elements) or a.gen:advance(words)"
+
 ---@param state Argument the generator's state tensor
 ---@return table
 local function generator(state)
@@ -161,6 +164,7 @@ local function generator(state)
   emit({ op = "SET_SLOT", a = u64(0), immediate = abi.advance })
   function methods.state()
     trace.need_kernel("a generator's state")
+    trace.state.first_draw = trace.state.first_draw or errors.mistake(host.position(), NEVER_ADVANCED)
     local function read(word, field)
       return choose(is_tensor(state), function() return words[word] end, function() return slot(abi[field]) end)
     end
@@ -168,6 +172,7 @@ local function generator(state)
   end
   function methods.advance(_, count)
     trace.need_host("advancing a generator")
+    trace.state.advances = true
     count = u64(values.index(count, "the number of words")) + 3 & ~3
     emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count,
       immediate = abi.advance })
@@ -288,6 +293,9 @@ function staging.stage(operator, gpu, checked)
   end
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
+  if state.first_draw and not state.advances then
+    error(state.first_draw)
+  end
   if state.status and state.accepts then
     table.remove(root, clearing)
   end
