@@ -2,6 +2,7 @@
 local coins = require "common.coins"
 local distributions = require "tombola.distributions"
 local elements = require "common.elements"
+local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
 
@@ -17,9 +18,11 @@ op "bernoulli" {
     if a.p.is_tensor then
       fills.run(a, {
         word = u32,
+        others_dense = a.p.tensor:is_dense(),
+        hints = fill.hints(2),
         emit = function(place, words)
           coins.toss_each(a, place, words, function(word, p)
-            return f64(word) < p * 2.0 ^ 32
+            return distributions.chance(p)(word)
           end)
         end,
       })

@@ -134,7 +134,7 @@ end
 ---@return any
 local function per_row(argument)
   local view = tensor(argument)
-  local fields = { value = scalar(argument), is_tensor = is_tensor(argument) }
+  local fields = { value = scalar(argument), is_tensor = is_tensor(argument), tensor = view }
   function fields.allows(_, x)
     return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
   end

@@ -71,10 +71,10 @@ end
 ---@param p Value an f32 or f64 in [0, 1]
 ---@return fun(word: Value): Value
 function distributions.chance(p)
-  local last = -1 - i64(floor(p * -2.0 ^ 32))
-  local possible, limit = last >= 0, u32(last)
+  local passing = -floor(p * -2.0 ^ 32)
+  local certain, limit = passing >= 2.0 ^ 32, u32(passing)
   return function(word)
-    return possible & (word <= limit)
+    return certain | (word < limit)
   end
 end
 

@@ -6,7 +6,7 @@ local lists = require "tombola.lists"
 local fill = {}
 
 ---@class Place Some elements of the fill, one for each value in hand
----@field indices Value[]
+---@field index Value of the first
 ---@field load fun(view: Tensor): Value[]
 ---@field store fun(view: Tensor, values: Value[])
 
@@ -15,12 +15,8 @@ local fill = {}
 ---@param size integer
 ---@return Place
 function fill.run_at(index, size)
-  local indices = {}
-  for j = 1, size do
-    indices[j] = index + (j - 1)
-  end
   return {
-    indices = indices,
+    index = index,
     load = function(view)
       return view:dense():load(index, size)
     end,
@@ -35,7 +31,7 @@ end
 ---@return Place
 function fill.element_at(index)
   return {
-    indices = { index },
+    index = index,
     load = function(view)
       return { view[index] }
     end,

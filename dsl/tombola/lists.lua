@@ -13,6 +13,15 @@ function lists.map(items, change)
   return result
 end
 
+--- What each of some variables holds now.
+---@param variables Variable[]
+---@return Value[]
+function lists.values(variables)
+  return lists.map(variables, function(cell)
+    return cell:get()
+  end)
+end
+
 --- The item at a run-time index, counted from 0.
 ---@param items Value[]
 ---@param index Value

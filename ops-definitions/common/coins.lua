@@ -33,21 +33,38 @@ function coins.bad_data()
   return { cause("bad_p", "p is not between 0 and 1"), status("status", "n") }
 end
 
---- Tosses each element's coin with its own entry of the tensor `a.p`.
+--- Tosses each element's coin with its own entry of the tensor `a.p`, which `toss` gets as an f32 or an f64.
 ---@param a table
 ---@param place Place
 ---@param words Value[]
 ---@param toss fun(word: Value, p: Value): Value
 function coins.toss_each(a, place, words, toss)
-  local heads, valid = {}, {}
-  for j, index in ipairs(place.indices) do
-    local p = a.p[index]
-    heads[j], valid[j] = toss(words[j], p), a.p:allows(p)
-    if not valid[j] then
-      reject(index, "bad_p")
+  local function flags()
+    return lists.map(words, function()
+      return variable(false)
+    end)
+  end
+  local heads, valid = flags(), flags()
+  elements.switch(a.p.tensor, { f32, f64 }, function(T)
+    for j, p in ipairs(place.load(a.p.tensor:as(T))) do
+      heads[j]:set(toss(words[j], p))
+      valid[j]:set((p >= 0) & (p <= 1))
+    end
+  end)
+  heads, valid = lists.values(heads), lists.values(valid)
+  coins.store(place, a.out, heads, valid)
+
+  local all_valid = true
+  for j = 1, #valid do
+    all_valid = valid[j] & all_valid
+  end
+  if not all_valid then
+    for j in range(#valid) do
+      if not lists.pick(valid, j) then
+        reject(place.index + j, "bad_p")
+      end
     end
   end
-  coins.store(place, a.out, heads, valid)
 end
 
 --- The arguments of dropout.

@@ -42,6 +42,7 @@ end
 ---@field values? fun(words: Value[]): Value[] turns a block's words into as many values; by default they stay
 ---@field retrying? fun(draw: fun(attempt?: Value): Value[]): Value[] the same, for a method that may ask for more
 ---@field emit fun(place: Place, values: Value[])
+---@field hints? table
 ---@field others_dense? Value for operators with more tensors than `out`
 
 --- Launches a fill and advances the generator.
@@ -54,7 +55,7 @@ function fills.run(a, plan)
     first = a.first,
     size = 128 // plan.word.bits,
     dense = a.out:is_dense() & (plan.others_dense == nil or plan.others_dense),
-    hints = fill.hints(4),
+    hints = plan.hints or fill.hints(4),
     emit = plan.emit,
     open = function(block)
       local blocks, room = stream.at(a.gen, block)
@@ -89,17 +90,13 @@ function fills.floats(a, prepare)
       word = F.unsigned,
       values = plan.values,
       emit = function(place, values)
-        local held = lists.map(values, function(value)
-          return variable(value)
-        end)
+        local held = lists.map(values, variable)
         if plan.may_stray then
           for j, value in ipairs(values) do
             held[j]:set(min(max(value, plan.lowest), plan.highest))
           end
         end
-        elements.store(place, a.out, types, lists.map(held, function(value)
-          return value:get()
-        end))
+        elements.store(place, a.out, types, lists.values(held))
       end,
     })
   end)

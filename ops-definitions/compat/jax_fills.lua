@@ -90,7 +90,7 @@ op "jax_bernoulli" {
   body = function(a)
     jax.fill(a, jax.fraction, {
       emit = function(place, fractions)
-        local i = place.indices[1]
+        local i = place.index
         local p = a.p[i]
         place.store(a.out, { where(a.p:allows(p), u8(fractions[1] < p), u8.highest) })
         if not a.p:allows(p) then

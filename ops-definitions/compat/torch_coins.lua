@@ -14,14 +14,14 @@ local function toss_each(a)
     n = a.n,
     first = a.first,
     size = 4,
-    dense = a.out:is_dense(),
-    hints = fill.hints(2),
+    dense = a.out:is_dense() & a.p.tensor:is_dense(),
+    hints = fill.hints(1),
     open = function(block)
       return torch.at(a.gen, block, 0), (1 << 32) - i64(u32(block))
     end,
     emit = function(place, words)
       coins.toss_each(a, place, torch.uniforms(f32, words), function(u, p)
-        return f64(u) <= where(a.out:is(f64), p, f64(f32(p)))
+        return p.type(u) <= where(a.out:is(f64), p, p.type(f32(p)))
       end)
     end,
   }

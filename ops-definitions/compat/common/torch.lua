@@ -104,7 +104,7 @@ local function spread_at(starts, inside, step)
     return start + step
   end)
   return {
-    indices = indices,
+    index = indices[1],
     load = function(view)
       return lists.map(indices, function(i)
         return view:dense()[i]

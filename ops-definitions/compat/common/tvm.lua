@@ -124,7 +124,7 @@ end
 function tvm.words(a, n)
   local words = workspace(u64, n)
   tvm.generate(a, n, true, function(place, block)
-    words:store(place.indices[1], block)
+    place.store(words, block)
   end)
   return words
 end

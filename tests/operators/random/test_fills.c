@@ -254,13 +254,14 @@ TEST_LOOP(randint_matches_the_model, COUNT_OF(integer_cases)) {
 }
 
 TEST_LOOP(bernoulli_matches_the_model, TOMBOLA_F64) {
-  test_tensor *out = TENSOR(_i + 1, 301), *each = TENSOR(TOMBOLA_F64, 301);
+  test_tensor *out = TENSOR(_i + 1, 301);
+  test_tensor *each = tensor_new(_i % 2 ? TOMBOLA_F32 : TOMBOLA_F64, 1, out->shape, (int64_t[]){_i % 3 ? 1 : 2}, 0);
   /* The last two lie on either side of the first word. */
-  double edge = model_word(start, 0, 0) * 0x1p-32, chances[] = {0, 1, 0.3, edge, edge + 0x1p-40};
+  double edge = model_word(start, 0, 0) * 0x1p-32, chances[] = {0, 1, 1 - 0x1p-40, 0.3, edge, edge + 0x1p-40};
   for (size_t c = 0; c < 2 * COUNT_OF(chances); c++) {
     for (int64_t i = 0; i < out->count; i++)
       tensor_set(each, i, chances[(c / 2 + c % 2 * i) % COUNT_OF(chances)]);
-    FILL(tombola_bernoulli, 1, .p = c % 2 ? tombola_per_row(tensor_upload(each)) : tombola_float(chances[c / 2]));
+    FILL(tombola_bernoulli, 1, .p = c % 2 ? tombola_per_row(tensor_upload(each)) : tombola_float(tensor_get(each, 0)));
     for (int64_t i = 0; i < out->count; i++)
       REQUIRE(tensor_get(out, i) == (model_word(start, i, 0) * 0x1p-32 < tensor_get(each, i)),
               "element %lld is %g for p = %g", (long long)i, tensor_get(out, i), tensor_get(each, i));
