@@ -9,3 +9,7 @@ tombola_add_suite(compatible CHECKED LIBRARIES Tombola::ops random_model
                   DATA vectors/jax.tsv vectors/jax_edges.tsv vectors/torch.tsv)
 tombola_add_suite(random_library CHECKED LIBRARIES random_model
                   SOURCES test_library.c test_math.c OPS draws.lua elementary.lua)
+
+add_dependencies(test_fills write_ptx)
+add_test(NAME fills.code_shape COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/code-shape" "$<TARGET_FILE:write_ptx>"
+         "$<TARGET_FILE:tombola_ops>")
