@@ -25,6 +25,8 @@ add_executable(tombolac
   builder.c flow.c sweeps.c arithmetic.c conversions.c memory.c accumulators.c warp.c functions.c
   library.c machine.c)
 target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJECT_VERSION}")
+# LLVM 22 deprecates its global context, which suits a program with one thread.
+target_compile_options(tombolac PRIVATE -Wno-deprecated-declarations)
 target_include_directories(tombolac PRIVATE $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(tombolac SYSTEM PRIVATE "${llvm_includedir}" ${LUA_INCLUDE_DIR})
 target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} m)
