@@ -9,7 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-enum { MAX_GIGABYTES = 2 };
+enum { MAX_GIGABYTES = 1 };
 
 static lua_State *lua;
 static budget_refusal *refusal;

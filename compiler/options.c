@@ -78,7 +78,9 @@ options options_parse(int count, char **words) {
     case 'h': fputs(help, stdout); exit(0);
     case 'v': puts("tombolac " TOMBOLAC_VERSION " (LLVM " LLVM_VERSION_STRING ")"); exit(0);
     case ':': support_fail("%s needs a value; see tombolac --help", words[optind - 1]);
-    default: support_fail("unknown option '%s'; see tombolac --help", words[optind - 1]);
+    default:
+      support_fail("unknown option '%s'; see tombolac --help",
+                   optopt ? support_format("-%c", optopt) : words[optind - 1]);
     }
   }
   parsed.files = (const char **)words + optind;

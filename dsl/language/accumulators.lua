@@ -15,7 +15,7 @@ local accumulators = {}
 
 local combines = { sum = 0, minimum = 1, maximum = 2, union = 3, prefix_sum = 4 } -- ir_combine
 
-local Accumulator = {}
+local Accumulator = values.holder({}, function(self) return self.name end, "read it with ':get()'")
 Accumulator.__index = errors.methods_only(Accumulator, "an accumulator")
 
 ---@param self any
@@ -69,6 +69,8 @@ for kind in pairs(combines) do
   end
 end
 
+local Variable = values.holder({}, "a variable", "read it with ':get()'")
+
 -- Run-time state that, unlike a local, can live in a table or an upvalue.
 function accumulators.variable(initial)
   local T = values.natural_type(initial) or fail("a variable needs a typed value, as in variable(f32(0))")
@@ -86,7 +88,7 @@ function accumulators.variable(initial)
     emit({ op = "SET", type = T, a = cell, b = values.typed(T, x) })
   end
   methods:set(initial)
-  return methods
+  return setmetatable(methods, Variable)
 end
 
 function accumulators.histogram(bins)
@@ -97,7 +99,7 @@ function accumulators.histogram(bins)
   return counts
 end
 
-local List = {}
+local List = values.holder({}, "a list", "use ':count()', or index a column, as in kept[1][i]")
 List.__index = errors.methods_only(List, "a list")
 
 function accumulators.list(capacity, columns, options)

@@ -179,9 +179,9 @@ function View.__len(view)
   return shapes[view].axes[1].extent
 end
 
-function View.__tostring(view)
+values.holder(View, function(view)
   return ("the buffer '%s'"):format(shapes[view].name)
-end
+end, "index each of its axes")
 
 ---@param shape Shape
 ---@param count any
@@ -197,6 +197,7 @@ function methods.load(view, i, count)
   local shape, run = shape_of(view), trace.own({})
   need_elements(shape, "reading")
   local T, whole = shape.types[1], nil
+  i = values.index(i, "the start of a run")
   if check_run(shape, count) then
     local offset = moved(shape, checked_index(shape, i, count))
     whole = emit({ op = "LOAD", type = T, a = shape.memory(T), b = offset, immediate = count })
@@ -210,6 +211,7 @@ end
 function methods.store(view, i, run)
   local shape = shape_of(view)
   need_elements(shape, "writing")
+  i = values.index(i, "the start of a run")
   if type(run) ~= "table" or getmetatable(run) then
     fail("store takes a list of values, not %s", values.describe(run))
   elseif not check_run(shape, #run) then

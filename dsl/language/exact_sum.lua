@@ -1,6 +1,7 @@
 -- sum(f32), exact for up to 2^31 terms. Every finite f32 is a multiple of 2^-149 below 2^277, so the terms
 -- are added as one long integer, in 32-bit digits with room for carries, and rounded once at the end.
 
+local errors = require("language.errors")
 local types = require("language.types")
 local values = require("language.values")
 
@@ -10,8 +11,8 @@ local equal, unequal, less, where = values.equal, values.unequal, values.less, v
 local DIGITS = 9
 local POSITIVE_INFINITY, NEGATIVE_INFINITY, NAN = 1, 2, 3 -- the two infinities together make a NaN
 
-local Sum = {}
-Sum.__index = Sum
+local Sum = values.holder({}, "a sum", "read it with ':get()'")
+Sum.__index = errors.methods_only(Sum, "an accumulator")
 
 function Sum:add(x)
   local bits = values.builtins.bitcast(u32, values.typed(f32, x))

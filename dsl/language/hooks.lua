@@ -15,8 +15,11 @@ local hooks = { branch = control.branch, loop = control.loop, negate = control.n
 ---@param y any
 ---@return boolean
 local function compares_at_run_time(x, y)
-  if is_staged(y) then
+  if is_staged(y) or type(y) == "number" and not is_staged(x) then
     x, y = y, x
+  end
+  if is_staged(x) or type(x) == "number" then
+    values.refuse_holder(y)
   end
   return is_staged(x) and (is_staged(y) or type(y) == "number" or type(y) == "boolean")
 end

@@ -41,6 +41,8 @@ for _, T in ipairs(types.stored) do
   globals[T.name] = T
 end
 
+sandbox.globals = globals
+
 globals.target = setmetatable({}, {
   __index = function(_, name)
     if name ~= "gpu" or not trace.region then
@@ -115,6 +117,9 @@ end
 ---@param source string
 ---@return any
 local function run(path, source)
+  if source:find("^[\xff\xfe][\xff\xfe]") then
+    fail("%s is in UTF-16; save it as UTF-8", path)
+  end
   source = source:gsub("^\xef\xbb\xbf", ""):gsub("\r\n?", "\n"):gsub("^#[^\n]*", "")
   errors.sources[path] = source
   table.insert(host.files, path)

@@ -123,7 +123,8 @@ end
 local function scalar(argument)
   local T, bits = argument.scalar --[[@as Type]], binding(argument, "value")
   if argument.either_sign then
-    return { bits = bits, negative = values.unequal(binding(argument, "negative"), 0) }
+    return setmetatable({ bits = bits, negative = values.unequal(binding(argument, "negative"), 0) },
+      values.holder({}, ("the any_integer '%s'"):format(argument.name), "use its '.bits' and '.negative'"))
   elseif argument.length_of then
     return where(equal(binding(argument, "given"), 0), extent_of(argument.length_of.axes[2]), i64(bits))
   end
@@ -138,7 +139,7 @@ local function per_row(argument)
   function fields.allows(_, x)
     return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
   end
-  return setmetatable({}, {
+  return setmetatable({}, values.holder({
     is_buffer = true,
     __index = function(_, row)
       if type(row) == "string" then
@@ -151,7 +152,7 @@ local function per_row(argument)
     __newindex = function()
       fail("'%s' is an input; declare it with inout to write to it", argument.name)
     end,
-  })
+  }, ("the per-row argument '%s'"):format(argument.name), ("index it, as in a.%s[row]"):format(argument.name)))
 end
 
 local NEVER_ADVANCED = "the generator is read but never advanced, so every call would draw the same numbers; after the "

@@ -30,7 +30,7 @@ local fail = require("language.errors").fail
 ---@field open boolean
 ---@field exit Region? its BREAK's assignments; whatever follows a BREAK is dropped
 
-local MAX_INSTRUCTIONS = 1000000
+local MAX_INSTRUCTIONS = 500000
 local MAX_DEPTH = 150
 
 local trace = {}

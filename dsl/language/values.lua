@@ -20,6 +20,33 @@ function values.describe(x)
   return type(x) == "string" and ("the string %q"):format(x:sub(1, 40)) or tostring(x)
 end
 
+-- Refuses a buffer, an accumulator or the like, where its value was meant.
+---@param x any
+---@return nil
+function values.refuse_holder(x)
+  local metatable = type(x) == "table" and getmetatable(x)
+  if metatable and metatable.to_read then
+    fail("%s is not a number; %s", tostring(x), metatable.to_read)
+  end
+end
+
+---@generic T: table
+---@param metatable T of something that holds values
+---@param name string|fun(holder: table): string
+---@param to_read string how to get at a value
+---@return T
+function values.holder(metatable, name, to_read)
+  local fields = metatable --[[@as table]]
+  fields.to_read, fields.__tostring = to_read, type(name) == "string" and function() return name end or name
+  for event in ("add sub mul div idiv mod pow unm band bor bxor bnot shl shr lt le"):gmatch("%a+") do
+    fields["__" .. event] = function(x, y)
+      values.refuse_holder(x)
+      values.refuse_holder(y)
+    end
+  end
+  return metatable
+end
+
 -- Gives a plain literal the type T, and checks that a staged value has it.
 ---@param T Type
 ---@param x any
@@ -31,6 +58,7 @@ function values.typed(T, x)
     end
     return x
   elseif type(x) ~= "number" and type(x) ~= "boolean" then
+    values.refuse_holder(x)
     fail("expected %s, got %s", T.name, values.describe(x))
   elseif T.is_half then
     return T(f64(x))
@@ -48,6 +76,7 @@ function values.index(x, what)
   if is_staged(x) and x.type.is_integer or type(x) == "number" and math.tointeger(x) then
     return i64(x)
   end
+  values.refuse_holder(x)
   return fail("%s must be an integer, not %s", what, values.describe(x))
 end
 
@@ -83,7 +112,7 @@ local function common_type(symbol, class, ...)
     if is_staged(x) and T and x.type ~= T then
       fail("'%s' got %s and %s; convert one of them, as in %s(...)", symbol, T.name, x.type.name, T.name)
     end
-    T = is_staged(x) and x.type or T
+    T = is_staged(x) and x.type or values.refuse_holder(x) or T
   end
   if not T then
     fail("'%s' needs a staged value, and got %s; give a number its type, as in f32(...)", symbol,
@@ -283,6 +312,11 @@ function builtins.mul_wide(x, y)
 end
 
 function builtins.ceil_div(x, y)
+  if type(x) ~= "number" or type(y) ~= "number" then
+    common_type("ceil_div", "integers", x, y)
+  elseif y == 0 then
+    fail("ceil_div of plain numbers cannot divide by zero")
+  end
   local inexact = x % y
   if is_staged(inexact) then
     return x // y + inexact.type(values.unequal(inexact, 0))

@@ -10,3 +10,8 @@ foreach(name checked files kernels limits)
   add_test(NAME diagnostics.${name} COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/run.lua"
            "$<TARGET_FILE_DIR:tombolac>" "${CMAKE_CURRENT_SOURCE_DIR}/${name}.txt")
 endforeach()
+
+add_test(NAME diagnostics.outputs COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/outputs.lua"
+         "$<TARGET_FILE:tombolac>" "${PROJECT_SOURCE_DIR}/runtime/include")
+add_test(NAME diagnostics.globals
+         COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/globals.lua" "${PROJECT_SOURCE_DIR}")

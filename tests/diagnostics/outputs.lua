@@ -1,0 +1,152 @@
+-- What tombolac makes of odd files, paths and text, and what it leaves behind when it fails.
+--   lua5.4 outputs.lua TOMBOLAC INCLUDE_FOLDER
+package.path = arg[0]:gsub("outputs%.lua$", "../support/?.lua")
+local shell = require("shell")
+local tombolac, includes = arg[1], "-I" .. arg[2]
+
+local DEFINITION = [==[
+local scale = require("scale")
+op "trial" {
+  doc = [[Scales
+    each element.]],
+  inout("x", f32, { "rows", "n" }),
+  cause("bad", "the row is bad"),
+  body = function(a)
+    expect(a.n > 0, "no columns")
+    for row in groups(a.rows) do
+      for i in sweep(a.n) do
+        for _, factor in pairs(scale) do -- in an order that stock Lua changes from run to run
+          a.x[row][i] = a.x[row][i] * factor + 1
+        end
+      end
+    end
+  end,
+}
+]==]
+local MODULE = "return { one = 1.5, two = 2.5, three = 3.5, four = 4.5, five = 5.5 }\n"
+
+local function succeeds(folder, ...)
+  local status, text = folder:run(...)
+  assert(status == 0, text)
+  return text
+end
+
+-- Returns the object and the header.
+local function compile(folder, definition, module, home, ...)
+  home = home or "."
+  succeeds(folder, "mkdir", "-p", home)
+  folder:write(home .. "/trial.lua", definition)
+  folder:write(home .. "/scale.lua", module or MODULE)
+  succeeds(folder, tombolac, home .. "/trial.lua", "-o", home .. "/out", "--targets", "v4,sm_90", ...)
+  return folder:read(home .. "/out/trial.o") .. folder:read(home .. "/out/trial.h")
+end
+
+local function refuses(folder, expected, ...)
+  local status, text = folder:run(...)
+  assert(status == 1 and text == expected .. "\n", ("status %d: %s"):format(status, text))
+end
+
+local tests = {}
+
+function tests.two_builds_give_the_same_bytes(folder)
+  local first = compile(folder, DEFINITION)
+  for _, home in ipairs({ ".", "elsewhere", "a/deeper/folder" }) do
+    assert(compile(folder, DEFINITION, MODULE, home) == first)
+  end
+  assert(compile(folder, DEFINITION, (MODULE:gsub("5.5", "6.5"))) ~= first)
+end
+
+function tests.line_ends_and_byte_order_marks_change_nothing(folder)
+  local plain = compile(folder, DEFINITION)
+  for _, form in ipairs({ { "", "\r\n" }, { "", "\r" }, { "\u{feff}", "\n" }, { "\u{feff}", "\r\n" } }) do
+    local function saved(text)
+      return form[1] .. text:gsub("\n", form[2])
+    end
+    assert(compile(folder, saved(DEFINITION), saved(MODULE)) == plain)
+    folder:write("wrong.lua", saved("\n-- note\nswep()\n"))
+    refuses(folder, "wrong.lua:3: error: 'swep' is not defined; did you mean 'sweep'?\n    3 | swep()", tombolac,
+      "wrong.lua", "-o", "out")
+  end
+end
+
+function tests.utf16_is_named(folder)
+  folder:write("wide.lua", "\xff\xfe" .. DEFINITION:gsub(".", "%0\0"))
+  refuses(folder, "tombolac: error: wide.lua is in UTF-16; save it as UTF-8", tombolac, "wide.lua", "-o", "out")
+end
+
+function tests.make_follows_odd_paths(folder)
+  local home = "mes définitions/#1 $2 (a:b)"
+  assert(compile(folder, DEFINITION, MODULE, home) == compile(folder, DEFINITION))
+  folder:write("Makefile", folder:read(home .. "/out/trial.d") .. "%.o:\n\ttrue\n")
+  assert(folder:run("make", "--question") == 0)
+  succeeds(folder, "touch", "--date", "tomorrow", home .. "/scale.lua")
+  assert(folder:run("make", "--question") == 1)
+  folder:write(home .. "/scale.lua", "return {} + 1")
+  refuses(folder, ("%s/scale.lua:1: error: attempt to perform arithmetic on a table value\n    1 | return {} + 1\n"
+    .. '  called from %s/trial.lua:1\n    1 | local scale = require("scale")'):format(home, home), tombolac,
+    home .. "/trial.lua", "-o", "out")
+end
+
+-- The preprocessor drops comments, so what it leaves must not depend on the text.
+function tests.text_stays_in_comments(folder)
+  local function code_with(text)
+    local quoted = ("%q"):format(text)
+    compile(folder, (DEFINITION:gsub("%[%[.*%]%]", { [DEFINITION:match("%[%[.*%]%]")] = quoted })
+      :gsub('"the row is bad"', function() return quoted end):gsub('"no columns"', function() return quoted end)
+      :gsub('"n" }', function() return '"n" }, { doc = ' .. quoted .. " }" end)), MODULE, ".", "--targets", "baseline")
+    succeeds(folder, "cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", includes, "out/trial.h")
+    return succeeds(folder, "cc", "-std=c11", "-E", "-P", includes, "out/trial.h"):gsub("%s+", " ")
+  end
+  local harmless = code_with("harmless")
+  for _, text in ipairs({ "*/ int injected; /*", "**// int injected;", "/*/", "a *\\\n/ int injected;", "*\0/ int b;",
+    "a *??/\n/ int injected;", "\n#error injected\n", "%s %1 @ \"", "*\r/", "*", "", ("long *\\ / "):rep(200) }) do
+    assert(code_with(text) == harmless, text)
+  end
+end
+
+-- A limit on the size of files stops the compiler in the middle of writing the object: by a signal, or by an error.
+function tests.a_failed_or_killed_compile_leaves_the_earlier_outputs(folder)
+  compile(folder, DEFINITION)
+  succeeds(folder, "cp", "-r", "out", "earlier")
+  folder:write("trial.lua", (DEFINITION:gsub("Scales", "Changes")))
+  local limited = 'ulimit -c 0; ulimit -f 8; exec "$0" trial.lua -o out'
+  refuses(folder, "tombolac: error: cannot write out/trial.o: File too large", "bash", "-c",
+    "trap '' XFSZ; " .. limited, tombolac)
+  succeeds(folder, "diff", "-r", "out", "earlier")
+  assert(folder:run("bash", "-c", limited, tombolac) > 128)
+  succeeds(folder, "diff", "-r", "--exclude", "*.tmp", "out", "earlier")
+  folder:write("trial.lua", (DEFINITION:gsub("factor %+", "factr +")))
+  assert(folder:run(tombolac, "trial.lua", "-o", "out") == 1)
+  succeeds(folder, "diff", "-r", "--exclude", "*.tmp", "out", "earlier")
+end
+
+function tests.a_wrong_command_line_is_named(folder)
+  compile(folder, DEFINITION, MODULE, ".", "--targets", "baseline")
+  for _, case in ipairs({
+    { "no definition file was given; see tombolac --help", "-o", "out" },
+    { "give either -o DIR or --emit WHAT; see tombolac --help", "trial.lua" },
+    { "-o needs a value; see tombolac --help", "trial.lua", "-o" },
+    { "-o needs a folder; for this one, give -o .", "trial.lua", "-o", "" },
+    { "unknown option '--fast'; see tombolac --help", "trial.lua", "--fast" },
+    { "unknown option '-O'; see tombolac --help", "trial.lua", "-O2" },
+    { "--targets does not take 'v5'; see tombolac --help", "trial.lua", "--targets", "v4,v5" },
+    { "--types: 'f33' is not an element type", "trial.lua", "-o", "out", "--types", "f33" },
+    { "--prefix: 'a;' is not the start of a C name", "trial.lua", "-o", "out", "--prefix", "a;" },
+    { "the outputs cannot be named '../x'; give --name a file name without a folder", "trial.lua", "-o", "out",
+      "--name", "../x" },
+    { "cannot read absent.lua: No such file or directory", "absent.lua", "-o", "out" },
+    { "cannot read out: Is a directory", "out", "-o", "out" },
+    { "cannot create trial.lua/out: Not a directory", "trial.lua", "-o", "trial.lua/out" },
+  }) do
+    refuses(folder, "tombolac: error: " .. case[1], tombolac, table.unpack(case, 2))
+  end
+end
+
+local failures = 0
+for name, test in pairs(tests) do
+  local folder <close> = shell.temporary_folder()
+  local ok, problem = xpcall(test, debug.traceback, folder)
+  print(ok and "passed: " .. name or ("FAILED: %s\n%s"):format(name, problem))
+  failures = failures + (ok and 0 or 1)
+end
+os.exit(failures == 0)
