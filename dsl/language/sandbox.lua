@@ -77,11 +77,13 @@ local function read(path)
 end
 
 -- Lua's limits apply to the rewritten text, in which each branch, loop, `and` and `or` nests once more.
----@param message string
+---@param message string from Lua's parser
 ---@return string
-local function too_complex(message)
+local function explained(message)
   if message:find("C stack overflow") or message:find("C levels") or message:find("^control structure too long") then
     return "blocks or expressions nest too deeply for Lua; split them up with locals or functions"
+  elseif message:find("near '<\\[12]%d%d>'$") then
+    return "only strings and comments may go beyond ASCII; look for a no-break space, a curly quote or an accent"
   end
   return message
 end
@@ -101,7 +103,7 @@ local function compile(path, source, environment)
   end
   if not chunk then
     local line, message = tostring(problem):match("^.-:(%d+): (.*)")
-    error(errors.mistake(("%s:%d"):format(path, line or 1), too_complex(message or tostring(problem))))
+    error(errors.mistake(("%s:%d"):format(path, line or 1), explained(message or tostring(problem))))
   end
   return chunk(hooks)
 end

@@ -158,7 +158,7 @@ end
 -- Counts against the limit on scratch, of which a GPU needs a copy for each team.
 local function reserve(scope, bytes)
   bytes = (bytes + 16) * scope.copies
-  if scope.kernel.scratch + bytes > 16000 then
+  if scope.kernel.scratch + bytes > 40000 then
     return false
   end
   scope.kernel.scratch = scope.kernel.scratch + bytes
@@ -223,7 +223,7 @@ local function launch_options(scope)
     return format(", { threads = 32 * (1 + i64(%s) %% %d), max_threads = %d }", value(scope, scope.index_type, 0),
       threads // 32, threads), threads
   end
-  return format(", { threads = %d }", threads), math.max(threads, 256) -- small groups share a block
+  return format(", { threads = %d }", threads), threads
 end
 
 -- `matrices` are the buffers of rows by n elements. The launch that is `first` always runs, and fills the workspace.
@@ -233,7 +233,8 @@ function kernels.launch(scope, first)
   local row, part = name(scope, "row"), not first and chance(0.25) and name(scope, "part")
   local size = one({ 50, 128, 1000 })
   local body = new_level(scope, {
-    rules = kernels.group_rules, length = "a.n", threads = threads, copies = 1, kernel = { scratch = 0 }, row = row,
+    rules = kernels.group_rules, length = "a.n", kernel = { scratch = 0 }, row = row,
+    threads = math.max(threads, 128), copies = threads == 32 and 4 or 1, -- small groups share a block
   })
   if part then
     line(scope, "for %s, %s in groups(a.rows, ceil_div(a.n, %d)%s) do", row, part, size, options)
