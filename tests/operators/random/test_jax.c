@@ -101,6 +101,18 @@ TEST_ON(jax_uniform_can_equal_high, ON_COMPILED) {
   ck_assert_int_eq(hits, 4);
 }
 
+TEST(jax_refuses_bad_arguments) {
+  const DLTensor *key = key_of(1);
+  test_tensor *out = TENSOR(TOMBOLA_F32, 5);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high", JAX(uniform, .low = tombola_float(1)));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": high ", JAX(uniform, .high = tombola_float(NAN)));
+  key = &TENSOR(TOMBOLA_U32, 3)->dl;
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "key", JAX(normal));
+  REQUIRE(tensor_untouched(out), "a refused call wrote");
+  key = key_of(1), out = TENSOR(TOMBOLA_U8, 5);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": p ", JAX(bernoulli, .p = tombola_float(1.5)));
+}
+
 TEST(jax_bernoulli_takes_a_tensor_and_a_strided_output) {
   const DLTensor *key = key_of(42);
   test_tensor *out = tensor_new(TOMBOLA_U8, 1, (int64_t[]){4}, (int64_t[]){-2}, 0);

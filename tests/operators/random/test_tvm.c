@@ -139,7 +139,7 @@ TEST_LOOP(tvm_normals, 2) {
   for (int i = 0; i < 4; i++)
     ck_assert_double_eq_tol(tensor_get(out, i), ((double[]){0.29989165, -0.3556141, -0.817626, 1.1081717})[i], 5e-7);
 
-  int64_t n = size_for_target(5001, 51);
+  int64_t n = 1501;
   test_tensor *uniforms = TENSOR(TOMBOLA_F32 + _i, 2 * n);
   gen = key_of(9), out = TENSOR(uniforms->type, n);
   TVM(uniform, .out = &uniforms->dl);
@@ -147,6 +147,7 @@ TEST_LOOP(tvm_normals, 2) {
   gen = key_of(9);
   TVM(normal, .out = &out->dl, .mean = tombola_float(1), .scale = tombola_float(2));
   ck_assert_uint_eq(tensor_crc(gen), after);
+  ck_assert_uint_eq(tensor_crc(out), _i ? 0xcc579b30 : 0x340995a6); /* This release's own bits, on every target. */
   tensor_download(uniforms);
   tensor_download(out);
   for (int64_t i = 0; i < n; i++) {
@@ -207,6 +208,17 @@ TEST_ON(tvm_multinomial_passes_chi_square, ON_COMPILED) {
   for (int j = 0; j < 5; j++)
     statistic += j == 1 ? 0 : pow(counts[j] - 1000 * weights[j], 2) / (1000 * weights[j]);
   ck_assert_double_lt(statistic, 16.27); /* 3 degrees of freedom, p = 0.001 */
+}
+
+TEST(tvm_refuses_bad_arguments) {
+  test_tensor *gen = key_of(1), *next = TENSOR(TOMBOLA_U64, 10), *out = TENSOR(TOMBOLA_F32, 5);
+  tombola_tvm_uniform_args arguments = {.gen = &gen->dl, .next = &next->dl, .out = &out->dl, .low = tombola_float(1)};
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high", tombola_tvm_uniform(test_context, &arguments));
+  arguments.low = tombola_float(NAN);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": low ", tombola_tvm_uniform(test_context, &arguments));
+  arguments.low = tombola_float(0), arguments.gen = &TENSOR(TOMBOLA_U64, 9)->dl;
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "gen", tombola_tvm_uniform(test_context, &arguments));
+  REQUIRE(tensor_untouched(next) && tensor_untouched(out), "a refused call had an effect");
 }
 
 TEST(tvm_sums_wrap) {
