@@ -311,13 +311,13 @@ function Parser:block()
 end
 
 ---@param source string valid Lua
----@return string? chunk takes the hooks and returns the file's main function
----@return string? refusal in the form of Lua's syntax errors
+---@return string text a chunk that takes the hooks and returns the file's main function, or a refusal
+---@return integer? line of the refusal
 return function(source)
   local tokens = lex(source)
   for _, token in ipairs(tokens) do
     if token.kind == "name" and token.text:find("^_%u%l+%d*_$") then
-      return nil, (":%d: names of the form of '%s' are reserved"):format(token.line, token.text)
+      return ("names of the form of '%s' are reserved"):format(token.text), token.line
     end
   end
   local state = { tokens = tokens, at = 1, locals = {}, constructs = {}, fn = 0, varargs = 0, births = 0 }

@@ -89,23 +89,41 @@ local function explained(message)
 end
 
 ---@param path string
+---@param line integer|string
+---@param message string
+local function refuse(path, line, message)
+  error(errors.mistake(path .. ":" .. line, explained(message)))
+end
+
+-- Feeds the parser line by line, as it names none when it runs out of stack.
+---@param path string
+---@param source string
+---@param environment table?
+---@return function
+local function parse(path, source, environment)
+  local next_line, lines_read = source:gmatch("[^\n]*\n?"), 0
+  local chunk, problem = load(function()
+    lines_read = lines_read + 1
+    return next_line()
+  end, environment and "@" .. path or "=", "t", environment)
+  if not chunk then
+    local line, message = errors.plain(problem):match("^.-:(%d+): (.*)")
+    refuse(path, line or lines_read, message or errors.plain(problem))
+  end
+  return chunk --[[@as function]]
+end
+
+---@param path string
 ---@param source string
 ---@param environment table
 ---@return function
 local function compile(path, source, environment)
-  local chunk, problem = load(source, "=", "t")
-  if chunk then
-    local rewritten, refusal = rewrite(source)
-    chunk, problem = nil, refusal
-    if rewritten then
-      chunk, problem = load(rewritten, "@" .. path, "t", environment)
-    end
+  parse(path, source)
+  local rewritten, line = rewrite(source)
+  if line then
+    refuse(path, line, rewritten)
   end
-  if not chunk then
-    local line, message = tostring(problem):match("^.-:(%d+): (.*)")
-    error(errors.mistake(("%s:%d"):format(path, line or 1), explained(message or tostring(problem))))
-  end
-  return chunk(hooks)
+  return parse(path, rewritten, environment)(hooks)
 end
 
 local modules, LOADING = {}, {}

@@ -58,6 +58,7 @@ local rare_entries = {
     line(scope, 'per_row("p", %s, "rows"%s),', type, type == "boolean" and "" or ", { max = 100 }")
     add_reader(scope, type, "a.p[ROW]")
     add_reader(scope, "boolean", "(a.p.is_tensor & a.p:allows(a.p[ROW]))")
+    add_reader(scope, "boolean", "(a.p.is_tensor and a.p.tensor[ROW] > 1)")
     add_value(scope, type, "a.p.value")
   end },
   { 0.05, function(scope)

@@ -20,8 +20,8 @@ local function try_rewriter(source)
     pieces[position] = token.space .. token.text
   end
   assert(table.concat(pieces) == source, "the tokens do not join up to the source")
-  local rewritten = rewrite(source)
-  if not rewritten then
+  local rewritten, refused_line = rewrite(source)
+  if refused_line then
     return "refused"
   end
   assert(load(rewritten))
