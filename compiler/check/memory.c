@@ -132,6 +132,8 @@ static tombola_status touch(check_machine *machine, check_cell *cell, ir_ref ref
   bool joins = !writes && same_kind(&code[ref], &code[check_ref(cell->shared)]);
   const check_level *beside_shared = level_beside(machine, cell->shared);
   const check_level *beside_exclusive = level_beside(machine, cell->exclusive);
+  if (beside_shared && code[ref].opcode == IR_TAKE && code[ref].immediate)
+    joins &= code[beside_shared->opener].opcode == IR_SWEEP; /* tiles have no order among them */
   if (beside_shared && !joins)
     return tombola_check_collision(machine, beside_shared, cell->shared, ref, offset);
   if (beside_exclusive)

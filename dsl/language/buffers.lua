@@ -27,6 +27,7 @@ local MAX_RUN = 16
 ---@field memory fun(T: Type): Node
 ---@field is_given (fun(): any)?
 ---@field address (fun(): any)? of a tensor; past its start, only once its type is known
+---@field check_outer fun()? tests the indices that led to this view, which matter only once an element is touched
 ---@field read_only boolean?
 ---@field scratch Node?
 ---@field offset any
@@ -75,7 +76,9 @@ end
 local function checked_index(shape, i, count)
   i = values.index(i, ("an index into '%s'"):format(shape.name))
   if trace.state.checked then
-    if shape.is_given then
+    if shape.check_outer then
+      shape.check_outer()
+    elseif shape.is_given then
       checks.assert(shape.is_given(), "'{}' was left out of the call; test a.given first", shape.name)
     end
     local extent, too_low = types.i64(shape.axes[1].extent), values.less(i, shape.axes[1].lowest or 0)
@@ -167,8 +170,12 @@ function View.__index(view, key)
   elseif #shape.axes == 1 then
     return load(shape, key)
   end
-  local offset = moved(shape, place(shape.axes[1], checked_index(shape, key, 1)))
-  return buffers.view(shape, { offset = offset, axes = { table.unpack(shape.axes, 2) } })
+  local i = values.index(key, ("an index into '%s'"):format(shape.name))
+  return buffers.view(shape, {
+    offset = moved(shape, place(shape.axes[1], i)),
+    axes = { table.unpack(shape.axes, 2) },
+    check_outer = function() checked_index(shape, i, 1) end,
+  })
 end
 
 function View.__newindex(view, key, x)
@@ -249,7 +256,7 @@ function buffers.need_index_order(owner, what)
   local home = trace.level(owner.region)
   if level == home then
     return
-  elseif level.op ~= "SWEEP" or trace.level(level.outer) ~= home then
+  elseif level.op ~= "SWEEP" or (trace.level(level.outer) ~= home and owner.op ~= "SCRATCH") then
     fail("%s works in index order, so it must stand in a sweep of the group or tile that declared it", what)
   end
   local region = trace.region --[[@as Region]]

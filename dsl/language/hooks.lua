@@ -64,7 +64,7 @@ local function short_circuit(word, condition, right, ...)
   return control.choose(condition, function()
     local x = right(table.unpack(arguments, 1, arguments.n))
     if x ~= nil and type(x) ~= "boolean" and not is_staged_boolean(x) then
-      fail("after a staged condition, '%s' needs a boolean, not %s; to pick a value use where(condition, x, y)", word,
+      fail("after a staged condition, '%s' needs a boolean, not %s; to pick a value write 'c and x or y'", word,
         values.describe(x))
     end
     return x or false
@@ -81,8 +81,57 @@ function hooks.both(x, right, ...)
   return x and right(...)
 end
 
+-- What `c and x` gives for a number x. Only `guard` makes one, and the `or` that follows takes it apart.
+local Guarded = {}
+
+---@param x any
+---@return boolean
+local function is_number(x)
+  return type(x) == "number" or is_staged(x) and not is_staged_boolean(x)
+end
+
+-- The `and` of `c and x or y`.
+function hooks.guard(c, right, ...)
+  if not is_staged_boolean(c) then
+    return c and right(...)
+  end
+  local arguments, x = table.pack(...), nil
+  local merged = control.choose(c, function()
+    x = right(table.unpack(arguments, 1, arguments.n))
+    if x ~= nil and type(x) ~= "boolean" and type(x) ~= "number" and not is_staged(x) then
+      fail("a staged condition picks between numbers or booleans, and this is %s; use 'if'", values.describe(x))
+    end
+    return x or false
+  end, function()
+    return is_staged(x) and is_number(x) and values.typed(x.type, 0) or type(x) == "number" and x
+  end)
+  return is_number(x) and setmetatable({ condition = c, value = merged }, Guarded) or merged
+end
+
+---@param guarded table
+---@param right fun(): any
+---@return any
+local function otherwise(guarded, right)
+  local value, holds, goes_on = guarded.value, true, false
+  local branch = control.branch({ { "the result" }, { "the condition" } }, function() return value, holds end,
+    function(...) value, holds = ... end)
+  if branch:test(control.negate(guarded.condition)) then
+    value = right()
+    if getmetatable(value) == Guarded then
+      value, holds, goes_on = value.value, value.condition, true
+    elseif not is_number(value) then
+      fail("'c and x or y' picks between numbers here, and y is %s", values.describe(value))
+    end
+  end
+  branch:finish()
+  return goes_on and setmetatable({ condition = holds, value = value }, Guarded) or value
+end
+
 function hooks.either(x, right, ...)
-  if is_staged_boolean(x) then
+  if getmetatable(x) == Guarded then
+    local arguments = table.pack(...)
+    return otherwise(x, function() return right(table.unpack(arguments, 1, arguments.n)) end)
+  elseif is_staged_boolean(x) then
     return short_circuit("or", control.negate(x), right, ...)
   end
   return x or right(...)

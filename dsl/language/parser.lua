@@ -163,7 +163,7 @@ function Parser:expression(limit)
       local passes = self.varargs > varargs
       operator.text = passes and ", function(...) return (" or ", function() return ("
       suffix(self:previous(), passes and ") end, ..." or ") end")
-      self:wrap(first, logic[operator.kind])
+      self:wrap(first, operator.kind == "and" and self:peek().kind == "or" and "guard" or logic[operator.kind])
     end
   end
 end

@@ -212,6 +212,11 @@ local function arguments_for(operator, variant)
       or kind == "generator" and generator(operator.arguments[number + 1])
         or tensor(argument, variant[argument.variable])
     given[argument.name] = values.unequal(binding(argument, "given"), 0)
+    for _, axis in ipairs(argument.axes or {}) do
+      if type(axis) == "string" then
+        given[axis] = is_tensor(argument) | (given[axis] or false)
+      end
+    end
   end
   a.given = strict(given, "argument")
   return strict(a, "argument or dimension")
