@@ -67,6 +67,19 @@ function elements.number(T, x)
   return T.is_float and bitcast(T, number_bits(T(T.is_half and f32(x) or x))) or T(x)
 end
 
+--- An element of a view whose type is in `types`, converted to F.
+---@param view Tensor
+---@param types Type[] the commonest first
+---@param i Value
+---@param F Type
+---@return Value
+function elements.read(view, types, i, F)
+  if #types == 1 then
+    return F(view:as(types[1])[i])
+  end
+  return view:is(types[1]) and F(view:as(types[1])[i]) or elements.read(view, { table.unpack(types, 2) }, i, F)
+end
+
 --- Converts values, of which none is NaN, to the tensor's type, and stores them.
 ---@param place Place
 ---@param tensor Tensor

@@ -1,0 +1,157 @@
+-- Draws from rows of plain weights, of any scale. Each tile's weights become integers by a power of two that suits its
+-- greatest, so one pass is enough and no sum overflows. docs/sampling.md defines the result.
+local masses = require "tombola.masses"
+local tiles = require "tombola.tiles"
+
+local categorical = {}
+
+local TILE_BITS = 30
+local NO_WEIGHT, BAD_WEIGHT = -2000, 2000 -- in place of a tile's exponent
+
+---@alias WeightAt fun(index: Value): Value an f32 or f64
+
+---@class Categorical
+---@field n Value
+---@field exponents Tensor
+---@field sums Tensor
+local Categorical = {}
+Categorical.__index = Categorical
+
+---@param F Type
+---@return integer
+local function bias_of(F)
+  return (1 << (F.bits - F.precision - 1)) - 1
+end
+
+--- Splits the bits of a positive float into floor(log2) and a significand whose highest bit is the word's.
+---@param F Type
+---@param bits Value
+---@return Value exponent an i32
+---@return Value significand
+function categorical.split(F, bits)
+  local exponent_bits = F.bits - F.precision
+  local field = i32(bits >> (F.precision - 1))
+  local aligned = bits << exponent_bits | F.unsigned(min(field, 1)) << (F.bits - 1)
+  local zeros = i32(leading_zeros(aligned))
+  return max(field, 1) - bias_of(F) - zeros, aligned << zeros
+end
+
+--- The bits of a weight, which rank as weights do. Negative weights, infinities and NaNs come out above all others.
+---@param weight Value
+---@return Value bits
+---@return Value limit the bits of a proper weight are below this
+function categorical.bits_of(weight)
+  local F = weight.type
+  local Signed = F == f32 and i32 or i64
+  local bits = bitcast(F.unsigned, weight)
+  return where(Signed(bits) == Signed.lowest, 0, bits), F.unsigned((2 * bias_of(F) + 1) << (F.precision - 1))
+end
+
+--- Two factors, since the power of two itself may be out of range.
+---@param weight WeightAt
+---@param exponent Value
+---@return fun(index: Value): Value
+local function as_integers(weight, exponent)
+  return function(index)
+    local x = weight(index)
+    local F, power = x.type, TILE_BITS - exponent
+    local function factor(p)
+      return bitcast(F, F.unsigned(p + bias_of(F)) << (F.precision - 1))
+    end
+    return u64(u32(truncate(i32, x * factor(power >> 1) * factor(power - (power >> 1)))))
+  end
+end
+
+--- In host code.
+---@param rows Value
+---@param n Value
+---@return Categorical
+function categorical.new(rows, n)
+  return setmetatable({ n = n, exponents = workspace(i32, rows, tiles.count(n)), sums = masses.workspace(rows, n) },
+    Categorical)
+end
+
+--- In a tile: measures one tile of a row.
+---@param row Value
+---@param F Type of the weights
+---@param weight WeightAt
+---@param tile Value
+---@param length Value
+---@param hints table
+function Categorical:measure(row, F, weight, tile, length, hints)
+  local first, greatest, total = tile * tiles.SIZE, maximum(F.unsigned), sum(u64)
+  for i in sweep(length, hints) do
+    greatest:add((categorical.bits_of(weight(first + i))))
+  end
+  local bits, exponent = greatest:get(), i32(NO_WEIGHT)
+  if bits >= select(2, categorical.bits_of(F(0))) then
+    exponent = i32(BAD_WEIGHT)
+  elseif bits > 0 then
+    exponent = categorical.split(F, bits)
+    local integer = as_integers(weight, exponent)
+    for i in sweep(length, hints) do
+      total:add(integer(first + i))
+    end
+  end
+  self.exponents[row][tile], self.sums[row][tile + 1] = exponent, total:get()
+end
+
+--- In a group: readies a measured row for drawing.
+---@param row Value
+---@return Value has_bad_weight
+---@return Value has_no_weight
+function Categorical:close(row)
+  local exponents, greatest = self.exponents[row], maximum(i32)
+  for tile in sweep(#exponents) do
+    greatest:add(exponents[tile])
+  end
+  local highest, room = max(greatest:get(), NO_WEIGHT), masses.unit_bits(self.n) - (TILE_BITS + 1)
+  masses.accumulate(self.sums[row], function(mass, tile)
+    local shift = room + exponents[tile] - highest
+    return mass << max(shift, 0) >> min(max(-shift, 0), 63)
+  end)
+  return highest == BAD_WEIGHT, highest == NO_WEIGHT
+end
+
+--- In a group or tile: draws from a closed row with two uniform u64.
+---@param row Value
+---@param weight WeightAt
+---@param for_tile Value
+---@param for_entry Value
+---@return Value index
+function Categorical:draw(row, weight, for_tile, for_entry)
+  return masses.draw(self.sums[row], self.n, function(tile)
+    return as_integers(weight, self.exponents[row][tile])
+  end, for_tile, for_entry)
+end
+
+--- In a tile: writes the running sums within a measured tile, which `look_up` needs.
+---@param row Value
+---@param weight WeightAt
+---@param tile Value
+---@param within Tensor the row's n u64
+function Categorical:tabulate(row, weight, tile, within)
+  local first, exponent, running = tile * tiles.SIZE, self.exponents[row][tile], prefix_sum(u64)
+  if exponent > NO_WEIGHT and exponent < BAD_WEIGHT then
+    local integer = as_integers(weight, exponent)
+    for i in sweep(min(self.n - first, tiles.SIZE)) do
+      local own = integer(first + i)
+      within[first + i] = running:add(own) + own
+    end
+  end
+end
+
+--- In one lane: what `draw` gives.
+---@param row Value
+---@param within Tensor
+---@param for_tile Value
+---@param for_entry Value
+---@return Value index
+function Categorical:look_up(row, within, for_tile, for_entry)
+  local sums, count = self.sums[row], tiles.count(self.n)
+  local first = masses.bisect(sums:from(1), count, masses.below(for_tile, sums[count])) * tiles.SIZE
+  local length = min(self.n - first, tiles.SIZE)
+  return first + masses.bisect(within:from(first), length, masses.below(for_entry, within[first + length - 1]))
+end
+
+return categorical

@@ -1,0 +1,104 @@
+-- Keys for the elements of a tensor of any number type: unsigned integers that rank as the values do, with NaN above
+-- everything and -0 equal to +0. Types of one width share their code, and differ in a few run-time constants.
+local keys = {}
+
+keys.types = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
+
+local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
+
+---@class Keys
+---@field type Type u32 or u64
+---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
+---@field by_width fun(view: Tensor, use: fun(key: (fun(index: Value): Value), bits: integer)) branches outside loops
+---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
+
+--- `value(T)` for the tensor's type.
+---@param tensor Tensor
+---@param value fun(T: Type): Value|boolean
+---@return Value
+local function by_type(tensor, value)
+  local result = value(keys.types[1])
+  for j = 2, #keys.types do
+    result = where(tensor:is(keys.types[j]), value(keys.types[j]), result)
+  end
+  return result
+end
+
+---@param tensor Tensor
+---@param reversed Value|boolean
+---@param widths integer[] that the tensor may have, the widest first
+---@return Keys
+local function keys_for(tensor, reversed, widths)
+  local Key, Signed = UNSIGNED[widths[1]], widths[1] == 64 and i64 or i32
+  local sign = Key(1) << (Key.bits - 1)
+  local function constant(value)
+    return by_type(tensor, function(T)
+      return (T.bits == 64) == (Key == u64) and value(T) or Key(0)
+    end)
+  end
+  local width = constant(function(T)
+    return Key(T.bits)
+  end)
+  -- Elements are moved to the top of a key. Integers never count as negative floats, nor as NaN.
+  local negative_below = Signed(constant(function(T)
+    return T.is_float and Key(0) or sign
+  end))
+  local nan_above = constant(function(T)
+    return T.is_float and (sign - 1) >> (Key.bits - T.bits + T.precision - 1) << (Key.bits - T.bits + T.precision - 1)
+      or sign
+  end)
+  local reversal = where(reversed, ~Key(0), Key(0))
+  local flip = reversal ~ constant(function(T)
+    return (T.is_float or T.is_signed) and sign or Key(0)
+  end)
+
+  local function key_of(element)
+    local bits = Key(element) << (Key.bits - element.type.bits)
+    local magnitude = bits & (sign - 1)
+    return where(magnitude > nan_above, ~reversal, where(Signed(bits) < negative_below, -magnitude, bits) ~ flip)
+  end
+
+  local function switch(action, from)
+    local result
+    if from == #widths or width == widths[from] then
+      result = action(UNSIGNED[widths[from]])
+    else
+      result = switch(action, from + 1)
+    end
+    return result
+  end
+
+  local result = { type = Key }
+  function result.switch(action)
+    switch(action, 1)
+  end
+  function result.of(view)
+    return function(index)
+      return switch(function(Bits)
+        return key_of(view:as(Bits)[index])
+      end, 1)
+    end
+  end
+  function result.by_width(view, use)
+    result.switch(function(Bits)
+      use(function(index)
+        return key_of(view:as(Bits)[index])
+      end, Bits.bits)
+    end)
+  end
+  return result
+end
+
+--- In host code: runs `action(keys)` with the keys for a tensor whose type is one of `keys.types`.
+---@param tensor Tensor
+---@param reversed Value|boolean whether lower values rank first
+---@param action fun(keys: Keys)
+function keys.with(tensor, reversed, action)
+  if tensor:is(i64) | tensor:is(u64) | tensor:is(f64) then
+    action(keys_for(tensor, reversed, { 64 }))
+  else
+    action(keys_for(tensor, reversed, { 32, 16, 8 }))
+  end
+end
+
+return keys

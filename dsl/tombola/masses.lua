@@ -1,0 +1,108 @@
+-- Drawing from integer weights in two steps: a tile by the running sums of the tiles' masses, then an entry within it.
+-- Integer sums are exact in any order, which is why every target draws the same entry.
+local tiles = require "tombola.tiles"
+
+local masses = {}
+
+local PROBES = 32
+
+--- The greatest weight of a row of n is 2^unit_bits, so that their sum is at most 2^62.
+---@param n Value
+---@return Value
+function masses.unit_bits(n)
+  return min(i32(leading_zeros(max(n, 1) - 1)) - 2, 44)
+end
+
+--- Scales a uniform u64 to a number below `total`.
+---@param random Value
+---@param total Value
+---@return Value
+function masses.below(random, total)
+  return (mul_wide(random, total))
+end
+
+--- In host code: room for the tiles' masses. Tile t's goes in element t + 1.
+---@param rows Value
+---@param n Value
+---@return Tensor
+function masses.workspace(rows, n)
+  return workspace(u64, rows, tiles.count(n) + 1)
+end
+
+--- In a group: turns a row's masses into running sums, so that element t is the mass before tile t.
+---@param sums Tensor
+---@param rescale fun(mass: Value, tile: Value): Value
+---@return Value total
+function masses.accumulate(sums, rescale)
+  local running = prefix_sum(u64)
+  sums[0] = 0
+  for tile in sweep(#sums - 1) do
+    local mass = rescale(sums[tile + 1], tile)
+    sums[tile + 1] = running:add(mass) + mass
+  end
+  return running:get()
+end
+
+--- In a group or tile: the tile at which the running sum exceeds `point`.
+---@param sums Tensor
+---@param point Value
+---@return Value
+function masses.find_tile(sums, point)
+  local first, span = i64(0), #sums - 1
+  while span > 1 do
+    local step, passed = (span + (PROBES - 1)) >> 5, sum(i32)
+    for probe in sweep(PROBES, { width = 1 }) do
+      passed:add(i32(sums[first + min((probe + 1) * step, span)] <= point))
+    end
+    local skipped = i64(passed:get()) * step
+    first, span = first + skipped, min(step, span - skipped)
+  end
+  return first
+end
+
+--- In a group or tile: the entry of a tile at which the running sum of the weights exceeds `point`.
+---@param tile Value
+---@param n Value
+---@param weight fun(index: Value): Value a u64
+---@param point Value
+---@return Value index
+function masses.find_entry(tile, n, weight, point)
+  local first, running, passed = tile * tiles.SIZE, prefix_sum(u64), sum(i32)
+  for i in sweep(min(n - first, tiles.SIZE)) do
+    local own = weight(first + i)
+    passed:add(i32(running:add(own) + own <= point))
+  end
+  return first + i64(passed:get())
+end
+
+--- In a group or tile: draws a tile with one uniform u64, and an entry of it with another.
+---@param sums Tensor
+---@param n Value
+---@param weigher fun(tile: Value): fun(index: Value): Value the weights within a tile, on a scale of its own
+---@param for_tile Value
+---@param for_entry Value
+---@return Value index
+function masses.draw(sums, n, weigher, for_tile, for_entry)
+  local tile = masses.find_tile(sums, masses.below(for_tile, sums[#sums - 1]))
+  local first, weight, total = tile * tiles.SIZE, weigher(tile), sum(u64)
+  for i in sweep(min(n - first, tiles.SIZE), { width = 4 }) do
+    total:add(weight(first + i))
+  end
+  return masses.find_entry(tile, n, weight, masses.below(for_entry, total:get()))
+end
+
+--- In one lane: how many of the first `count` running sums are at most `point`, given that the last is not.
+---@param sums Tensor
+---@param count Value
+---@param point Value
+---@return Value
+function masses.bisect(sums, count, point)
+  local first = i64(0)
+  while count > 1 do
+    local half = count >> 1
+    first, count = first + where(sums[first + half - 1] <= point, half, 0), count - half
+  end
+  return first
+end
+
+return masses

@@ -1,0 +1,248 @@
+-- The stage for a grammar mask, a sparse bias and the penalties of a token history.
+--
+-- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a *patch*.
+-- Patches are in token order, so counting bits finds one, and a tile's patches stand together.
+local tiles = require "tombola.tiles"
+
+local edits = {}
+
+local DROPPED = -math.huge
+local IN_HISTORY = 1 << 31 -- beside the count of a token's uses in the output
+
+--- The arguments that `edits.stage` reads.
+---@return table[]
+function edits.arguments()
+  return {
+    input("mask", u32, { "requests", "mask_words" }, { optional = true, any_sign = true,
+      doc = "Bit t % 32 of word t / 32 is 1 if token t is allowed." }),
+    ragged("bias_tokens", index, { "requests", "biases" }, { optional = true, doc = "Negative entries are padding." }),
+    input("bias_values", f32, { "requests", "biases" }, { optional = true, doc = "Added to the logits of bias_tokens." }),
+    ragged("history", index, { "requests", "history_room" }, { optional = true,
+      doc = "The prompt, then the output so far. Negative entries are padding." }),
+    per_row("prompt_length", i64, "requests", { default = 0, min = 0 }),
+    per_row("repetition_penalty", f32, "requests", { default = 1, above = 0, finite = true,
+      doc = "Divides the positive logits of the tokens in history, and multiplies the others." }),
+    per_row("frequency_penalty", f32, "requests", { default = 0, finite = true,
+      doc = "Taken off a logit for each use of the token in the output." }),
+    per_row("presence_penalty", f32, "requests", { default = 0, finite = true,
+      doc = "Taken off the logits of the tokens in the output." }),
+  }
+end
+
+--- How many entries of a ragged argument count, and whether its length is proper.
+---@param row Row
+---@param name string
+---@param room Value
+---@return Value
+---@return Value
+local function length_of(row, name, room)
+  local length = row.a.given[name] and row.a[name .. "_length"][row.request] or i64(0)
+  return max(min(length, room), 0), (length >= 0) & (length <= room)
+end
+
+---@class Patches One row's
+---@field touched Tensor a bit per token, four words a tile
+---@field starts Tensor where each tile's patches begin
+---@field owners Tensor the last entry that names the token, counting the history first and then the bias
+---@field tallies Tensor
+---@field logits Tensor the edited values
+
+---@param patches Patches
+---@param token Value
+---@return Value
+local function patch_of(patches, token)
+  local tile, bit = token >> 7, i32(token) & 127
+  local patch = patches.starts[tile]
+  for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
+    local earlier = bit - 32 * (j - 1)
+    patch = patch + i32(popcount(where(earlier >= 32, word, word & ((u32(1) << max(earlier, 0)) - 1))))
+  end
+  return i64(patch)
+end
+
+---@param words Tensor
+---@param token Value
+---@return Value
+local function has_bit(words, token)
+  return words[token >> 5] & u32(1) << i32(token) ~= 0
+end
+
+---@param row Row
+---@param patches Patches
+---@return fun(logit: Value, patch: Value): Value
+local function adjuster(row, patches)
+  local a, request = row.a, row.request
+  local repetition, frequency = a.repetition_penalty[request], a.frequency_penalty[request]
+  local presence, used = a.presence_penalty[request], length_of(row, "history", a.history_room)
+  return function(logit, patch)
+    local bias, tally = i64(patches.owners[patch]) - used, patches.tallies[patch]
+    if bias >= 0 then
+      logit = logit + a.bias_values[request][bias]
+    end
+    if tally >= IN_HISTORY then
+      logit = where(logit > 0, logit / repetition, logit * repetition)
+    end
+    return where(tally > IN_HISTORY, logit - frequency * f32(i32(tally - IN_HISTORY)) - presence, logit)
+  end
+end
+
+---@param row Row
+---@return fun(logit: Value, token: Value): Value
+local function masker(row)
+  local mask = row.a.mask[row.request]
+  return function(logit, token)
+    if row.a.given.mask then
+      logit = where(has_bit(mask, token), logit, DROPPED)
+    end
+    return logit
+  end
+end
+
+--- In a group: builds a row's patches.
+---@param row Row
+---@param patches Patches
+---@return Value has_bad_token
+local function build(row, patches)
+  local a, request, beyond = row.a, row.request, maximum(i64)
+  local used, biases = length_of(row, "history", a.history_room), length_of(row, "bias_tokens", a.biases)
+  local function each_entry(visit)
+    for entry in sweep(used + biases, { width = 1 }) do
+      local token = entry < used and a.history[request][entry] or a.bias_tokens[request][entry - used]
+      beyond:add(token)
+      if token >= 0 and token < row.n then
+        visit(entry, token)
+      end
+    end
+  end
+
+  for word in sweep(#patches.touched) do
+    patches.touched[word] = 0
+  end
+  for patch in sweep(min(used + biases, row.n)) do
+    patches.owners[patch], patches.tallies[patch] = 0, 0
+  end
+  each_entry(function(_, token)
+    patches.touched:union(token >> 5, u32(1) << token)
+  end)
+
+  local running = prefix_sum(i32)
+  for tile in sweep(tiles.count(row.n), { width = 1 }) do
+    local words = patches.touched:load(tile * 4, 4)
+    patches.starts[tile] = running:add(i32(popcount(words[1]) + popcount(words[2]) + popcount(words[3])
+      + popcount(words[4])))
+  end
+  patches.starts[tiles.count(row.n)] = running:get()
+
+  local prompt = a.prompt_length[request]
+  each_entry(function(entry, token)
+    local patch = patch_of(patches, token)
+    patches.owners:max(patch, i32(entry))
+    if entry >= prompt and entry < used then
+      patches.tallies:add(patch, 1)
+    end
+  end)
+  each_entry(function(entry, token)
+    if entry < used then
+      patches.tallies:union(patch_of(patches, token), IN_HISTORY)
+    end
+  end)
+
+  local adjust, masked, logits = adjuster(row, patches), masker(row), a.logits[row.index]
+  each_entry(function(entry, token)
+    local patch = patch_of(patches, token)
+    if patches.owners[patch] == i32(entry) then
+      patches.logits[patch] = masked(adjust(logits[token], patch), token)
+    end
+  end)
+  return beyond:get() >= row.n
+end
+
+--- In host code: the stage. It is fastest as the first.
+---@param a table the operator's arguments
+---@return Stage
+function edits.stage(a)
+  expect(not a.given.mask or a.mask_words >= ceil_div(a.n, 32), "mask has {} words a row, but {} tokens need {}",
+    a.mask_words, a.n, ceil_div(a.n, 32))
+  expect(a.given.bias_tokens == a.given.bias_values, "bias_tokens and bias_values must be given together")
+  expect(a.biases + a.history_room < 1 << 31, "history and bias_tokens must have fewer than 2^31 entries a row")
+
+  local is_patched = a.given.history | a.given.bias_tokens
+  local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
+  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count + 1)
+  local owners, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(f32, rows, room)
+  local has_bad_token = workspace(u8, rows)
+
+  local function patches_of(row)
+    local r = row.index
+    return { touched = touched[r], starts = starts[r], owners = owners[r], tallies = tallies[r], logits = logits[r] }
+  end
+
+  local stage = {}
+
+  function stage.prepare(each_row)
+    if is_patched then
+      each_row(function(row)
+        has_bad_token[row.index] = u8(build(row, patches_of(row)))
+      end)
+    end
+  end
+
+  function stage.check(row)
+    local is_proper = select(2, length_of(row, "history", a.history_room))
+      & select(2, length_of(row, "bias_tokens", a.biases))
+    if a.given.history then
+      for _, name in ipairs({ "prompt_length", "repetition_penalty", "frequency_penalty", "presence_penalty" }) do
+        is_proper = is_proper & a[name]:allows(a[name][row.request])
+      end
+    end
+    row:refuse(not is_proper, "bad_parameter")
+  end
+
+  function stage.check_tokens(row)
+    row:refuse(is_patched and has_bad_token[row.index] == 1, "bad_token")
+  end
+
+  function stage.mapper(row)
+    local patches, masked = patches_of(row), masker(row)
+    local adjust = adjuster(row, patches)
+    return function(logit, token)
+      if is_patched and has_bit(patches.touched, token) then
+        logit = adjust(logit, patch_of(patches, token))
+      end
+      return masked(logit, token)
+    end
+  end
+
+  function stage.first(row, plain)
+    local patches, masked = patches_of(row), masker(row)
+    local source = {}
+    function source.read(token)
+      local logit = masked(plain.read(token), token)
+      if is_patched and has_bit(patches.touched, token) then
+        logit = patches.logits[patch_of(patches, token)]
+      end
+      return logit
+    end
+    function source.each(tile, length, hints, visit)
+      for i in sweep(length, hints) do
+        local token = tile * tiles.SIZE + i
+        local logit = masked(plain.read(token), token)
+        if is_patched then
+          logit = where(has_bit(patches.touched, token), DROPPED, logit)
+        end
+        visit(logit)
+      end
+      if is_patched then
+        local first = i64(patches.starts[tile])
+        for j in sweep(i64(patches.starts[tile + 1]) - first, { width = 1 }) do
+          visit(patches.logits[first + j])
+        end
+      end
+    end
+    return source
+  end
+
+  return stage
+end
+
+return edits

@@ -1,0 +1,123 @@
+-- Sorts a sampler's stages by where they can run: in the pass that reads the logits, as the bound that picks a list of
+-- candidates, or in order on what is left.
+local softmax = require "tombola.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+---@class Logits One row's, after the leading maps
+---@field read fun(index: Value): Value
+---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) in any order
+
+---@class Plan
+---@field stages Stage[]
+---@field maps Stage[] the leading ones
+---@field leading table<string, Stage> the filters that follow them in the order with fast passes
+---@field rest Stage[] all that acts on a view, in order
+---@field is_simple boolean whether nothing follows the leading filters
+local Plan = {}
+Plan.__index = Plan
+
+-- A leading filter may follow those with a lower number. Min-p and top-k both keep a prefix, so they commute.
+local PLACES = { temperature = 1, min_p = 2, top_k = 2, top_p = 3 }
+
+---@param stages (Stage|fun(row: Row))[]
+---@return Plan
+function Plan.new(stages)
+  local plan = setmetatable({ stages = {}, maps = {}, leading = {}, rest = {}, is_simple = true }, Plan)
+  local reached = 0
+  for number, given in ipairs(stages) do
+    local stage = type(given) == "function" and { apply = given } or given
+    if type(stage) ~= "table" or getmetatable(stage) then
+      error(("stage %d must be one of tombola.sampler.stages, or a function of the row"):format(number), 4)
+    end
+    plan.stages[number] = stage
+    local place = PLACES[stage.kind]
+    if stage.mapper and reached == 0 and plan.is_simple then
+      table.insert(plan.maps, stage)
+    elseif place and plan.is_simple and place >= reached and not plan.leading[stage.kind] then
+      plan.leading[stage.kind], reached = stage, place
+      if stage.kind == "min_p" or stage.kind == "top_p" then
+        table.insert(plan.rest, stage)
+      end
+    elseif stage.apply or stage.mapper then
+      plan.is_simple = false
+      table.insert(plan.rest, stage)
+    end
+  end
+  return plan
+end
+
+--- Calls the hook of that name in every stage that has one.
+---@param hook string
+---@param argument any
+function Plan:call(hook, argument)
+  for _, stage in ipairs(self.stages) do
+    if stage[hook] then
+      stage[hook](argument)
+    end
+  end
+end
+
+--- The parameter of a leading filter.
+---@param row Row
+---@param kind string
+---@param otherwise Value
+---@return Value
+function Plan:value(row, kind, otherwise)
+  return self.leading[kind] and self.leading[kind].value(row) or otherwise
+end
+
+--- What the leading temperature and top-k come to.
+---@param row Row
+---@return Value scale
+---@return Value k 0 if top-k is off
+function Plan:scale_and_k(row)
+  local temperature, k = self:value(row, "temperature", f32(1)), self:value(row, "top_k", i64(0))
+  return softmax.cooled(nil, temperature), where(temperature == 0, 1, where((k > 0) & (k < row.n), k, 0))
+end
+
+---@param read fun(index: Value): Value
+---@return Logits
+function Plan.plain(read)
+  return {
+    read = read,
+    each = function(tile, length, hints, visit)
+      for i in sweep(length, hints) do
+        visit(read(tile * tiles.SIZE + i))
+      end
+    end,
+  }
+end
+
+---@param row Row
+---@param logits Logits
+---@return Logits
+function Plan:mapped(row, logits)
+  for number, stage in ipairs(self.maps) do
+    if number == 1 and stage.first then
+      logits = stage.first(row, logits)
+    else
+      local read, change = logits.read, stage.mapper(row)
+      logits = Plan.plain(function(index)
+        return f32(change(read(index), index))
+      end)
+    end
+  end
+  return logits
+end
+
+--- Runs the stages that act on a view.
+---@param row Row
+function Plan:apply(row)
+  for _, stage in ipairs(self.rest) do
+    if stage.mapper then
+      local change = stage.mapper(row)
+      row:map(function(token)
+        return change(token.logit, token.index)
+      end)
+    else
+      stage.apply(row)
+    end
+  end
+end
+
+return Plan

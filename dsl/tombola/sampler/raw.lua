@@ -1,0 +1,53 @@
+-- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first pass,
+-- and one more launch reports them.
+local masses = require "tombola.masses"
+local pipeline = require "tombola.sampler.pipeline"
+local softmax = require "tombola.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local raw = {}
+
+---@class RawRow
+---@field index Value
+---@field is_good Value
+---@field is_proper Value whether it is good, and its raw logits have a distribution
+---@field read fun(token: Value): Value
+---@field log_probability fun(logit: Value): Value
+---@field list fun(k: Value): Candidates
+
+--- In host code: runs a sampler, and then, if `wanted`, `report` in a group for each row that is not skipped.
+---@param job Sampling
+---@param wanted Value
+---@param report fun(row: RawRow)
+function raw.run(job, wanted, report)
+  local a, close = job.a, job.close
+  local rows = where(wanted, a.rows, 0)
+  local records, good = pipeline.new_record(rows, a.n), workspace(u8, rows)
+  job.raw, job.wants_raw = records, wanted
+  function job.close(row, token, is_good)
+    if wanted then
+      good[row.index] = u8(is_good)
+    end
+    close(row, token, is_good)
+  end
+  pipeline.run(job)
+
+  for index in groups(rows, tiles.row_groups(a.rows, a.n)) do
+    pipeline.open_row(job, index, function(opened)
+      local row = opened:copy()
+      local record, read, is_good = pipeline.record_of(records, row), pipeline.reader(job, row), good[index] == 1
+      row.best = is_good and softmax.best(record, a.n) or f32(math.huge)
+      row.scale, row.unit_bits = f32(softmax.UNIT_SCALE), masses.unit_bits(a.n)
+      local is_proper = abs(row.best) < math.huge
+      report {
+        index = index, is_good = is_good, is_proper = is_proper, read = read,
+        log_probability = softmax.log_probabilities(row, is_proper and pipeline.accumulate(row, record) or u64(1)),
+        list = function(k)
+          return pipeline.list(row, record, read, k)
+        end,
+      }
+    end)
+  end
+end
+
+return raw

@@ -1,0 +1,141 @@
+-- The integer weights of logits. docs/sampling.md defines them, and they are frozen: a seed's tokens depend on each bit.
+local elementary = require "tombola.math"
+local tiles = require "tombola.tiles"
+
+local softmax = {}
+
+local LOG2_E, LN_2 = 0x1.71547652b82fep0, 0x1.62e42fefa39efp-1
+local TILE_BITS = 30
+
+-- A minimax fit of 2^f on [-1/2, 1/2], exact at 0. Here it is scaled by 2^TILE_BITS, which changes no rounding.
+local COEFFICIENTS = { 0x1.5bba14p20, 0x1.3cea88p23, 0x1.c6b752p25, 0x1.ebf9bcp27, 0x1.62e42ap29, 0x1p30 }
+local NO_FRACTION = 0x1.8p23
+
+softmax.UNIT_SCALE = string.unpack("f", string.pack("f", LOG2_E))
+
+--- The factor that turns a difference of logits into a power of two.
+---@param scale Value|number an f64 factor so far
+---@param temperature Value 0 counts as 1
+---@return Value
+function softmax.cooled(scale, temperature)
+  return f32(min(f64(scale or LOG2_E) / f64(where(temperature > 0, temperature, 1)), f32.highest))
+end
+
+--- The power of two below which min-p drops a token.
+---@param min_p Value
+---@return Value
+function softmax.least_power(min_p)
+  return min_p > 0 and f32(elementary.log(f64(min_p)) * LOG2_E) or f32(-math.huge)
+end
+
+--- 2^power as `significand` / 2^(TILE_BITS + halvings).
+---@param power Value at most 0; a NaN counts as `lowest`
+---@param lowest Value|integer
+---@return Value significand a u32
+---@return Value halvings in its low bits
+local function exp2(power, lowest)
+  power = max(power, lowest)
+  local shifted = NO_FRACTION - power
+  local fraction = power + (shifted - NO_FRACTION)
+  return u32(truncate(i32, elementary.polynomial(COEFFICIENTS, fraction))), number_bits(shifted)
+end
+
+--- A token's weight beside the best of its tile, which weighs 2^30.
+---@param logit Value
+---@param best Value
+---@param scale Value
+---@return Value a u64
+function softmax.tile_weight(logit, best, scale)
+  local significand, halvings = exp2((logit - best) * scale, -(TILE_BITS + 1))
+  return u64(significand >> halvings)
+end
+
+---@class Scale How a row's logits become weights
+---@field best Value the greatest logit
+---@field scale Value
+---@field unit_bits Value the best token weighs 2^unit_bits
+
+---@param row Scale
+---@param logit Value
+---@return Value a u64
+function softmax.weight(row, logit)
+  local significand, halvings = exp2((logit - row.best) * row.scale, f32(-1 - row.unit_bits))
+  return u64(significand) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
+end
+
+--- Takes a sum of tile weights to the row's scale.
+---@param row Scale
+---@param sum Value
+---@param tile_best Value
+---@return Value
+function softmax.tile_mass(row, sum, tile_best)
+  return (mul_wide(sum << 26, softmax.weight(row, tile_best) << (64 - 26 - TILE_BITS)))
+end
+
+--- The least weight, and at least 1, that reaches the share p of `total`.
+---@param total Value
+---@param p Value an f32 from 0 to 1
+---@return Value
+function softmax.share(total, p)
+  local whole, rest = mul_wide(total, u64(p * 2.0 ^ 64))
+  return max(whole + u64(rest ~= 0), 1)
+end
+
+---@param row Scale
+---@param total Value
+---@return fun(logit: Value): Value
+function softmax.log_probabilities(row, total)
+  local log_total = f32(elementary.log(f64(total) / f64(u64(1) << row.unit_bits)))
+  local best, slope = row.best, f32(f64(row.scale) * LN_2)
+  return function(logit)
+    return (logit - best) * slope - log_total
+  end
+end
+
+--- What a logit is once the temperature has been applied.
+---@param row Scale
+---@param logit Value
+---@return Value
+function softmax.tempered(row, logit)
+  return logit * (row.scale / softmax.UNIT_SCALE)
+end
+
+---@class TileRecord
+---@field maxima Tensor
+---@field sums Tensor
+
+--- In a tile: records its greatest logit, and if asked the sum of its weights.
+---@param record TileRecord
+---@param tile Value
+---@param each fun(visit: fun(logit: Value)) sweeps over the tile's logits
+---@param scale Value
+---@param wants_mass Value|boolean
+function softmax.measure(record, tile, each, scale, wants_mass)
+  local greatest = maximum(f32)
+  each(function(logit)
+    greatest:add(logit)
+  end)
+  local best = greatest:get()
+  record.maxima[tile] = best
+  if wants_mass then
+    local total = sum(u64)
+    each(function(logit)
+      total:add(softmax.tile_weight(logit, best, scale))
+    end)
+    record.sums[tile + 1] = total:get()
+  end
+end
+
+--- In a group: the greatest logit of a measured row, or NaN if it holds one.
+---@param record TileRecord
+---@param n Value
+---@return Value
+function softmax.best(record, n)
+  local greatest = maximum(f32)
+  for tile in sweep(tiles.count(n), { width = target.gpu and 1 or nil }) do
+    greatest:add(record.maxima[tile])
+  end
+  return greatest:get()
+end
+
+return softmax

@@ -1,0 +1,229 @@
+-- The stable sort, by ascending unsigned keys: a radix sort from the lowest byte up, within a group or over rows of any
+-- length.
+local order = require "tombola.order"
+
+local sort = {}
+
+local DIGITS = 256
+local MOST_BY_COUNTING = 256
+local BLOCK_BYTES = 16384
+
+--- How many parts of a block are ranked side by side. Each needs counters of its own.
+---@return integer
+local function segment_count()
+  return target.gpu and 8 or 1
+end
+
+---@param key Value
+---@param shift Value
+---@return Value
+local function digit_of(key, shift)
+  return i32(key >> shift) & (DIGITS - 1)
+end
+
+--- In a group: one stable pass, which calls `move(i, position)` for each of `count` items.
+---@param count Value
+---@param digit fun(i: Value): Value
+---@param move fun(i: Value, position: Value)
+---@param note_start? fun(digit: Value, start: Value) learns where each digit's items begin
+local function distribute(count, digit, move, note_start)
+  local segments = segment_count()
+  local counters, length = histogram(segments * DIGITS), (count + (32 * segments - 1)) // (32 * segments) * 32
+  for segment in sweep(segments) do
+    local first = segment * length
+    for i in sweep(min(count - first, length), { width = 1 }) do
+      counters:add(segment * DIGITS + i64(digit(first + i)), 1)
+    end
+  end
+
+  local running = prefix_sum(i32)
+  for d in sweep(DIGITS) do
+    local sizes, total = {}, i32(0)
+    for segment = 1, segments do
+      sizes[segment] = counters[(segment - 1) * DIGITS + d]
+      total = total + sizes[segment]
+    end
+    local start = running:add(total)
+    if note_start then
+      note_start(d, start)
+    end
+    for segment = 1, segments do
+      counters[(segment - 1) * DIGITS + d] = start
+      start = start + sizes[segment]
+    end
+  end
+
+  for segment in sweep(segments) do
+    local first = segment * length
+    for i in sweep(min(count - first, length)) do
+      move(first + i, i64(counters:rank(segment * DIGITS + i64(digit(first + i)))))
+    end
+  end
+end
+
+--- In a group: sorts up to `capacity` keys, which stay where they are.
+---@param capacity integer
+---@param count Value
+---@param key fun(i: Value): Value a u32 or u64; called many times
+---@return fun(position: Value): Value item which key comes at a position
+function sort.group(capacity, count, key)
+  local items, side = scratch(u16, 2, capacity), i64(0)
+  if count <= MOST_BY_COUNTING then
+    order.rank_by_counting(count, function(i)
+      return ~key(i)
+    end, function(rank, i)
+      items[0][rank] = u16(i)
+    end)
+  else
+    local sample = key(i64(0))
+    local differences = union(sample.type)
+    for i in sweep(count) do
+      items[0][i] = u16(i)
+      differences:add(key(i) ~ sample)
+    end
+    local differing = differences:get()
+    for shift in range(0, sample.type.bits, 8) do
+      if digit_of(differing, shift) ~= 0 then
+        local from, to = items[side], items[1 - side]
+        distribute(count, function(i)
+          return digit_of(key(i64(from[i])), shift)
+        end, function(i, position)
+          to[position] = from[i]
+        end)
+        side = 1 - side
+      end
+    end
+  end
+  return function(position)
+    return i64(items[side][position])
+  end
+end
+
+---@class SortJob
+---@field rows Value|integer
+---@field n Value
+---@field key_type Type u32 or u64
+---@field bits Value|integer keys are below 2^bits
+---@field key fun(row: Value, i: Value): Value called once for each entry, in a sweep
+---@field place fun(row: Value, position: Value, i: Value, key: Value) the same, after every `key` of its row
+
+---@param job SortJob
+---@param block integer
+local function sort_short_rows(job, block)
+  for row in groups(job.rows, { threads = max(job.n, 64), max_threads = 256 }) do
+    local keys = scratch(job.key_type, block)
+    for i in sweep(job.n) do
+      keys[i] = job.key(row, i)
+    end
+    local item = sort.group(block, job.n, function(i)
+      return keys[i]
+    end)
+    for position in sweep(job.n, { width = 1 }) do
+      local i = item(position)
+      job.place(row, position, i, keys[i])
+    end
+  end
+end
+
+--- Each pass counts the digits of every block, sums the counts across blocks, and moves each block's items. A block is
+--- sorted in scratch first, so that its writes come in runs.
+---@param job SortJob
+---@param block integer
+local function sort_long_rows(job, block)
+  local rows, n = job.rows, job.n
+  local blocks, passes, is_huge = ceil_div(n, block), ceil_div(i64(job.bits), 8), n > 1 << 32
+  local keys, low_words = workspace(job.key_type, 2, rows, n), workspace(u32, 2, rows, n)
+  local high_words = workspace(u32, 2, rows, where(is_huge, n, 0))
+  local offsets, totals = workspace(i64, rows, DIGITS, blocks), workspace(i64, rows, DIGITS)
+
+  local function origin(pass, row, i)
+    local result = i
+    if pass > 0 then
+      result = i64(low_words[pass & 1][row][i])
+      if is_huge then
+        result = result | i64(high_words[pass & 1][row][i]) << 32
+      end
+    end
+    return result
+  end
+
+  local function each_block(body)
+    for row, part in groups(rows, blocks) do
+      body(row, part, part * block, min(n - part * block, block))
+    end
+  end
+
+  each_block(function(row, _, first, count)
+    for i in sweep(count) do
+      keys[0][row][first + i] = job.key(row, first + i)
+    end
+  end)
+
+  for pass in range(passes) do
+    local shift, from, to = pass * 8, pass & 1, 1 - (pass & 1)
+    each_block(function(row, part, first, count)
+      local counts = histogram(DIGITS)
+      for i in sweep(count, target.gpu and { unroll = 4 } or { width = 1 }) do
+        counts:add(digit_of(keys[from][row][first + i], shift), 1)
+      end
+      for d in sweep(DIGITS, { width = 1 }) do
+        offsets[row][d][part] = i64(counts[d])
+      end
+    end)
+
+    for row, d in groups(rows, DIGITS, { threads = blocks + 31, max_threads = 1024 }) do
+      local running = prefix_sum(i64)
+      for part in sweep(blocks) do
+        offsets[row][d][part] = running:add(offsets[row][d][part])
+      end
+      totals[row][d] = running:get()
+    end
+
+    each_block(function(row, part, first, count)
+      local own, items, shifts = scratch(job.key_type, block), scratch(u16, block), scratch(i64, DIGITS)
+      for i in sweep(count, { unroll = 4 }) do
+        own[i] = keys[from][row][first + i]
+      end
+      local running = prefix_sum(i64)
+      for d in sweep(DIGITS, { width = 1 }) do
+        shifts[d] = running:add(totals[row][d]) + offsets[row][d][part]
+      end
+      distribute(count, function(i)
+        return digit_of(own[i], shift)
+      end, function(i, position)
+        items[position] = u16(i)
+      end, function(d, start)
+        shifts[d] = shifts[d] - i64(start)
+      end)
+      for position in sweep(count, { width = 1, unroll = 4 }) do
+        local i = i64(items[position])
+        local key, source = own[i], origin(pass, row, first + i)
+        local destination = shifts[digit_of(key, shift)] + position
+        keys[to][row][destination], low_words[to][row][destination] = key, u32(source)
+        if is_huge then
+          high_words[to][row][destination] = u32(source >> 32)
+        end
+      end
+    end)
+  end
+
+  each_block(function(row, _, first, count)
+    for i in sweep(count) do
+      job.place(row, first + i, origin(passes, row, first + i), keys[passes & 1][row][first + i])
+    end
+  end)
+end
+
+--- In host code: sorts each row, and hands every entry to `place`. Long rows take two keys and 8 bytes an entry of
+--- workspace.
+---@param job SortJob
+function sort.rows(job)
+  local block = BLOCK_BYTES // (job.key_type.bits // 8)
+  if job.n <= block then
+    sort_short_rows(job, block)
+  else
+    sort_long_rows(job, block)
+  end
+end
+
+return sort

@@ -1,0 +1,67 @@
+-- The shape that selection and sampling share: one pass at memory speed reduces each tile of a row to a number or
+-- two, and then one group per row works from those. The tuning of both launches is here.
+local tiles = {}
+
+tiles.SIZE = 128
+
+-- A large GPU has about this many multiprocessors, each running 1,024 threads of a kernel with many registers.
+local PROCESSORS = 132
+local LOADS_IN_FLIGHT = 4
+
+---@param n Value
+---@return Value
+function tiles.count(n)
+  return (n + (tiles.SIZE - 1)) >> 7
+end
+
+--- The hints for reading tiles of `size` elements, each of `bits` bits, in one turn where possible.
+---@param bits integer
+---@param size integer
+---@return table outer for the sweep over tiles
+---@return table inner for the sweep within one
+function tiles.hints(bits, size)
+  if not target.gpu then
+    return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 4) }
+  end
+  local width = math.min(128 // bits, 8)
+  local team = math.max(size // (width * LOADS_IN_FLIGHT), 2)
+  return { team = team }, { width = width, unroll = size // (width * team) }
+end
+
+---@alias EachTile fun(bits: integer, size: integer, visit: fun(tile: Value, length: Value, hints: table))
+
+--- In host code: launches the pass over all tiles. `body(row, each_tile)` runs for each piece of a row, and calls
+--- `each_tile` once it knows the width of the row's elements.
+---@param rows Value
+---@param n Value
+---@param size Value|integer the size of a tile, which divides 128
+---@param body fun(row: Value, each_tile: EachTile)
+function tiles.pass(rows, n, size, body)
+  -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
+  local piece = target.gpu and where(rows * n <= 1 << 21, i64(2048), where(rows * n <= 1 << 24, i64(4096), 16384))
+    or i64(16384)
+  local threads = min(min(n, piece) // 16 + 31, 256)
+  local per_piece, count = piece // size, ceil_div(n, size)
+  for row, part in groups(rows, ceil_div(n, piece), { threads = threads, max_threads = 256 }) do
+    body(row, function(bits, fixed_size, visit)
+      local outer, inner = tiles.hints(bits, fixed_size)
+      local first = part * per_piece
+      for step in sweep(min(count - first, per_piece), outer) do
+        local tile = first + step
+        visit(tile, min(n - tile * fixed_size, fixed_size), inner)
+      end
+    end)
+  end
+end
+
+--- The options of a launch with one group per row: as many threads as let all rows run at once.
+---@param rows Value
+---@param n Value
+---@return table
+function tiles.row_groups(rows, n)
+  local share = where(rows <= PROCESSORS, i64(1024), where(rows <= 2 * PROCESSORS, i64(512), 256))
+  share = where(rows <= 4 * PROCESSORS, share, 128)
+  return { threads = min(share, max(n // 16, 64)), max_threads = 1024 }
+end
+
+return tiles

@@ -1,0 +1,245 @@
+-- The k best entries of each row, by keys that the caller computes.
+local candidates = require "tombola.candidates"
+local cut = require "tombola.cut"
+local order = require "tombola.order"
+local sort = require "tombola.sort"
+local tiles = require "tombola.tiles"
+
+local top = {}
+
+local SHORT_ROW, MOST_BY_ROUNDS = 1024, 16
+local MOST_WITH_WIDE_TILES, MOST_BY_LIST = 128, 1024
+local CAPACITY = { entries = 1536, tiles = 1152, words = 1152 }
+
+---@alias KeyAt fun(index: Value): Value
+
+---@class TopJob
+---@field rows Value
+---@field n Value
+---@field k Value from 0 to n
+---@field sorted Value|boolean otherwise the winners come in index order
+---@field key_type Type u32 or u64
+---@field keys fun(row: Value): KeyAt opens a row. A key may be asked for several times
+---@field by_width? fun(row: Value, use: fun(key: KeyAt, bits: integer)) the same, branching on the type of the data
+---@field placer fun(row: Value): fun(position: Value, index: Value) opens a row's output; the result runs in a sweep
+
+--- Few winners of a short row: a warp finds them one at a time.
+---@param job TopJob
+local function by_rounds(job)
+  local Key, n = job.key_type, min(job.n, SHORT_ROW)
+  for row in groups(job.rows, { threads = 32 }) do
+    local key, keys, winners = job.keys(row), scratch(Key, SHORT_ROW), scratch(i32, MOST_BY_ROUNDS)
+    for i in sweep(n, { unroll = 2 }) do
+      keys[i] = key(i)
+    end
+    for round in range(job.k) do
+      local greatest, earliest = maximum(Key), minimum(u32)
+      for i in sweep(n, { width = 4, unroll = 2 }) do
+        greatest:add(keys[i])
+      end
+      local best = greatest:get()
+      for i in sweep(n, { width = 4, unroll = 2 }) do
+        local found = keys[i] == best
+        if best == 0 then -- which earlier winners now look like
+          for earlier in range(round) do
+            found = found & (i32(i) ~= winners[earlier])
+          end
+        end
+        earliest:add(where(found, u32(i), u32.highest))
+      end
+      local winner = i32(earliest:get())
+      winners[round], keys[winner] = winner, 0
+    end
+    local place = job.placer(row)
+    for round in sweep(job.k, { width = 1 }) do
+      local position = round
+      if not job.sorted then
+        position = i64(0)
+        for other in range(job.k) do
+          position = position + i64(winners[other] < winners[round])
+        end
+      end
+      place(position, i64(winners[round]))
+    end
+  end
+end
+
+--- Launches the pass that finds each tile's greatest key.
+---@param job TopJob
+---@param maxima Tensor
+---@param narrow Value|boolean whether tiles have 32 entries
+local function find_maxima(job, maxima, narrow)
+  local function pass(size)
+    tiles.pass(job.rows, job.n, size, function(row, each_tile)
+      local function reduce(key, bits)
+        each_tile(bits, size, function(tile, length, hints)
+          local greatest = maximum(job.key_type)
+          for i in sweep(length, hints) do
+            greatest:add(key(tile * size + i))
+          end
+          maxima[row][tile] = greatest:get()
+        end)
+      end
+      if job.by_width then
+        job.by_width(row, reduce)
+      else
+        reduce(job.keys(row), 128)
+      end
+    end)
+  end
+  if narrow then
+    pass(32)
+  else
+    pass(tiles.SIZE)
+  end
+end
+
+---@param maxima Tensor
+---@return Value
+local function greatest_of(maxima)
+  local greatest = maximum(maxima.type)
+  for tile in sweep(#maxima) do
+    greatest:add(maxima[tile])
+  end
+  return greatest:get()
+end
+
+---@param job TopJob
+---@param maxima Tensor
+---@param narrow Value
+local function by_list(job, maxima, narrow)
+  local Key, k = job.key_type, job.k
+  find_maxima(job, maxima, narrow)
+  local launch = tiles.row_groups(job.rows, job.n)
+  launch.threads = where(narrow, max(launch.threads, 256), launch.threads)
+  local most = where(narrow, i64(CAPACITY.entries), 256)
+  for row in groups(job.rows, launch) do
+    local list = candidates.gather({
+      n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = where(narrow, i64(0), 2),
+      maxima = maxima[row], best = greatest_of(maxima[row]), least = Key(0),
+    }, k, most, CAPACITY)
+    local item = sort.group(CAPACITY.entries, list.count, function(position)
+      return ~list.keys[position]
+    end)
+
+    local place = job.placer(row)
+    if job.sorted then
+      for position in sweep(k, { width = 1 }) do
+        place(position, list.index(item(position)))
+      end
+    else
+      local last, placed = item(k - 1), prefix_sum(i32)
+      local bound = { key = list.keys[last], index = last }
+      for position in sweep(list.count, { width = 1 }) do
+        if order.within(bound, list.keys[position], position) then
+          place(i64(placed:add(1)), list.index(position))
+        end
+      end
+    end
+  end
+end
+
+--- Launches a kernel that hands the k winners of each row to `placer`, in index order.
+---@param job TopJob
+---@param placer fun(row: Value): fun(position: Value, index: Value)
+local function winners_by_cut(job, placer)
+  local Key, n, WORDS = job.key_type, job.n, 4096
+  for row in groups(job.rows, tiles.row_groups(job.rows, n)) do
+    local key, masks, place = job.keys(row), scratch(u32, WORDS), placer(row)
+    local bound_key, bound_index = cut.find {
+      low = Key(0), high = ~Key(0), n = n, wanted = job.k, slack = i64(0),
+      each = function(visit)
+        for i in sweep(n, { unroll = target.gpu and 2 or 1 }) do
+          visit(key(i), i)
+        end
+      end,
+    }
+    local placed = i64(0)
+    for first in range(0, n, WORDS * 32) do
+      local words = min((n - first + 31) >> 5, WORDS)
+      local entries = { n = n, key = key, key_bits = job.by_width and Key.bits or 128 }
+      candidates.mark(entries, { key = bound_key, index = bound_index }, words, function(word)
+        return first + word * 32
+      end, masks)
+      placed = placed + candidates.enumerate(masks, words, job.k, function(position, word, bit)
+        place(placed + position, first + word * 32 + bit)
+      end)
+    end
+  end
+end
+
+--- Any number of winners: selects them exactly, and then sorts them.
+---@param job TopJob
+local function by_sorting(job)
+  local k, takes_all = job.k, job.k == job.n
+  local winners = workspace(i64, job.rows, k)
+  if not takes_all or not job.sorted then
+    winners_by_cut(job, function(row)
+      local place = job.placer(row)
+      return function(position, index)
+        if job.sorted then
+          winners[row][position] = index
+        else
+          place(position, index)
+        end
+      end
+    end)
+  end
+  local function winner(row, i)
+    return takes_all and i or winners[row][i]
+  end
+  if job.sorted then
+    sort.rows {
+      rows = job.rows, n = k, key_type = job.key_type, bits = job.key_type.bits,
+      key = function(row, i)
+        return ~job.keys(row)(winner(row, i))
+      end,
+      place = function(row, position, i)
+        job.placer(row)(position, winner(row, i))
+      end,
+    }
+  end
+end
+
+--- In host code: hands the k best entries of each row to `placer`.
+---@param job TopJob
+function top.rows(job)
+  local narrow = job.k > MOST_WITH_WIDE_TILES
+  -- Taken on every path, so that the workspace of a large shape serves all smaller ones.
+  local maxima = workspace(job.key_type, job.rows, ceil_div(job.n, where(narrow, i64(32), tiles.SIZE)))
+  if job.k > MOST_BY_LIST then
+    by_sorting(job)
+  elseif job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then
+    by_list(job, maxima, narrow)
+  elseif job.k > 0 then
+    by_rounds(job)
+  end
+end
+
+--- In host code: `top.rows` for k = 1 and rows that are not empty, with far less code.
+---@param job TopJob without `k` and `sorted`
+function top.best(job)
+  local maxima = workspace(job.key_type, job.rows, tiles.count(job.n))
+  find_maxima(job, maxima, false)
+  for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256 }) do
+    local key, best = job.keys(row), greatest_of(maxima[row])
+    local first_tile, first = minimum(i64), minimum(i64)
+    for tile in sweep(#maxima[row]) do
+      first_tile:add(where(maxima[row][tile] == best, tile, i64.highest))
+    end
+    local start = first_tile:get() * tiles.SIZE
+    for i in sweep(min(job.n - start, tiles.SIZE)) do
+      first:add(where(key(start + i) == best, i, i64.highest))
+    end
+    job.placer(row)(i64(0), start + first:get())
+  end
+end
+
+--- In host code: refuses the call if the output `name` is too narrow for indices below `a.n`.
+---@param a table the operator's arguments
+---@param name string
+function top.expect_room(a, name)
+  expect(a.n <= 1 << 31 or not a[name]:is(i32), name .. " is i32, which cannot hold indices up to {}", a.n - 1)
+end
+
+return top

@@ -1,0 +1,134 @@
+-- Speculative decoding's check, after Leviathan, Kalman and Matias (2023).
+local categorical = require "tombola.categorical"
+local randomness = require "tombola.sampler.randomness"
+local tiles = require "tombola.tiles"
+local top = require "tombola.top"
+
+local PROBABILITIES = { f16, bf16, f32 }
+local BAD = -1
+
+---@param p Value
+---@return Value
+local function is_probability(p)
+  return (p >= 0) & (p < math.huge)
+end
+
+--- In a group: how many drafts of a row pass, or BAD.
+---@param a table
+---@param row Value
+---@param count Value
+---@return Value
+local function count_accepted(a, row, count)
+  local accepted = i64(0)
+  if count < 0 or count > a.k then
+    reject(row, "bad_count")
+    accepted = i64(BAD)
+  end
+  while accepted >= 0 and accepted < count do
+    local token = a.draft_tokens[row][accepted]
+    if token < 0 or token >= a.n then
+      reject(row, "bad_token")
+      accepted = i64(BAD)
+      break
+    end
+    local wanted = a.target_probs[row][accepted][token]
+    local drafted = a.given.draft_probs and a.draft_probs[row][accepted][token] or f32(1)
+    local random = randomness.pair(a.seed[row], a.position[row] + u64(accepted), randomness.ACCEPTANCE, 0)
+    if not (is_probability(wanted) & is_probability(drafted)) then
+      reject(row, "bad_probability")
+      accepted = i64(BAD)
+    elseif f64(random >> 11) * 2.0 ^ -53 * f64(drafted) < f64(wanted) then
+      accepted = accepted + 1
+    else
+      break
+    end
+  end
+  return accepted
+end
+
+--- The weights of the last draw: the target's at `step`, less the draft's if `subtracts`.
+---@param a table
+---@param row Value
+---@param step Value
+---@param subtracts Value
+---@return WeightAt
+local function residual(a, row, step, subtracts)
+  local wanted = a.target_probs[row][step]
+  local refused = subtracts and a.draft_tokens[row][step] or i64(-1)
+  return function(token)
+    local p, q = wanted[token], f32(token == refused)
+    if subtracts and a.given.draft_probs then
+      q = a.draft_probs[row][step][token]
+    end
+    return where(is_probability(p) & is_probability(q), max(p - q, 0), -1)
+  end
+end
+
+op "speculative_verify" {
+  doc = "Accepts draft tokens while u < target / draft, then draws one more from the positive part of target - draft, "
+    .. "or from the next target row if all passed. The output follows the target's distribution.",
+  input("target_probs", PROBABILITIES, { "rows", "steps", "n" }, { doc = "One step more than there are drafts." }),
+  input("draft_tokens", index, { "rows", "k" }),
+  output("tokens", index, { "rows", "steps" }, { doc = "The accepted drafts and one more token, padded with -1." }),
+  output("accepted", index, { "rows" }, { optional = true, strided = true, doc = "How many drafts passed." }),
+  per_row("seed", u64, "rows"),
+  per_row("position", u64, "rows", { doc = "That of the first draft token." }),
+  input("draft_probs", PROBABILITIES, { "rows", "k", "n" }, { optional = true,
+    doc = "Without it, each draft token counts as certain." }),
+  per_row("draft_count", i64, "rows", { optional = true, min = 0, doc = "How many drafts count. By default, all." }),
+  status("status", "rows"),
+  cause("bad_count", "draft_count is negative or above the number of drafts"),
+  cause("bad_token", "a draft token is out of range"),
+  cause("bad_probability", "a probability is negative or not finite, or a target row is all zero"),
+
+  body = function(a)
+    expect(a.steps == a.k + 1, "target_probs has {} steps, but {} draft tokens need {}", a.steps, a.k, a.k + 1)
+    top.expect_room(a, "tokens")
+    local passed, weights = workspace(i64, a.rows), categorical.new(a.rows, a.n)
+    local function drafts_of(row)
+      return a.given.draft_count and a.draft_count[row] or a.k
+    end
+
+    for row in groups(a.rows, { threads = 32 }) do
+      passed[row] = count_accepted(a, row, drafts_of(row))
+    end
+
+    tiles.pass(a.rows, a.n, tiles.SIZE, function(row, each_tile)
+      local step = passed[row]
+      if step ~= BAD then
+        local weight = residual(a, row, step, step < drafts_of(row))
+        each_tile(32, tiles.SIZE, function(tile, length, hints)
+          weights:measure(row, f32, weight, tile, length, hints)
+        end)
+      end
+    end)
+
+    for row in groups(a.rows, tiles.row_groups(a.rows, a.n // 4)) do
+      local step, last = passed[row], i64(-1)
+      local subtracts = step < drafts_of(row)
+      while step ~= BAD do
+        local is_bad, is_empty = weights:close(row)
+        if is_bad or is_empty and not subtracts then
+          reject(row, "bad_probability")
+          step = i64(BAD)
+        elseif is_empty then
+          subtracts = false
+          for tile in sweep(tiles.count(a.n)) do
+            weights:measure(row, f32, residual(a, row, step, false), tile, min(a.n - tile * tiles.SIZE, tiles.SIZE), {})
+          end
+        else
+          last = weights:draw(row, residual(a, row, step, subtracts),
+            randomness.pair(a.seed[row], a.position[row] + u64(step), randomness.RESIDUAL, 0))
+          accept(row)
+          break
+        end
+      end
+      for j in sweep(a.steps, { width = 1 }) do
+        a.tokens[row][j] = j < step and a.draft_tokens[row][j] or where(j == step, last, -1)
+      end
+      if a.given.accepted then
+        a.accepted[row] = step
+      end
+    end
+  end,
+}

@@ -1,0 +1,41 @@
+local keys = require "tombola.keys"
+local top = require "tombola.top"
+
+op "top_k" {
+  doc = "Finds the k best entries along the last axis, k being the outputs' last extent. NaN ranks above everything, "
+    .. "-0 equals +0, and ties go to the lower index. With k = n this is a stable sort.",
+  input("x", keys.types, { "rows", "n" }, { strided = true }),
+  output("values", keys.types, { "rows", "k" }, { strided = true, like = "x", optional = true }),
+  output("indices", index, { "rows", "k" }, { strided = true, optional = true }),
+  scalar("largest", boolean, { default = true, doc = "Otherwise the smallest values win." }),
+  scalar("sorted", boolean, { default = true, doc = "Otherwise the winners come in index order." }),
+
+  body = function(a)
+    expect(a.given.values or a.given.indices, "values and indices are both left out; give at least one")
+    expect(a.k <= a.n, "k, the outputs' last extent, is {}, but x has only {} entries in a row", a.k, a.n)
+    top.expect_room(a, "indices")
+    keys.with(a.x, not a.largest, function(x)
+      top.rows {
+        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type,
+        keys = function(row)
+          return x.of(a.x[row])
+        end,
+        by_width = function(row, use)
+          x.by_width(a.x[row], use)
+        end,
+        placer = function(row)
+          return function(position, i)
+            if a.given.indices then
+              a.indices[row][position] = i
+            end
+            if a.given.values then
+              x.switch(function(Bits)
+                a.values:as(Bits)[row][position] = a.x:as(Bits)[row][i]
+              end)
+            end
+          end
+        end,
+      }
+    end)
+  end,
+}
