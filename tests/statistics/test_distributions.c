@@ -1,5 +1,5 @@
-/* Chi-square tests of the fills, with fixed seeds. Each has a deliberately biased twin that must fail it. Every
- * target gives the same bits, so the best CPU level is enough. */
+/* Chi-square tests of the fills, with fixed seeds. Each has a deliberately biased twin that must fail it.
+ * Every target gives the same bits, so the best CPU level is enough. */
 #include "support.h"
 
 #include <math.h>
@@ -7,31 +7,10 @@
 #include <tombola/ops.h>
 
 #define FILL(name, ...)                                                                                      \
-  REQUIRE_OK(tombola_##name(test_context, &(tombola_##name##_args){.gen = &gen, .out = &out->dl, __VA_ARGS__}))
+  REQUIRE_OK(                                                                                                \
+      tombola_##name(test_context, &(tombola_##name##_args){.gen = &gen, .out = &out->dl, __VA_ARGS__}))
 
 enum { SAMPLES = 1 << 21, MIDDLE_BINS = 128, TAIL_BINS = 10, BINS = MIDDLE_BINS + 2 * TAIL_BINS };
-
-/* The regularised lower incomplete gamma function, by its series. */
-static double gamma_below(double shape, double x) {
-  if (x > 50 + shape + 10 * sqrt(shape))
-    return 1;
-  double term = 1 / shape, sum = term;
-  for (int k = 1; term > sum * 1e-17; k++)
-    sum += term *= x / (shape + k);
-  return sum * exp(shape * log(x) - x - lgamma(shape));
-}
-
-/* The chance of counts at least this far from their shares of the total, which are equal if NULL. */
-static double p_value(const double *counts, const double *shares, int bins) {
-  double total = 0, statistic = 0;
-  for (int bin = 0; bin < bins; bin++)
-    total += counts[bin];
-  for (int bin = 0; bin < bins; bin++) {
-    double expected = total * (shares ? shares[bin] : 1.0 / bins);
-    statistic += pow(counts[bin] - expected, 2) / expected;
-  }
-  return 1 - gamma_below((bins - 1) / 2.0, statistic / 2);
-}
 
 static void require_fit(double p, const char *what) {
   REQUIRE(p > 1e-4 && p < 1 - 1e-4, "%s has p = %g", what, p);
@@ -105,11 +84,13 @@ static verdict judge(const test_tensor *out, const binning *bins, double stretch
     tail_counts[merged] += counts[bin];
     tail_shares[merged] += bins->shares[bin];
   }
-  return (verdict){p_value(counts, bins->shares, BINS), p_value(tail_counts, tail_shares, 2 * TAIL_BINS + 1)};
+  return (verdict){chi_square_p_value(counts, bins->shares, BINS),
+                   chi_square_p_value(tail_counts, tail_shares, 2 * TAIL_BINS + 1)};
 }
 
 /* One biased twin is slightly too wide. The other lacks the last 2^-14 of each tail. */
-static void require_distribution(test_tensor *out, cumulative *below, double shape, double lowest, double stretch) {
+static void require_distribution(test_tensor *out, cumulative *below, double shape, double lowest,
+                                 double stretch) {
   tensor_download(out);
   binning bins = bins_of(below, shape, lowest);
   verdict fair = judge(out, &bins, 1, 0);
@@ -153,8 +134,8 @@ TEST_ONCE(normal_pairs_are_independent) {
     fair[row + (int)(15.999999 * normal_below(z[i + 1], 1))]++;
     biased[row + (int)(15.999999 * normal_below(0.02 * z[i] + 0.9998 * z[i + 1], 1))]++;
   }
-  require_fit(p_value(fair, NULL, 256), "a pair");
-  require_misfit(p_value(biased, NULL, 256), "pair");
+  require_fit(chi_square_p_value(fair, NULL, 256), "a pair");
+  require_misfit(chi_square_p_value(biased, NULL, 256), "pair");
 }
 
 TEST_ONCE(far_normal_tails_fit) {
@@ -172,10 +153,10 @@ TEST_ONCE(far_normal_tails_fit) {
   }
   for (int bin = 0; bin < COUNT; bin++)
     shares[bin] = 2 * (normal_below(-edges[bin], 1) - normal_below(-edges[bin + 1], 1));
-  require_fit(p_value(counts, shares, COUNT), "the far tail");
+  require_fit(chi_square_p_value(counts, shares, COUNT), "the far tail");
   counts[COUNT - 2] += counts[COUNT - 1];
   counts[COUNT - 1] = 0;
-  require_misfit(p_value(counts, shares, COUNT), "tail, cut at 5.25,");
+  require_misfit(chi_square_p_value(counts, shares, COUNT), "tail, cut at 5.25,");
 }
 
 static double flatness(test_tensor *out, double low, double count, bool modulo) {
@@ -186,7 +167,7 @@ static double flatness(test_tensor *out, double low, double count, bool modulo) 
     REQUIRE(x >= 0 && x < count, "element %lld is out of range", (long long)i);
     counts[(int)(x * 100 / count)]++;
   }
-  return p_value(counts, NULL, 100);
+  return chi_square_p_value(counts, NULL, 100);
 }
 
 /* The biased twin is a word of the same type, modulo the range. */
@@ -213,7 +194,7 @@ TEST_ONCE(wide_integers_and_bits_are_flat) {
   double counts[256] = {0};
   for (int i = 0; i < 8000000; i++)
     counts[bytes[i]]++;
-  require_fit(p_value(counts, NULL, 256), "bytes");
+  require_fit(chi_square_p_value(counts, NULL, 256), "bytes");
 }
 
 static double coin_fit(test_tensor *out, double p) {
@@ -221,7 +202,7 @@ static double coin_fit(test_tensor *out, double p) {
   tensor_download(out);
   for (int64_t i = 0; i < out->count; i++)
     counts[tensor_get(out, i) != 0]++;
-  return p_value(counts, (double[]){1 - p, p}, 2);
+  return chi_square_p_value(counts, (double[]){1 - p, p}, 2);
 }
 
 /* The biased twin rounds p to 8 bits, as a coin made of one byte would. */

@@ -1,4 +1,4 @@
-/* Half-precision conversions and a seeded generator, written without reference to the code under test. */
+/* Half-precision conversions, a seeded generator and statistics, all independent of the code under test. */
 #include "support.h"
 
 #include <math.h>
@@ -64,4 +64,24 @@ double rng_uniform(test_rng *rng) {
 double rng_normal(test_rng *rng) {
   double radius = sqrt(-2 * log(1 - rng_uniform(rng)));
   return radius * cos(2 * M_PI * rng_uniform(rng));
+}
+
+double gamma_below(double shape, double x) {
+  if (x > 50 + shape + 10 * sqrt(shape))
+    return 1;
+  double term = 1 / shape, sum = term;
+  for (int k = 1; term > sum * 1e-17; k++)
+    sum += term *= x / (shape + k);
+  return sum * exp(shape * log(x) - x - lgamma(shape));
+}
+
+double chi_square_p_value(const double *counts, const double *shares, int bins) {
+  double total = 0, statistic = 0;
+  for (int bin = 0; bin < bins; bin++)
+    total += counts[bin];
+  for (int bin = 0; bin < bins; bin++) {
+    double expected = total * (shares ? shares[bin] : 1.0 / bins);
+    statistic += pow(counts[bin] - expected, 2) / expected;
+  }
+  return 1 - gamma_below((bins - 1) / 2.0, statistic / 2);
 }

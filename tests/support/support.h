@@ -89,6 +89,8 @@ test_tensor *tensor_new(tombola_type type, int rank, const int64_t *shape, const
   tensor_new(type, (int)COUNT_OF(((int64_t[]){__VA_ARGS__})), (int64_t[]){__VA_ARGS__}, NULL, TENSOR_AT_GUARD)
 void tensor_free(test_tensor *tensor);
 void tensor_free_all(void);
+/* Frees those made after `last`. */
+void tensor_free_since(const test_tensor *last);
 
 /* Copies `host` to the device, and returns the tensor to pass to an operator. */
 const DLTensor *tensor_upload(test_tensor *tensor);
@@ -149,5 +151,10 @@ int64_t rng_between(test_rng *rng, int64_t low, int64_t high);
 /* In [0, 1). */
 double rng_uniform(test_rng *rng);
 double rng_normal(test_rng *rng);
+
+/* The regularised lower incomplete gamma function. */
+double gamma_below(double shape, double x);
+/* The chance of counts at least this far from their shares of the total, which are equal if NULL. */
+double chi_square_p_value(const double *counts, const double *shares, int bins);
 
 #endif

@@ -100,9 +100,13 @@ void tensor_free(test_tensor *tensor) {
   free(tensor);
 }
 
-void tensor_free_all(void) {
-  while (live_tensors)
+void tensor_free_since(const test_tensor *last) {
+  while (live_tensors != last)
     tensor_free(live_tensors);
+}
+
+void tensor_free_all(void) {
+  tensor_free_since(NULL);
 }
 
 typedef enum transfer { TO_IMAGE, TO_HOST, ERASE_IMAGE } transfer;
