@@ -1,6 +1,5 @@
 -- The gamma distribution: a rejection sampler, with one source of random numbers for each element.
 local elementary = require "tombola.math"
-local elements = require "common.elements"
 local fill = require "tombola.fill"
 local fills = require "common.fills"
 local random = require "tombola.random"

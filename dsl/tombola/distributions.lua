@@ -117,7 +117,7 @@ function distributions.gamma(shape, draw)
   local T = shape.type
   local d = where(shape < 1, shape + 1, shape) - 1 / 3
   local c = (1 / 3) / sqrt(d)
-  local result, spare = T(0), T.unsigned(0)
+  local result, spare = T(0), T.unsigned(0) -- luacheck: ignore 311 (the loop needs their types)
   repeat
     local words = draw()
     local x = distributions.normal_pair(words[1], words[2])

@@ -58,12 +58,16 @@ function fill.hints(registers)
   return target.gpu and { width = 1 } or { unroll = registers }
 end
 
+--- Gives the values from a block on, and for how many steps if that is limited.
+---@alias OpenBlocks fun(block: Value): Steps, Value?
+---@alias Steps fun(step: Value): Value[]
+
 ---@class FillPlan
 ---@field n Value how many elements to write
 ---@field first? Value which element of the whole sequence the tensor starts with
 ---@field size integer values in a block
 ---@field dense Value whether every tensor that `emit` touches has stride 1
----@field open fun(block: Value): (fun(step: Value): Value[]), Value? the values from this block on, and for how many steps
+---@field open OpenBlocks
 ---@field emit fun(place: Place, values: Value[])
 ---@field hints? table for the sweep over whole blocks
 

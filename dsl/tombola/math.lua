@@ -239,7 +239,7 @@ end
 ---@return Value
 local function lgamma_of_positive(x)
   local T, c = format_of(x)
-  local result = T(0)
+  local result
   if x < 1.5 then
     local small = x < 0.75
     local t = where(small, x, x - 1)

@@ -3,10 +3,6 @@ local elements = require "common.elements"
 
 local bounds = {}
 
----@class AnyInteger
----@field bits Value u64
----@field negative Value
-
 --- `expect` with a message whose first value is such an integer.
 ---@param condition Value
 ---@param text string

@@ -40,7 +40,9 @@ op "jax_bits" {
   fills.out(u32, true),
 
   body = function(a)
-    jax.fill(a, u32)
+    jax.fill(a, function(bits)
+      return bits
+    end)
   end,
 }
 

@@ -78,7 +78,7 @@ local function vector_width(a, total, element_size)
 end
 
 op "torch_dropout" {
-  doc = "PyTorch's dropout on CUDA, bit for bit. The stream depends on whether out is x, and on x's size and alignment.",
+  doc = "PyTorch's dropout on CUDA, bit for bit. The mask depends on x's size and alignment, and on whether it is out.",
   coins.dropout_arguments(),
   fills.slice(),
   torch.grid_cap(),

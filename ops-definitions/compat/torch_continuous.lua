@@ -88,9 +88,12 @@ local function two_normals(words)
   return { radius * sine, radius * cosine }
 end
 
+---@alias Draw fun(words: Value[]): Value[]
+---@alias Change fun(x: Value): Value
+
 --- Fills `a.out` with `change` of each value that `draw` makes of a block.
 ---@param a table
----@param prepare fun(F: Type): (fun(words: Value[]): Value[]), (fun(x: Value): Value) gives `draw` and `change`
+---@param prepare fun(F: Type): Draw, Change
 local function fill_floats(a, prepare)
   elements.by_arithmetic(a.out, function(F, types)
     local draw, change = prepare(F)
