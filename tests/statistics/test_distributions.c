@@ -218,3 +218,52 @@ TEST_LOOP_ON(coins_fit, 3, ON_ONCE) {
     (biased ? require_misfit : require_fit)(coin_fit(out, 1 - p), "dropout");
   }
 }
+
+/* The number of an order among all orders of its length. */
+static int order_number(const int32_t *order, int n) {
+  int number = 0;
+  for (int i = 0; i < n; i++) {
+    number *= n - i;
+    for (int j = i + 1; j < n; j++)
+      number += order[j] < order[i];
+  }
+  return number;
+}
+
+TEST_ONCE(three_elements_take_each_order_equally) {
+  tombola_generator gen = tombola_generator_from_seed(8);
+  test_tensor *out = TENSOR(TOMBOLA_I32, 3);
+  double counts[6] = {0};
+  for (int call = 0; call < 60000; call++) {
+    FILL(randperm);
+    counts[order_number(out->dl.data, 3)]++;
+  }
+  require_fit(chi_square_p_value(counts, NULL, 6), "randperm");
+}
+
+/* Rows of 16 have the most ties for their length. The biased twin sorts the same keys and leaves ties in
+ * order. */
+TEST_ONCE(randperm_shuffles_its_ties) {
+  enum { ROWS = 600000, N = 16 };
+  tombola_generator gen = tombola_generator_from_seed(9);
+  test_tensor *out = TENSOR(TOMBOLA_I32, ROWS, N);
+  FILL(randperm);
+  const int32_t(*orders)[N] = out->dl.data;
+  gen.offset = 0, out = TENSOR(TOMBOLA_U32, N, 4);
+  const uint32_t(*words)[4] = out->dl.data;
+  double leading[120] = {0}, fair[2] = {0}, biased[2] = {0};
+  for (int row = 0; row < ROWS; row++) {
+    FILL(bits);
+    leading[order_number(orders[row], 5)]++;
+    int places[N];
+    for (int place = 0; place < N; place++)
+      places[orders[row][place]] = place;
+    for (int i = 0; i < N; i += 2) {
+      fair[places[i] > places[i + 1]]++;
+      biased[words[i][0] >> 24 > words[i + 1][0] >> 24]++;
+    }
+  }
+  require_fit(chi_square_p_value(leading, NULL, 120), "the first five");
+  require_fit(chi_square_p_value(fair, NULL, 2), "the order of neighbours");
+  require_misfit(chi_square_p_value(biased, NULL, 2), "order of neighbours");
+}

@@ -5,7 +5,7 @@ target_link_libraries(random_model PUBLIC tombola_test_support PRIVATE ZLIB::ZLI
 tombola_add_suite(fills CHECKED LIBRARIES Tombola::ops random_model
                   SOURCES test_ciphers.c test_fills.c test_large.c test_refusals.c test_streams.c)
 tombola_add_suite(compatible CHECKED LIBRARIES Tombola::ops random_model
-                  SOURCES test_jax.c test_torch.c test_tvm.c
+                  SOURCES test_jax.c test_torch.c test_torch_layouts.c test_tvm.c torch_model.c
                   DATA vectors/jax.tsv vectors/jax_edges.tsv vectors/torch.tsv)
 tombola_add_suite(random_library CHECKED LIBRARIES random_model
                   SOURCES test_library.c test_math.c OPS draws.lua elementary.lua)

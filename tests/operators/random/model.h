@@ -1,5 +1,5 @@
-/* What the suites of random operators share: plain C ciphers, written from the papers and checked against their
- * known answers, and ways to compare tensors with recorded results. */
+/* What the suites of random operators share: plain C ciphers, written from the papers and checked against
+ * their known answers, and ways to compare tensors with recorded results. */
 #ifndef TOMBOLA_TEST_RANDOM_MODEL_H
 #define TOMBOLA_TEST_RANDOM_MODEL_H
 

@@ -8,9 +8,11 @@ typedef enum cipher { THREEFRY2X32, THREEFRY4X64, PHILOX4X32, PHILOX4X64 } ciphe
 static const struct {
   tombola_type type;
   int width, key_size, size;
-} shapes[] = {{TOMBOLA_U32, 32, 2, 2}, {TOMBOLA_U64, 64, 4, 4}, {TOMBOLA_U32, 32, 2, 4}, {TOMBOLA_U64, 64, 2, 4}};
+} shapes[] = {
+    {TOMBOLA_U32, 32, 2, 2}, {TOMBOLA_U64, 64, 4, 4}, {TOMBOLA_U32, 32, 2, 4}, {TOMBOLA_U64, 64, 2, 4}};
 
-static tombola_status encipher(cipher which, const DLTensor *key, const DLTensor *counter, const DLTensor *out) {
+static tombola_status encipher(cipher which, const DLTensor *key, const DLTensor *counter,
+                               const DLTensor *out) {
 #define CALL(name) name(test_context, &(name##_args){.key = key, .counter = counter, .out = out})
   switch (which) {
   case THREEFRY2X32: return CALL(tombola_threefry2x32);
@@ -86,7 +88,8 @@ TEST_LOOP(counters_carry_through_every_word, COUNT_OF(shapes)) {
   tombola_type type = shapes[_i].type;
   test_tensor *key = TENSOR(type, shapes[_i].key_size), *counter = TENSOR(type, shapes[_i].size);
   for (int full = 0; full <= counter->count; full++) {
-    int64_t n = full == 2 ? size_for_target(70001, 301) : rng_between(&rng, 0, 700), stride = full == 1 ? -3 : 1;
+    int64_t n = full == 2 ? size_for_target(70001, 301) : rng_between(&rng, 0, 700),
+            stride = full == 1 ? -3 : 1;
     for (int j = 0; j < key->count; j++)
       tensor_set_bits(key, j, rng_next(&rng));
     for (int j = 0; j < counter->count; j++)
@@ -99,7 +102,7 @@ TEST_LOOP(counters_carry_through_every_word, COUNT_OF(shapes)) {
 TEST(the_native_stream_is_curands) {
   tombola_generator gen = {0x123456789abcdef0, 0x100000002, 0x400000004};
   test_tensor *out = TENSOR(TOMBOLA_U32, 5);
-  REQUIRE_OK(
-      tombola_bits(test_context, &(tombola_bits_args){.gen = &gen, .out = &out->dl, .first = tombola_int(3)}));
+  REQUIRE_OK(tombola_bits(test_context,
+                          &(tombola_bits_args){.gen = &gen, .out = &out->dl, .first = tombola_int(3)}));
   require_start(out, "63103e21 440fbb15 c777c5ae de042749 e5d8a4c1");
 }

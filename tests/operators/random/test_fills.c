@@ -97,8 +97,8 @@ TEST_LOOP(uniform_matches_the_model, COUNT_OF(floats)) {
       double x = type == TOMBOLA_F64 ? fma((double)(word >> 11) * 0x1p-53, high - low, low)
                                      : fmaf((float)(word >> 8) * 0x1p-24F, (float)(high - low), (float)low);
       double expected = fmin(fmax(model_round(type, x), least), greatest);
-      REQUIRE(tensor_get(out, i) == expected, "got %a, not %a, in [%g, %g)", tensor_get(out, i), expected, low,
-              high);
+      REQUIRE(tensor_get(out, i) == expected, "got %a, not %a, in [%g, %g)", tensor_get(out, i), expected,
+              low, high);
     }
   }
 }
@@ -107,8 +107,12 @@ TEST_LOOP_ON(uniform_never_reaches_its_upper_bound, 7, ON_COMPILED) {
   static const struct {
     tombola_type type;
     double low, high;
-  } cases[] = {{TOMBOLA_F16, 0, 1},         {TOMBOLA_BF16, 0, 1},    {TOMBOLA_F32, 100, 101},
-               {TOMBOLA_F32, 0, 1e-40},     {TOMBOLA_F64, 1, 1 + 0x1p-48}, {TOMBOLA_F32, -FLT_MAX, FLT_MAX},
+  } cases[] = {{TOMBOLA_F16, 0, 1},
+               {TOMBOLA_BF16, 0, 1},
+               {TOMBOLA_F32, 100, 101},
+               {TOMBOLA_F32, 0, 1e-40},
+               {TOMBOLA_F64, 1, 1 + 0x1p-48},
+               {TOMBOLA_F32, -FLT_MAX, FLT_MAX},
                {TOMBOLA_F64, -DBL_MAX, DBL_MAX}};
   double low = cases[_i].low, high = cases[_i].high, upper = 0;
   test_tensor *out = TENSOR(cases[_i].type, 1000000);
@@ -163,7 +167,8 @@ TEST_LOOP(extreme_parameters_give_finite_numbers, COUNT_OF(floats)) {
   require_finite(out, 0);
   static const double extremes[] = {DBL_TRUE_MIN, 1e-30, 1e-3, 1e30, DBL_MAX};
   for (size_t j = 0; j < COUNT_OF(extremes) * 2 && out->type >= TOMBOLA_F32; j++) {
-    FILL(tombola_gamma, 4, .shape = tombola_float(extremes[j / 2]), .scale = tombola_float(j % 2 ? 1e300 : 1e-300));
+    FILL(tombola_gamma, 4, .shape = tombola_float(extremes[j / 2]),
+         .scale = tombola_float(j % 2 ? 1e300 : 1e-300));
     require_finite(out, 0);
   }
 }
@@ -255,13 +260,15 @@ TEST_LOOP(randint_matches_the_model, COUNT_OF(integer_cases)) {
 
 TEST_LOOP(bernoulli_matches_the_model, TOMBOLA_F64) {
   test_tensor *out = TENSOR(_i + 1, 301);
-  test_tensor *each = tensor_new(_i % 2 ? TOMBOLA_F32 : TOMBOLA_F64, 1, out->shape, (int64_t[]){_i % 3 ? 1 : 2}, 0);
+  test_tensor *each =
+      tensor_new(_i % 2 ? TOMBOLA_F32 : TOMBOLA_F64, 1, out->shape, (int64_t[]){_i % 3 ? 1 : 2}, 0);
   /* The last two lie on either side of the first word. */
   double edge = model_word(start, 0, 0) * 0x1p-32, chances[] = {0, 1, 1 - 0x1p-40, 0.3, edge, edge + 0x1p-40};
   for (size_t c = 0; c < 2 * COUNT_OF(chances); c++) {
     for (int64_t i = 0; i < out->count; i++)
       tensor_set(each, i, chances[(c / 2 + c % 2 * i) % COUNT_OF(chances)]);
-    FILL(tombola_bernoulli, 1, .p = c % 2 ? tombola_per_row(tensor_upload(each)) : tombola_float(tensor_get(each, 0)));
+    FILL(tombola_bernoulli, 1,
+         .p = c % 2 ? tombola_per_row(tensor_upload(each)) : tombola_float(tensor_get(each, 0)));
     for (int64_t i = 0; i < out->count; i++)
       REQUIRE(tensor_get(out, i) == (model_word(start, i, 0) * 0x1p-32 < tensor_get(each, i)),
               "element %lld is %g for p = %g", (long long)i, tensor_get(out, i), tensor_get(each, i));
@@ -285,9 +292,59 @@ TEST_LOOP(dropout_matches_the_model, 4 * COUNT_OF(floats)) {
     tensor_download(mask);
     for (int64_t i = 0; i < n; i++) {
       bool kept = model_word(start, i, 0) * 0x1p-32 >= p;
-      double value = tensor_get(values, i), scaled = type == TOMBOLA_F64 ? value * scale : (float)value * (float)scale;
+      double value = tensor_get(values, i),
+             scaled = type == TOMBOLA_F64 ? value * scale : (float)value * (float)scale;
       REQUIRE(tensor_get(out, i) == (kept ? model_round(type, scaled) : 0), "element %lld", (long long)i);
       REQUIRE(step == 1 || tensor_get(mask, i) == kept, "mask %lld", (long long)i);
     }
   }
+}
+
+static int compare_words(const void *a, const void *b) {
+  uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+  return (x > y) - (x < y);
+}
+
+/* Each entry becomes a key above an index. Returns the number of swaps among ties. */
+static int permutation_model(int64_t first, int64_t n, uint64_t *entries) {
+  int bits = 8, swaps = 0;
+  while (bits < 32 && 1LL << bits < 16 * n)
+    bits += 8;
+  for (int64_t i = 0; i < n; i++)
+    entries[i] = (uint64_t)(model_word(start, 4 * (first + i), 0) >> (32 - bits)) << 32 | i;
+  qsort(entries, n, sizeof *entries, compare_words);
+  for (int64_t run = 0, end = 0; run < n; run = end) {
+    while (end < n && entries[end] >> 32 == entries[run] >> 32)
+      end++;
+    uint32_t layer = 1;
+    for (int64_t count = end - run; count > 1; count--, swaps++) {
+      uint64_t *chosen = &entries[run + below_model(64, 2 * (first + run), count, &layer)], moved = *chosen;
+      *chosen = entries[run + count - 1];
+      entries[run + count - 1] = moved;
+    }
+  }
+  return swaps;
+}
+
+TEST_LOOP(randperm_matches_the_model, 7) {
+  const int64_t shapes[][2] = {{3, 0},
+                               {2, 1},
+                               {60, 16},
+                               {9, 17},
+                               {1, 4096},
+                               {2, size_for_target(70001, 700)},
+                               {1, size_for_target((1 << 20) + 1, 33)}};
+  int64_t rows = shapes[_i][0], n = shapes[_i][1];
+  test_tensor *out =
+      tensor_new(_i % 2 ? TOMBOLA_I32 : TOMBOLA_I64, 2, shapes[_i], _i == 3 ? (int64_t[]){1, 9} : NULL, 0);
+  uint64_t *entries = TENSOR(TOMBOLA_U64, n)->host;
+  FILL(tombola_randperm, 4);
+  int swaps = 0;
+  for (int64_t row = 0; row < rows; row++) {
+    swaps += permutation_model(row * n, n, entries);
+    for (int64_t i = 0; i < n; i++)
+      REQUIRE(tensor_get_int(out, row * n + i) == (uint32_t)entries[i], "row %lld differs at %lld",
+              (long long)row, (long long)i);
+  }
+  REQUIRE(swaps > 0 || rows * n < 900 || n == 700, "no tie was tested");
 }

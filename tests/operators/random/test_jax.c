@@ -14,8 +14,9 @@ static const DLTensor *key_of(uint64_t seed) {
 
 static const DLTensor *logits_of(const known_answer *answer) {
   bool listed = strcmp(answer->op, "categorical") == 0;
-  test_tensor *logits = listed ? TENSOR(TOMBOLA_F32, answer->argument_count)
-                               : TENSOR(TOMBOLA_F32, (int64_t)answer->arguments[0], (int64_t)answer->arguments[1]);
+  test_tensor *logits =
+      listed ? TENSOR(TOMBOLA_F32, answer->argument_count)
+             : TENSOR(TOMBOLA_F32, (int64_t)answer->arguments[0], (int64_t)answer->arguments[1]);
   for (int64_t i = 0; i < logits->count; i++)
     tensor_set(logits, i, listed ? answer->arguments[i] : (double)(i * 37 % 101) / 16);
   return tensor_upload(logits);
@@ -25,7 +26,8 @@ static test_tensor *run(const known_answer *answer) {
   const char *op = answer->op;
   const DLTensor *key = key_of(answer->seed);
   double a = answer->arguments[0], b = answer->arguments[1];
-  test_tensor *out = strcmp(op, "split") == 0 ? TENSOR(answer->type, answer->n, 2) : TENSOR(answer->type, answer->n);
+  test_tensor *out =
+      strcmp(op, "split") == 0 ? TENSOR(answer->type, answer->n, 2) : TENSOR(answer->type, answer->n);
   if (strcmp(op, "split") == 0)
     REQUIRE_OK(JAX(split));
   else if (strcmp(op, "fold_in") == 0)
@@ -43,7 +45,7 @@ static test_tensor *run(const known_answer *answer) {
   else if (strcmp(op, "randint") == 0)
     REQUIRE_OK(JAX(randint, .low = tombola_int((int64_t)a), .high = tombola_int((int64_t)b)));
   else if (strcmp(op, "permutation") == 0)
-    return NULL;
+    REQUIRE_OK(JAX(permutation));
   else
     REQUIRE_OK(JAX(categorical, .logits = logits_of(answer)));
   return out;
@@ -51,8 +53,6 @@ static test_tensor *run(const known_answer *answer) {
 
 static void require_answer(known_answer answer) {
   test_tensor *out = run(&answer);
-  if (!out)
-    return;
   require_start(out, answer.first);
   REQUIRE(tensor_crc(out) == answer.crc, "%s of %lld has another checksum", answer.op, (long long)answer.n);
 }
@@ -83,6 +83,7 @@ static const known_answer printed[] = {
     {"gumbel", "3eab0e4a 3f73b78c 3f39bc5f 3f0c54f8", TOMBOLA_F32, .n = 4},
     {"randint", "4 4 1 9 9 9 7 7", TOMBOLA_I32, .n = 8, .arguments = {0, 10}},
     {"bernoulli", "1 0 0 0 1 0 1 0", TOMBOLA_U8, .n = 8, .arguments = {0.5}},
+    {"permutation", "7 4 2 5 3 6 8 9 0 1", TOMBOLA_I64, .n = 10},
     {"categorical", "2 1 1 1 1 3 1 1", TOMBOLA_I64, .n = 8, .argument_count = 4, .arguments = {0, 1, 2, 0}},
 };
 
@@ -93,7 +94,8 @@ TEST_LOOP(jax_key_42, COUNT_OF(printed)) {
 }
 
 TEST_ON(jax_uniform_can_equal_high, ON_COMPILED) {
-  test_tensor *out = run(&(known_answer){"uniform", "", TOMBOLA_F32, .seed = 42, .n = 1 << 20, .arguments = {100, 101}});
+  test_tensor *out =
+      run(&(known_answer){"uniform", "", TOMBOLA_F32, .seed = 42, .n = 1 << 20, .arguments = {100, 101}});
   tensor_download(out);
   int hits = 0;
   for (int64_t i = 0; i < out->count; i++)
@@ -104,7 +106,8 @@ TEST_ON(jax_uniform_can_equal_high, ON_COMPILED) {
 TEST(jax_refuses_bad_arguments) {
   const DLTensor *key = key_of(1);
   test_tensor *out = TENSOR(TOMBOLA_F32, 5);
-  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high", JAX(uniform, .low = tombola_float(1)));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high",
+                JAX(uniform, .low = tombola_float(1)));
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": high ", JAX(uniform, .high = tombola_float(NAN)));
   key = &TENSOR(TOMBOLA_U32, 3)->dl;
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "key", JAX(normal));
@@ -133,5 +136,6 @@ TEST_LOOP(jax_categorical_takes_the_first_nan_or_maximum, 2) {
   REQUIRE_OK(JAX(categorical, .logits = tensor_upload(logits)));
   require_start(out, "0 4 6");
   out = TENSOR(TOMBOLA_I32, 4);
-  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "not a multiple of the 3 rows", JAX(categorical, .logits = &logits->dl));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "not a multiple of the 3 rows",
+                JAX(categorical, .logits = &logits->dl));
 }

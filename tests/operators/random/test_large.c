@@ -19,8 +19,8 @@ TEST_ON(fills_reach_past_two_to_the_31, ON_ONCE | ON_GPU) {
     int64_t n = sizes[s];
     DLTensor out = TOMBOLA_DENSE(test_context, memory, TOMBOLA_U8, n);
     REQUIRE_OK(tombola_copy_to_device(test_context, memory + n - 1, "\xff\xff", 2));
-    REQUIRE_OK(
-        tombola_randint(test_context, &(tombola_randint_args){.gen = &gen, .out = &out, .high = tombola_int(128)}));
+    REQUIRE_OK(tombola_randint(test_context,
+                               &(tombola_randint_args){.gen = &gen, .out = &out, .high = tombola_int(128)}));
     for (int64_t back = 1; back <= n; back += back / 8 + 1)
       REQUIRE(read_back(memory + n - back, 1) == model_word(start, n - back, 0) >> 25, "%lld from the end",
               (long long)back);

@@ -15,7 +15,8 @@ TEST(a_rejection_loop_takes_one_layer_after_another) {
     uint32_t layer = 0;
     while (model_word(start, 4 * i, layer) % 2 == 0)
       layer++;
-    REQUIRE(words[i][0] == model_word(start, 4 * i, layer) && words[i][1] == model_word(start, 4 * i, layer + 1),
+    REQUIRE(words[i][0] == model_word(start, 4 * i, layer) &&
+                words[i][1] == model_word(start, 4 * i, layer + 1),
             "element %d", (int)i);
   }
   ck_assert_uint_eq(gen.offset - start.offset, 4012);
@@ -46,7 +47,8 @@ TEST(each_draw_takes_a_block_of_its_own) {
 TEST_LOOP(the_extreme_words_reach_the_stated_tails, 2) {
   int bits = 32 << _i;
   test_tensor *words = TENSOR(_i ? TOMBOLA_U64 : TOMBOLA_U32, 6), *out = TENSOR(TOMBOLA_F64, 6, 4);
-  const uint64_t middle = 1ULL << (bits - 1), chosen[] = {0, 1, UINT64_MAX - 1, UINT64_MAX, middle - 1, middle};
+  const uint64_t middle = 1ULL << (bits - 1),
+                 chosen[] = {0, 1, UINT64_MAX - 1, UINT64_MAX, middle - 1, middle};
   for (int i = 0; i < 6; i++)
     tensor_set_bits(words, i, chosen[i]);
   REQUIRE_OK(from_words(test_context, &(from_words_args){.words = tensor_upload(words), .out = &out->dl}));

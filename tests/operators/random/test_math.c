@@ -1,5 +1,6 @@
-/* tombola.math against the C library in a wider type. With TOMBOLA_MEASURE_MATH=1, `measure_errors` goes through
- * every f32 and 2^24 f64 inputs for each function, and prints the largest errors. */
+/* tombola.math against the C library in a wider type. With TOMBOLA_MEASURE_MATH=all or =NAME,
+ * `measure_errors` goes through every f32 and 2^24 f64 inputs for each function, and prints the largest
+ * errors. */
 #include "elementary.h"
 #include "model.h"
 
@@ -16,13 +17,13 @@ static long double erfinv_near(long double x, long double guess, bool wide) {
   long double size = fabsl(x), y = fabsl(guess);
   if (size < 0x1p-40)
     return x * 0.88622692545275801365L;
-  long double excess = size < 0.5 ? (wide ? erfl(y) : erf((double)y)) - size
-                                  : 1 - size - (wide ? erfcl(y) : erfc((double)y));
+  long double excess =
+      size < 0.5 ? (wide ? erfl(y) : erf((double)y)) - size : 1 - size - (wide ? erfcl(y) : erfc((double)y));
   return copysignl(y - excess * 0.88622692545275801365L * exp((double)(y * y)), x);
 }
 
-/* `limits` are in ulps, for f32 and f64. `low` and `high` are where the function is most used. The checksums pin
- * the results, which must be the same on every target. */
+/* `limits` are in ulps, for f32 and f64. `low` and `high` are where the function is most used. The checksums
+ * pin the results, which must be the same on every target. */
 static const struct {
   const char *name;
   double (*narrow)(double);
@@ -30,13 +31,13 @@ static const struct {
   double low, high, limits[2];
   uint32_t crcs[2];
 } functions[] = {
-    {"exp", exp, expl, -110, 90, {9, 9}, {0xacacbfa3, 0xf5fb2f12}},
-    {"log", log, logl, 0, 4, {9, 9}, {0x730c2af4, 0x92d81b29}},
-    {"log1p", log1p, log1pl, -1, 3, {9, 9}, {0x033f658a, 0x17d5caec}},
-    {"sin", sin, sinl, -40000, 40000, {9, 9}, {0x5002ed13, 0xe2d529a6}},
-    {"cos", cos, cosl, -10, 10, {9, 9}, {0x2971707c, 0x4e73f0f5}},
-    {"erfinv", NULL, NULL, -1, 1, {9, 9}, {0x93c3cb58, 0x223a4ceb}},
-    {"lgamma", lgamma, lgammal, -12, 12, {9, 9}, {0x47cb7365, 0x461529b2}},
+    {"exp", exp, expl, -110, 90, {0.96, 0.9}, {0xacacbfa3, 0xf5fb2f12}},
+    {"log", log, logl, 0, 4, {0.97, 1.3}, {0x730c2af4, 0x92d81b29}},
+    {"log1p", log1p, log1pl, -1, 3, {0.94, 1.3}, {0x033f658a, 0x17d5caec}},
+    {"sin", sin, sinl, -40000, 40000, {1.52, 1.5}, {0x5002ed13, 0xe2d529a6}},
+    {"cos", cos, cosl, -10, 10, {1.51, 1.5}, {0x2971707c, 0x4e73f0f5}},
+    {"erfinv", NULL, NULL, -1, 1, {2.12, 3}, {0x93c3cb58, 0x223a4ceb}},
+    {"lgamma", lgamma, lgammal, -12, 12, {9, 3.7}, {0x47cb7365, 0x461529b2}},
 };
 
 /* lgamma of a negative number is a difference, whose error is counted in ulps of the larger term. */
@@ -44,10 +45,10 @@ static double error_of(int which, bool wide, double x, double actual) {
   long double exact = !functions[which].wide ? erfinv_near(x, actual, wide)
                       : wide                 ? functions[which].wide(x)
                                              : functions[which].narrow(x);
-  double rounded = wide ? (double)exact : (float)exact, size = fabs(rounded);
+  double rounded = wide ? (double)exact : (float)exact, size = fmin(fabs(rounded), wide ? DBL_MAX : FLT_MAX);
   if (isnan(rounded) || isnan(actual))
     return isnan(rounded) && isnan(actual) ? 0 : INFINITY;
-  if (isinf(rounded) || exact == 0)
+  if (isinf(actual) || exact == 0)
     return actual == rounded && !signbit(actual) == !signbit(rounded) ? 0 : INFINITY;
   if (functions[which].narrow == lgamma && x < 0)
     size = fmax(size, fmax(lgamma(-x), 1));
@@ -77,10 +78,12 @@ typedef struct worst_case {
 } worst_case;
 
 static void measure(int which, test_tensor *x, test_tensor *y, worst_case *worst) {
-  REQUIRE_OK(apply(test_context, &(apply_args){.x = tensor_upload(x), .y = &y->dl, .which = tombola_int(which)}));
+  REQUIRE_OK(
+      apply(test_context, &(apply_args){.x = tensor_upload(x), .y = &y->dl, .which = tombola_int(which)}));
   tensor_download(y);
   for (int64_t i = 0; i < x->count; i++) {
-    if (x->type == TOMBOLA_F32 && surely_within(which, ((float *)x->host)[i], ((float *)y->host)[i], worst->error))
+    if (x->type == TOMBOLA_F32 &&
+        surely_within(which, ((float *)x->host)[i], ((float *)y->host)[i], worst->error))
       continue;
     double error = error_of(which, x->type == TOMBOLA_F64, tensor_get(x, i), tensor_get(y, i));
     if (!(error <= worst->error))
@@ -90,10 +93,29 @@ static void measure(int which, test_tensor *x, test_tensor *y, worst_case *worst
 
 /* Any bits, the usual range, and numbers near whole ones and near multiples of pi / 2. */
 static void choose_inputs(int which, test_tensor *x, test_rng *rng) {
-  static const double specials[] = {
-      0,       1,      2,     0.5,     0.75,         1.5,     7.5,     INFINITY,     NAN,
-      FLT_MIN, FLT_MAX, 88.72, 103.9,  FLT_TRUE_MIN, DBL_MIN, DBL_MAX, DBL_TRUE_MIN, 709.78,
-      745.1,   0x1p15, 0x1p30, 0x1.f37c8ap+95, 0x1.6ac5b262ca1ffp+849};
+  static const double specials[] = {0,
+                                    1,
+                                    2,
+                                    0.5,
+                                    0.75,
+                                    1.5,
+                                    7.5,
+                                    INFINITY,
+                                    NAN,
+                                    FLT_MIN,
+                                    FLT_MAX,
+                                    88.72,
+                                    103.9,
+                                    FLT_TRUE_MIN,
+                                    DBL_MIN,
+                                    DBL_MAX,
+                                    DBL_TRUE_MIN,
+                                    709.78,
+                                    745.1,
+                                    0x1p15,
+                                    0x1p30,
+                                    0x1.f37c8ap+95,
+                                    0x1.6ac5b262ca1ffp+849};
   for (int64_t i = 0; i < x->count; i++) {
     double u = rng_uniform(rng), whole = (double)rng_between(rng, -3, 3);
     int shift = (int)rng_between(rng, 0, 53);
@@ -116,14 +138,17 @@ TEST_LOOP(errors_stay_within_their_limits, 2 * COUNT_OF(functions)) {
   worst_case worst = {0};
   choose_inputs(which, x, &(test_rng){_i});
   measure(which, x, y, &worst);
-  REQUIRE(worst.error <= functions[which].limits[wide], "%s(%a) in %s is off by %.3f ulp", functions[which].name,
-          worst.x, test_type_name(x->type), worst.error);
+  REQUIRE(worst.error <= functions[which].limits[wide], "%s(%a) in %s is off by %.3f ulp",
+          functions[which].name, worst.x, test_type_name(x->type), worst.error);
   REQUIRE(test_target & ON_INTERPRETER || tensor_crc(y) == functions[which].crcs[wide],
           "case %d has the checksum 0x%08x", _i, tensor_crc(y));
 }
 
 TEST_LOOP_ON(measure_errors, getenv("TOMBOLA_MEASURE_MATH") ? 2 * COUNT_OF(functions) : 0, ON_ONCE) {
   int which = _i / 2, wide = _i % 2;
+  const char *chosen = getenv("TOMBOLA_MEASURE_MATH");
+  if (!chosen || (strcmp(chosen, "all") != 0 && strcmp(chosen, functions[which].name) != 0))
+    return;
   test_tensor *x = TENSOR(TOMBOLA_F32 + wide, 1 << 14), *y = TENSOR(x->type, x->count);
   worst_case worst = {0};
   test_rng rng = {_i};

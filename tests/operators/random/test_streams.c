@@ -1,5 +1,6 @@
-/* The promises that hold for every operator with a generator: a result depends on the generator and the arguments
- * alone, whatever the slices, strides, threads, device or place of the state, and it never changes. */
+/* The promises that hold for every operator with a generator: a result depends on the generator and the
+ * arguments alone, whatever the slices, strides, threads, device or place of the state, and it never changes.
+ */
 #include "model.h"
 
 #include <string.h>
@@ -38,6 +39,12 @@ SLICED(torch_exponential, tombola_torch_exponential, SMALL_GPU)
 SLICED(torch_bernoulli, tombola_torch_bernoulli, .p = tombola_float(0.3), SMALL_GPU)
 SLICED(torch_randint, tombola_torch_randint, SMALL_GPU)
 SLICED(torch_dropout, tombola_torch_dropout, .x = c.out, .p = tombola_float(0.3), SMALL_GPU)
+WHOLE(randperm, tombola_randperm, .out = c.out)
+WHOLE(torch_randperm, tombola_torch_randperm, .out = c.out, SMALL_GPU)
+WHOLE(with_replacement, tombola_multinomial, .weights = weights, .indices = c.out,
+      .replacement = tombola_int(1))
+WHOLE(without_replacement, tombola_multinomial, .weights = weights, .indices = c.out)
+WHOLE(torch_multinomial, tombola_torch_multinomial, .weights = weights, .indices = c.out, SMALL_GPU)
 
 enum { PINNED_SIZE = 5003 };
 
@@ -80,7 +87,15 @@ static const struct {
     {torch_bernoulli, TOMBOLA_U8, .crc = 0x3cd6711a},
     {torch_randint, TOMBOLA_I64, .crc = 0xa7404cd4},
     {torch_dropout, TOMBOLA_F32, .crc = 0x4033dfb3},
+    {randperm, TOMBOLA_I32, .crc = 0xdde7ad3b, .whole = true},
+    {torch_randperm, TOMBOLA_I64, .crc = 0xa6de6439, .whole = true},
+    {with_replacement, TOMBOLA_I32, .crc = 0x4485afa0, .whole = true},
+    {without_replacement, TOMBOLA_I64, .crc = 0xcd2049d1, .whole = true},
+    {torch_multinomial, TOMBOLA_I64, .crc = 0xd2370841, .whole = true, .differs_on_gpu = true},
 };
+
+/* The others come last. */
+enum { SLICED_CASES = COUNT_OF(cases) - 5 };
 
 static const tombola_generator start = {20240229, 77, (4ULL << 32) - 1000};
 
@@ -132,14 +147,15 @@ TEST_LOOP(a_seed_repeats_and_a_saved_state_resumes, COUNT_OF(cases)) {
   REQUIRE_OK(tombola_generator_to_tensor(test_context, &start, &state->dl));
   REQUIRE_OK(tombola_context_set_generator(test_context, &start));
   for (int round = 0; round < 2; round++) {
-    REQUIRE(same(draw(_i, (call){.state = &state->dl}, n), round ? second : first, 0), "a state tensor differs");
+    REQUIRE(same(draw(_i, (call){.state = &state->dl}, n), round ? second : first, 0),
+            "a state tensor differs");
     REQUIRE(same(draw(_i, (call){0}, n), round ? second : first, 0), "the default generator differs");
   }
   REQUIRE_OK(tombola_generator_from_tensor(test_context, &restored, &state->dl));
   ck_assert_mem_eq(&restored, &gen, sizeof gen);
 }
 
-TEST_LOOP(slices_and_strides_give_the_same_bits, COUNT_OF(cases)) {
+TEST_LOOP(slices_and_strides_give_the_same_bits, SLICED_CASES) {
   ck_assert(!cases[_i].whole);
   int64_t total = 42 * size_for_target(953, 7);
   const int64_t cuts[] = {0, 0, 1, 3, 6, 64, total / 3 + 1, total / 3 + 1, total - 1, total, total};
@@ -175,7 +191,7 @@ TEST_LOOP_ON(the_thread_count_changes_nothing, COUNT_OF(cases), ON_ONCE) {
 }
 
 /* A GPU gives groups more work as a fill grows, which small fills do not reach. */
-TEST_LOOP_ON(a_long_fill_is_the_same_as_its_slices, COUNT_OF(cases), ON_GPU) {
+TEST_LOOP_ON(a_long_fill_is_the_same_as_its_slices, SLICED_CASES, ON_GPU) {
   int64_t total = 40000003, first = total - 70001;
   tombola_generator gen = start, own = start;
   test_tensor *whole = draw(_i, (call){.gen = &gen}, total);
@@ -201,7 +217,9 @@ TEST_ON(replaying_a_graph_equals_repeating_its_calls, ON_GPU) {
   REQUIRE_OK(tombola_generator_to_tensor(test_context, &start, &state->dl));
 
   enum { WORKSPACE_BYTES = 1 << 24 };
-  REQUIRE_OK(tombola_context_set_workspace(test_context, tensor_new(TOMBOLA_U8, 1, (int64_t[]){WORKSPACE_BYTES}, NULL, 0)->dl.data, WORKSPACE_BYTES));
+  REQUIRE_OK(tombola_context_set_workspace(
+      test_context, tensor_new(TOMBOLA_U8, 1, (int64_t[]){WORKSPACE_BYTES}, NULL, 0)->dl.data,
+      WORKSPACE_BYTES));
   test_graph graph;
   test_graph_begin(&graph);
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "gen", uniform((call){.gen = &gen, .out = &replayed[4]->dl}));

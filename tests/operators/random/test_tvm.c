@@ -1,5 +1,5 @@
-/* TVM's stream. Only the ten uniforms of key 5 were published by TVM; the other answers come from a model of its
- * source. The rest follows what TVM's own tests expect. */
+/* TVM's stream. Only the ten uniforms of key 5 were published by TVM; the other answers come from a model of
+ * its source. The rest follows what TVM's own tests expect. */
 #include "model.h"
 
 #include <math.h>
@@ -8,8 +8,8 @@
 
 /* The generator moves in place. */
 #define TVM(name, ...)                                                                                       \
-  REQUIRE_OK(tombola_tvm_##name(test_context,                                                                \
-                                &(tombola_tvm_##name##_args){.gen = &gen->dl, .next = &gen->dl, __VA_ARGS__}))
+  REQUIRE_OK(tombola_tvm_##name(                                                                             \
+      test_context, &(tombola_tvm_##name##_args){.gen = &gen->dl, .next = &gen->dl, __VA_ARGS__}))
 
 #define FIRST_BLOCK "962b06cc22e7230e c1f1c81efbcd382b a413346e4381ff0c c11c637d3677f887"
 
@@ -34,8 +34,8 @@ static test_tensor *generate(test_tensor *gen, int64_t n) {
 
 /* Leaves the right child in `gen`. */
 static void split(test_tensor *gen, test_tensor *left) {
-  REQUIRE_OK(tombola_tvm_split(test_context,
-                               &(tombola_tvm_split_args){.gen = &gen->dl, .left = &left->dl, .right = &gen->dl}));
+  REQUIRE_OK(tombola_tvm_split(
+      test_context, &(tombola_tvm_split_args){.gen = &gen->dl, .left = &left->dl, .right = &gen->dl}));
 }
 
 TEST(tvm_splits) {
@@ -111,7 +111,8 @@ TEST(tvm_uniforms) {
                                      0.521778, 0.778985, 0.085463, 0.939846, 0.194201};
   test_tensor *gen = key_of(5), *out = TENSOR(TOMBOLA_F32, 10), *scaled = TENSOR(TOMBOLA_F32, 10);
   TVM(uniform, .out = &out->dl);
-  require_start(out, "3d342060 3f777080 3e959b14 3f678008 3e80dae4 3f059346 3f476b8a 3daf0710 3f7099b8 3e46dc88");
+  require_start(out,
+                "3d342060 3f777080 3e959b14 3f678008 3e80dae4 3f059346 3f476b8a 3daf0710 3f7099b8 3e46dc88");
   gen = key_of(5);
   TVM(uniform, .out = &scaled->dl, .low = tombola_float(-0.3), .high = tombola_float(7.7));
   tensor_download(scaled);
@@ -137,7 +138,8 @@ TEST_LOOP(tvm_normals, 2) {
   TVM(normal, .out = &out->dl);
   tensor_download(out);
   for (int i = 0; i < 4; i++)
-    ck_assert_double_eq_tol(tensor_get(out, i), ((double[]){0.29989165, -0.3556141, -0.817626, 1.1081717})[i], 5e-7);
+    ck_assert_double_eq_tol(tensor_get(out, i), ((double[]){0.29989165, -0.3556141, -0.817626, 1.1081717})[i],
+                            5e-7);
 
   int64_t n = 1501;
   test_tensor *uniforms = TENSOR(TOMBOLA_F32 + _i, 2 * n);
@@ -147,7 +149,8 @@ TEST_LOOP(tvm_normals, 2) {
   gen = key_of(9);
   TVM(normal, .out = &out->dl, .mean = tombola_float(1), .scale = tombola_float(2));
   ck_assert_uint_eq(tensor_crc(gen), after);
-  ck_assert_uint_eq(tensor_crc(out), _i ? 0xcc579b30 : 0x340995a6); /* This release's own bits, on every target. */
+  ck_assert_uint_eq(tensor_crc(out),
+                    _i ? 0xcc579b30 : 0x340995a6); /* This release's own bits, on every target. */
   tensor_download(uniforms);
   tensor_download(out);
   for (int64_t i = 0; i < n; i++) {
@@ -181,7 +184,8 @@ TEST(tvm_multinomial_matches_the_model) {
   test_tensor *gen = key_of(4), *uniforms = TENSOR(TOMBOLA_F32, ROWS, SAMPLES);
   TVM(uniform, .out = &uniforms->dl);
   const float *u = tensor_download(uniforms);
-  test_tensor *indices = choose(4, TENSOR(TOMBOLA_F32, 2, 21, CLASSES), *weights, TENSOR(TOMBOLA_I64, 2, 21, SAMPLES));
+  test_tensor *indices =
+      choose(4, TENSOR(TOMBOLA_F32, 2, 21, CLASSES), *weights, TENSOR(TOMBOLA_I64, 2, 21, SAMPLES));
   for (int draw = 0; draw < ROWS * SAMPLES; draw++) {
     const float *row = weights[draw / SAMPLES];
     float total = 0, running = 0, least = INFINITY;
@@ -212,8 +216,10 @@ TEST_ON(tvm_multinomial_passes_chi_square, ON_COMPILED) {
 
 TEST(tvm_refuses_bad_arguments) {
   test_tensor *gen = key_of(1), *next = TENSOR(TOMBOLA_U64, 10), *out = TENSOR(TOMBOLA_F32, 5);
-  tombola_tvm_uniform_args arguments = {.gen = &gen->dl, .next = &next->dl, .out = &out->dl, .low = tombola_float(1)};
-  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high", tombola_tvm_uniform(test_context, &arguments));
+  tombola_tvm_uniform_args arguments = {
+      .gen = &gen->dl, .next = &next->dl, .out = &out->dl, .low = tombola_float(1)};
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high",
+                tombola_tvm_uniform(test_context, &arguments));
   arguments.low = tombola_float(NAN);
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": low ", tombola_tvm_uniform(test_context, &arguments));
   arguments.low = tombola_float(0), arguments.gen = &TENSOR(TOMBOLA_U64, 9)->dl;
