@@ -137,12 +137,13 @@ end
 local function load(shape, i)
   need_elements(shape, "reading")
   local widest = shape.types[#shape.types]
-  return by_layout(shape, checked_index(shape, i, 1), function(offset, note)
+  local element = by_layout(shape, checked_index(shape, i, 1), function(offset, note)
     return by_type(shape, function(T)
-      return widest(emit({ op = "LOAD", type = T, a = shape.memory(T), b = offset, immediate = 1, exact = true,
-        text = note }))
+      return widest(emit({ op = "LOAD", type = T, a = shape.memory(T), b = offset, immediate = 1, text = note }))
     end)
   end)
+  element.exact = #shape.types == 1
+  return element
 end
 
 ---@param shape Shape

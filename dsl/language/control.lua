@@ -126,16 +126,15 @@ local function meet(flow, node, paths)
       merged[i] = first
     else
       local T = meeting_type(name, paths, i)
-      local variable, exact = declare(node, T), true
+      local variable = declare(node, T)
       for _, path in ipairs(paths) do
         local resume = trace.region
         trace.region, path.region.open = path.region, true -- typing a half-precision literal takes instructions
         local x = assignable(name, T, path.values[i])
         trace.region, path.region.open = resume, false
         emit({ op = "SET", type = T, a = variable, b = x }, path.region)
-        exact = exact and x.exact or false
       end
-      merged[i] = emit({ op = "GET", type = T, a = variable, exact = exact })
+      merged[i] = emit({ op = "GET", type = T, a = variable })
     end
   end
   flow.set(table.unpack(merged, 1, #flow.names))

@@ -17,7 +17,8 @@ local fail = require("language.errors").fail
 ---@field body Region?
 ---@field orelse Region?
 ---@field variables Node[]? declared just before it
----@field exact boolean? if a NaN, its bits are the same on every target
+---@field exact boolean? if a NaN, its bits are the same on every target. Not so after a choice, which ptxas may turn
+--- into a minimum or a maximum
 ---@field constant any the plain value, if it has one
 ---@field ref integer?
 ---@field outer Region? where a KERNEL or SWEEP stands; as a value, it lives in its body

@@ -332,7 +332,7 @@ function builtins.where(condition, x, y)
     or fail("'where' cannot tell the type of %s and %s; give one its type, as in f32(...)", values.describe(x),
       values.describe(y))
   x, y = typed(T, x), typed(T, y)
-  return emit({ op = "SELECT", type = T, a = typed(boolean, condition), b = x, c = y, exact = x.exact and y.exact })
+  return emit({ op = "SELECT", type = T, a = typed(boolean, condition), b = x, c = y })
 end
 
 function builtins.bitcast(T, x)

@@ -109,6 +109,21 @@ local function rank(scope)
   return true
 end
 
+-- Each tile counts in its own piece of the group's scratch.
+local function rank_in_tiles(scope)
+  local size = one({ 1, 4, 16 })
+  if scope.in_tile or not reserve(scope, 4 * size * kernels.MOST_TILES) then
+    return false
+  end
+  local buffer = { name = name(scope, "bins"), type = "i32", length = size * kernels.MOST_TILES, access = "free" }
+  line(scope, "local %s = histogram(%d)", buffer.name, buffer.length)
+  adopt_scratch(scope, buffer)
+  return tiles(scope, {}, ordered(function(place)
+    return statements.declare(place, "i32", format("%s:rank(%s * %d + (i64(%s) & %d))", buffer.name, place.in_tile,
+      size, value(place, place.index_type, 1), size - 1))
+  end))
+end
+
 local function list(scope)
   local capacity, types, is_ordered = one({ 1, 7, 40, 300 }), { one(scope.palette) }, chance(0.6)
   types[2] = chance(0.4) and one(scope.palette) or nil
@@ -139,4 +154,4 @@ local function list(scope)
   return true
 end
 
-return { { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 2, rank }, { 2, list } }
+return { { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 2, rank }, { 1, rank_in_tiles }, { 2, list } }

@@ -143,7 +143,11 @@ local function unary(patterns)
 end
 
 local function select_one(scope, type, depth)
-  if chance(0.15) then
+  if chance(0.25) then
+    local earlier = chance(0.3) and format("%s and %s or ", value(scope, "boolean", 0), value(scope, type, 0)) or ""
+    return format("(%s%s and %s or %s)", earlier, value(scope, "boolean", depth - 1), value(scope, type, depth - 1),
+      chance(0.25) and literal(type) or value(scope, type, depth - 1))
+  elseif chance(0.15) then
     return format("either(%s, function() return %s end, %s)", value(scope, "boolean", depth - 1),
       value(scope, type, depth - 1), value(scope, type, depth - 1))
   end

@@ -6,7 +6,7 @@ local statements = require("statements")
 local chance, one, format, value = choose.chance, choose.one, string.format, expressions.value
 local line, name = statements.line, statements.name
 
-local kernels = {}
+local kernels = { MOST_TILES = 300 }
 local lane_rules = statements.rules({})
 
 local function changed(buffer, changes)
@@ -136,19 +136,20 @@ local function take_pieces(body, buffers, length, index, size)
   end
 end
 
-local function tiles(scope, once)
+-- The actions of `once` go anywhere in a tile, and those of `in_sweep` into one of its sweeps.
+local function tiles(scope, once, in_sweep)
   if scope.in_tile then
     return false
   end
   local index, length, size = name(scope, "tile"), some_length(scope), one({ 3, 8, 16, 32, 33, 64, 100, 128, 300 })
   local team = one({ 1, 2, 4, 8, 16, 32, 0 })
-  local header = format("for %s in sweep(min(ceil_div(%s, %d), %d)%s) do", index, length, size, one({ 40, 70, 300 }),
-    team > 0 and format(", { team = %d }", team) or "")
-  local body = new_level(scope, { in_tile = true, once = once, copies = scope.threads // (team > 0 and team or 32) })
+  local header = format("for %s in sweep(min(ceil_div(%s, %d), %d)%s) do", index, length, size,
+    one({ 40, 70, kernels.MOST_TILES }), team > 0 and format(", { team = %d }", team) or "")
+  local body = new_level(scope, { in_tile = index, once = once, copies = scope.threads // (team > 0 and team or 32) })
   return sweep_body(scope, body, header, index, function()
     take_pieces(body, scope.buffers, length, index, size)
     statements.some(body, 2)
-    sweep(body)
+    sweep(body, in_sweep)
     if chance(0.5) then
       statements.some(body, 2)
     end

@@ -62,8 +62,13 @@ local integer_atoms = {
       "object.second { %s, %s }" }), integer(scope, depth), integer(scope, depth))
   end },
   { 1, function(scope, depth) return depth > 0 and closure(scope, depth - 1) end },
-  { 3, function(scope, depth)
-    return scope.anything and depth > 0 and text(one({ "((%s) and %s or %s)", "((%s) and nil or %s or %s)",
+  { 2, function(scope, depth)
+    local earlier = chance(0.3) and text("(%s) and %s or ", condition(scope, 0), integer(scope, 0)) or ""
+    return depth > 0 and text("(%s(%s) and %s or %s)", earlier, condition(scope, depth), integer(scope, depth),
+      integer(scope, depth))
+  end },
+  { 2, function(scope, depth)
+    return scope.anything and depth > 0 and text(one({ "((%s) and nil or %s or %s)",
       "(select(2, %s and two(), %s or two(), %s))" }), condition(scope, depth), integer(scope, depth),
         integer(scope, depth))
   end },

@@ -77,6 +77,10 @@ local rare_entries = {
     line(scope, 'input("spare", %s, { "rows", "n" }, { optional = true }),', type)
     add_reader(scope, "boolean", "(a.given.spare and a.spare[ROW][COLUMN] > 1)")
   end },
+  { 0.04, function(scope)
+    line(scope, 'input("side", i32, { "rows", "m" }, { optional = true }),')
+    add_reader(scope, "i64", "(a.given.m and i64(a.side[ROW][COLUMN % a.m]) or a.m)")
+  end },
   { 0.05, function(scope)
     line(scope, 'ragged("jagged", i32, { "rows", "n" }),')
     add_reader(scope, "boolean", "(COLUMN < a.jagged_length[ROW] and a.jagged[ROW][COLUMN] & 1 == 0)")

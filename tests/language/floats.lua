@@ -47,3 +47,25 @@ known.in_lanes("nans_and_zeros", function(opaque, is)
   is(-opaque(f64, 0.0), -0.0)
   is(abs(opaque(f32, -0.0)), 0.0)
 end)
+
+-- ptxas turns these into its own minimum and maximum, which give another NaN.
+known.in_lanes("a_picked_nan_is_canonical", function(opaque, is)
+  local quiet, signalling = bitcast(f32, opaque(u32, 0xffc12345)), bitcast(f32, opaque(u32, 0x7f812345))
+  local clamped = signalling
+  if clamped < 2 then
+    clamped = 2
+  end
+  is(bitcast(u32, quiet), 0xffc12345)
+  is(bitcast(u32, where(quiet > 1, 1, quiet)), 0x7fc00000)
+  is(bitcast(u32, clamped), 0x7fc00000)
+  is(min(signalling, 1), 1)
+  is(max(bitcast(f64, opaque(u64, 0x7ff0000000000001)), 1), 1)
+end)
+
+known.in_lanes("a_picked_zero_keeps_its_sign", function(opaque, is)
+  local plus, minus = opaque(f32, 0.0), opaque(f32, -0.0)
+  is(where(minus < 0, 0, minus), -0.0)
+  is(where(plus > -0.0, -0.0, plus), 0.0)
+  is(min(minus, 0.0), 0.0)
+  is(max(0.0, minus), -0.0)
+end)
