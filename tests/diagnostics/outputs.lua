@@ -120,6 +120,17 @@ function tests.a_failed_or_killed_compile_leaves_the_earlier_outputs(folder)
   succeeds(folder, "diff", "-r", "--exclude", "*.tmp", "out", "earlier")
 end
 
+-- On a GPU tests/language shows the result. PTX's min and max order the two zeros, and the language's do not.
+function tests.ptx_keeps_the_sign_of_a_zero(folder)
+  folder:write("scale.lua", "return { 2 }")
+  for _, pick in ipairs({ "min(x, 0.0)", "max(x, -0.0)", "where(x < 0, x, 0)", "f32(min(f64(x), 0.0) / 3)" }) do
+    local statement = "local x = a.x[row][i] a.x[row][i] = " .. pick
+    folder:write("trial.lua", (DEFINITION:gsub("a.x%[row%]%[i%] = [^\n]*", statement)))
+    local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75,sm_90")
+    assert(ptx:find("setp%.%a+%.f") and not ptx:find("min%.f") and not ptx:find("max%.f"), pick)
+  end
+end
+
 function tests.a_wrong_command_line_is_named(folder)
   compile(folder, DEFINITION, MODULE, ".", "--targets", "baseline")
   for _, case in ipairs({

@@ -158,7 +158,7 @@ end
 
 -- Counts against the limit on scratch, of which a GPU needs a copy for each team.
 local function reserve(scope, bytes)
-  bytes = (bytes + 16) * scope.copies
+  bytes = (bytes + 16) * scope.copies * scope.stagings
   if scope.kernel.scratch + bytes > 40000 then
     return false
   end

@@ -50,7 +50,7 @@ return function(seed, size)
   local scope = {
     program = program, palette = palette, rules = host_rules, level = { digest = "digest" },
     index_type = choose.among(palette, expressions.is_integer) or "i32",
-    locals = {}, buffers = {}, totals = {}, once = {}, indent = "  ", depth = 0, loops = 0,
+    locals = {}, buffers = {}, totals = {}, once = {}, indent = "  ", depth = 0, loops = 0, stagings = 1,
   }
   signature.write(scope)
   statements.line(scope, "body = function(a)")

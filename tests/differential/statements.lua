@@ -148,6 +148,7 @@ local function loop(scope)
   elseif kind == 3 then
     line(scope, "for %s in range(%s - 2, %s, %d) do", turn, small(scope), small(scope), math.random(3))
   elseif kind == 4 then
+    body.stagings = 2 * scope.stagings
     line(scope, "for %s = 1, 2 do", turn)
     turn = format("i64(%s)", turn)
   else
