@@ -161,6 +161,8 @@ static void run_cpu_groups(emitter *e, ir_ref kernel) {
   static const char *const processors[] = {"x86-64", "x86-64-v3", "x86-64-v4"};
   build_attribute(e->function, "target-cpu", processors[e->target]);
   build_attribute(e->function, "prefer-vector-width", "512");
+  /* Otherwise spilled vectors straddle cache lines, in some runs and not in others. */
+  build_attribute(e->function, "stackrealign", "");
   counted_loop loop = build_for(e, LLVMGetParam(e->function, 1), LLVMGetParam(e->function, 2), build_i64(1));
   e->values[kernel].lanes = loop.index;
   emit_region(e, kernel + 1, e->of[kernel].end);
