@@ -4,10 +4,7 @@
 include(CMakePackageConfigHelpers)
 
 set(config_folder "${CMAKE_INSTALL_LIBDIR}/cmake/Tombola")
-set(libraries tombola tombola_static tombola_check)
-if(TARGET tombola_ops)
-  list(APPEND libraries tombola_ops tombola_ops_static)
-endif()
+set(libraries tombola tombola_static tombola_check tombola_ops tombola_ops_static)
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME libraries)

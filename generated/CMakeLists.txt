@@ -2,6 +2,7 @@
 # <tombola/ops.h>. The committed copy is the reviewed API: `refresh_generated` rewrites it, and a test compares.
 
 set(TOMBOLA_DEFINITIONS "" CACHE STRING "Build only these stock definition files, such as \"sample;jax\"")
+set(TOMBOLA_TARGETS "" CACHE STRING "Build the stock operators only for these targets, such as \"v3;sm_90\"")
 
 set(root "${PROJECT_SOURCE_DIR}/ops-definitions")
 file(GLOB native CONFIGURE_DEPENDS "${root}/*.lua")
@@ -15,9 +16,6 @@ if(TOMBOLA_DEFINITIONS)
   if(NOT definitions)
     message(FATAL_ERROR "TOMBOLA_DEFINITIONS names no file in ${root}")
   endif()
-endif()
-if(NOT definitions)
-  return()
 endif()
 set(options --prefix tombola_ -I "${root}")
 
@@ -33,8 +31,12 @@ add_custom_command(OUTPUT "${header}" COMMAND ${write_header} DEPENDS tombolac $
 add_custom_target(tombola_ops_header DEPENDS "${header}")
 
 set(objects "")
+if(TOMBOLA_TARGETS)
+  list(JOIN TOMBOLA_TARGETS "," targets)
+  set(narrowing --targets "${targets}")
+endif()
 foreach(definition IN LISTS definitions)
-  _tombola_compile(objects "${definition}" "${CMAKE_CURRENT_BINARY_DIR}/objects" ${options})
+  _tombola_compile(objects "${definition}" "${CMAKE_CURRENT_BINARY_DIR}/objects" ${options} ${narrowing})
 endforeach()
 # Both libraries wait for this target, so that Make does not run each command twice at once.
 add_custom_target(tombola_ops_objects DEPENDS ${objects})
@@ -63,11 +65,9 @@ if(TOMBOLA_BUILD_TESTS)
     list(INSERT refresh_${kind} 1 -DCOMPARE=ON)
     add_test(NAME generated.${kind} COMMAND ${refresh_${kind}})
   endforeach()
-  if(TARGET tombola_check)
-    tombola_add_ops(tombola_ops_checked SHARED SOURCES ${definitions} PREFIX tombola_ TARGETS checked
-                    INCLUDE_DIRS "${root}")
-    add_dependencies(tombola_ops_checked tombola_ops_header)
-    set_target_properties(tombola_ops_checked PROPERTIES
-      EXCLUDE_FROM_ALL ON INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/include")
-  endif()
+  tombola_add_ops(tombola_ops_checked SHARED SOURCES ${definitions} PREFIX tombola_ TARGETS checked
+                  INCLUDE_DIRS "${root}")
+  add_dependencies(tombola_ops_checked tombola_ops_header)
+  set_target_properties(tombola_ops_checked PROPERTIES
+    EXCLUDE_FROM_ALL ON INTERFACE_INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/include")
 endif()

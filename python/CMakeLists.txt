@@ -6,7 +6,7 @@ endif()
 find_package(Python3 3.9 ${required} COMPONENTS Interpreter Development.Module)
 # For the tests.
 set(TOMBOLA_PYTHON "${Python3_EXECUTABLE}" PARENT_SCOPE)
-if(NOT Python3_FOUND OR NOT TARGET tombola_ops)
+if(NOT Python3_FOUND)
   return()
 endif()
 

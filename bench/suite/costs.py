@@ -80,8 +80,8 @@ def compile_all() -> Work:
 
 
 def compile_one() -> Work:
-    """The tutorial's sampler stands for a typical operator."""
-    return Work(lambda _: compile_seconds(list(ROOT.glob("examples/tutorial/*.lua"))[:1]))
+    """top_k stands for a typical operator."""
+    return Work(lambda _: compile_seconds(list(DEFINITIONS.glob("top_k.lua"))))
 
 
 def runtime_size() -> Work:

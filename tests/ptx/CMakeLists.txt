@@ -1,8 +1,4 @@
 # Assembles the PTX inside the stock library, which needs the toolkit's ptxas but no GPU.
-if(NOT TARGET tombola_ops)
-  return()
-endif()
-
 add_executable(write_ptx write_ptx.c)
 target_link_libraries(write_ptx PRIVATE Tombola::ops)
 foreach(architecture sm_75 sm_90)

@@ -83,3 +83,20 @@ function(tombola_add_suite name)
     file(APPEND "${PROJECT_BINARY_DIR}/gpu-suites.txt" "${line}\n")
   endif()
 endfunction()
+
+function(tombola_add_skipped_test name reason)
+  add_test(NAME ${name} COMMAND "${CMAKE_COMMAND}" -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
+endfunction()
+
+# tombola_add_python_test(<name> <file.py> <module>...): runs pytest, and skips if one of the modules is missing.
+function(tombola_add_python_test name file)
+  if(NOT TARGET tombola_python)
+    tombola_add_skipped_test(${name} "Python 3.9 and its headers were not found")
+    return()
+  endif()
+  add_test(NAME ${name} COMMAND "${TOMBOLA_PYTHON}" "${PROJECT_SOURCE_DIR}/tests/python/run.py"
+                                "${CMAKE_CURRENT_SOURCE_DIR}/${file}" ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
+                       "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;OMP_WAIT_POLICY=passive")
+endfunction()

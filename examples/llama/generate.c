@@ -1,0 +1,54 @@
+/* Continues a prompt with llama.cpp, sampling with Tombola:
+ *   llama_generate MODEL.gguf PROMPT [TEMPERATURE] */
+#include "tombola_sampler.h"
+
+#include <err.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_PROMPT = 448, NEW_TOKENS = 40 };
+
+int main(int count, char **words) {
+  if (count < 3)
+    errx(2, "usage: llama_generate MODEL.gguf PROMPT [TEMPERATURE]");
+  llama_backend_init();
+  struct llama_model *model = llama_model_load_from_file(words[1], llama_model_default_params());
+  struct llama_context *context = model ? llama_init_from_model(model, llama_context_default_params()) : NULL;
+  if (!context)
+    errx(1, "%s could not be loaded", words[1]);
+  const struct llama_vocab *vocabulary = llama_model_get_vocab(model);
+
+  llama_token prompt[MAX_PROMPT], token;
+  int length =
+      llama_tokenize(vocabulary, words[2], (int32_t)strlen(words[2]), prompt, MAX_PROMPT, true, true);
+  if (length < 1)
+    errx(1, "the prompt must have 1 to %d tokens", MAX_PROMPT);
+
+  tombola_sampler_options options = tombola_sampler_defaults(llama_vocab_n_tokens(vocabulary), 42);
+  options.temperature = count > 3 ? strtof(words[3], NULL) : 0.8F;
+  options.top_k = 50;
+  options.top_p = 0.9F;
+  struct llama_sampler *sampler = llama_sampler_init_tombola(options);
+  if (!sampler)
+    return 1;
+
+  printf("%s", words[2]);
+  struct llama_batch batch = llama_batch_get_one(prompt, length);
+  for (int step = 0; step < NEW_TOKENS; step++) {
+    if (llama_decode(context, batch))
+      errx(1, "decoding failed");
+    token = llama_sampler_sample(sampler, context, -1);
+    if (llama_vocab_is_eog(vocabulary, token))
+      break;
+    char piece[256];
+    int size = llama_token_to_piece(vocabulary, token, piece, sizeof piece, 0, true);
+    printf("%.*s", size < 0 ? 0 : size, piece);
+    batch = llama_batch_get_one(&token, 1);
+  }
+  printf("\n");
+
+  llama_sampler_free(sampler);
+  llama_free(context);
+  llama_model_free(model);
+}

@@ -1,0 +1,25 @@
+# Each folder holds what users of one version could have made, and is never edited after that version's release.
+# `record` explains the files.
+
+add_executable(write_signatures write_signatures.c)
+target_link_libraries(write_signatures PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
+add_dependencies(write_signatures tombola_ops)
+
+foreach(version 0.1)
+  set(folder "${CMAKE_CURRENT_SOURCE_DIR}/${version}")
+  tombola_add_ops(operators_${version} SOURCES "${folder}/operators.lua" TARGETS baseline v3 sm_75)
+  add_executable(source_${version} "${folder}/host.c")
+  target_link_libraries(source_${version} PRIVATE operators_${version} Tombola::ops)
+  add_executable(binary_${version} "${folder}/built.o")
+  target_link_libraries(binary_${version} PRIVATE Tombola::ops)
+  set_target_properties(binary_${version} PROPERTIES LINKER_LANGUAGE C)
+
+  foreach(form source binary)
+    add_test(NAME compatibility.${form}_${version} WORKING_DIRECTORY "${folder}"
+             COMMAND bash -c "set -o pipefail; \"$0\" | diff output.txt -" "$<TARGET_FILE:${form}_${version}>")
+  endforeach()
+  # Lines may be added, but none may change or go.
+  add_test(NAME compatibility.signatures_${version} WORKING_DIRECTORY "${folder}"
+           COMMAND bash -c "grep -vFxf <(\"$0\" \"$1\") signatures.txt; (($? == 1))"
+                   "$<TARGET_FILE:write_signatures>" "$<TARGET_FILE:tombola_ops>")
+endforeach()

@@ -1,0 +1,50 @@
+"""The benchmarks run, their checks can fail, and a contender that crashes or hangs does not stop the others."""
+
+import json
+import os
+import pathlib
+import subprocess
+import sys
+import time
+
+import pytest
+import tombola
+import torch
+
+BENCH = pathlib.Path(__file__).parents[2] / "bench"
+sys.path.insert(0, str(BENCH))
+from suite import checks, model, report, runner  # noqa: E402
+
+
+def test_every_kind_of_work_gives_right_results(tmp_path):
+    patterns = ["^cpu/.*/gpt2/1$", "^cpu/(penalties|logprobs|fill/[^/]*$|call)", "^cpu/workspace/.*/1x"]
+    options = ["--check", "--peers", "floor|numpy", "--build", model.BUILD, "--json", tmp_path / "results.json"]
+    subprocess.run([sys.executable, BENCH / "run.py", *patterns, *options], check=True)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert len(results["cases"]) == 18 and not results["absent"]
+
+
+def test_a_crash_a_hang_and_a_wrong_result_are_each_reported():
+    def wrong(_):
+        raise model.WrongResult("on purpose")
+
+    def prepare():
+        others = {"crashes": lambda: os._exit(9), "hangs": lambda: time.sleep(60), "right": lambda: 5.0}
+        return model.Work(lambda _: 2.0, {"wrong": lambda: model.Entry([print], wrong), **others})
+
+    cases = [model.Case(f"cpu/work/{times}", prepare, [model.ahead_of("right", times)]) for times in (2, 3)]
+    results = runner.Results()
+    runner.run(cases, runner.Options([model.Build("ours", "")], "", "time", 2), results, lambda *_: None)
+    first, second = report.summary(cases, results, ["ours"])["cases"]
+    assert first["failures"].keys() == {"wrong", "crashes", "hangs"} and second["failures"].keys() == {"wrong"}
+    assert first["figures"] == second["figures"] == {"ours": 2, "right": 5}
+    assert (first["met"], second["met"]) == (True, False)
+
+
+@pytest.mark.parametrize("options", [{"top_k": 60}, {"top_k": 1}, {"top_k": 50, "temperature": 0.05}])
+def test_a_sampler_with_other_parameters_fails_the_check(options):
+    logits, tokens = torch.linspace(0, -10, 1000).repeat(64, 1), torch.empty(64, dtype=torch.int32)
+    check = checks.DrawCheck(logits, 1, checks.Filters(top_k=50), 1)
+    check(lambda turn: tombola.sample(logits, tokens, torch.arange(64), turn, top_k=50) or tokens)
+    with pytest.raises(model.WrongResult):
+        check(lambda turn: tombola.sample(logits, tokens, torch.arange(64), turn, **options) or tokens)
