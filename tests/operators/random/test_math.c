@@ -37,7 +37,7 @@ static const struct {
     {"sin", sin, sinl, -40000, 40000, {1.52, 1.5}, {0x5002ed13, 0xe2d529a6}},
     {"cos", cos, cosl, -10, 10, {1.51, 1.5}, {0x2971707c, 0x4e73f0f5}},
     {"erfinv", NULL, NULL, -1, 1, {2.12, 3}, {0x93c3cb58, 0x223a4ceb}},
-    {"lgamma", lgamma, lgammal, -12, 12, {9, 3.7}, {0x47cb7365, 0x461529b2}},
+    {"lgamma", lgamma, lgammal, -12, 12, {3.99, 3.7}, {0x47cb7365, 0x461529b2}},
 };
 
 /* lgamma of a negative number is a difference, whose error is counted in ulps of the larger term. */
