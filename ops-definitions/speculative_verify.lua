@@ -83,6 +83,8 @@ op "speculative_verify" {
 
   body = function(a)
     expect(a.steps == a.k + 1, "target_probs has {} steps, but {} draft tokens need {}", a.steps, a.k, a.k + 1)
+    expect(not a.given.draft_count or a.draft_count.is_tensor or a.draft_count.value <= a.k,
+      "draft_count is {}, but draft_tokens has only {} a row", a.draft_count.value, a.k)
     top.expect_room(a, "tokens")
     local passed, weights = workspace(i64, a.rows), categorical.new(a.rows, a.n)
     local function drafts_of(row)

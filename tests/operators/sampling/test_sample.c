@@ -1,0 +1,191 @@
+/* `sample`, `sample_probs` and `logprobs` against the model: random batches, hard rows, and each rare path.
+ */
+#include "batch.h"
+
+static tombola_type type_number(int number) {
+  return (tombola_type[]){TOMBOLA_F32, TOMBOLA_BF16, TOMBOLA_F16}[number % 3];
+}
+
+/* A third of the batches share their filters, which then go as scalars and can choose other kernels. */
+static void choose_all_filters(batch *b) {
+  bool shared = one_in(3);
+  test_rng start = case_rng;
+  for (int64_t i = 0; i < b->request_count; i++) {
+    if (shared)
+      case_rng = start;
+    choose_filters(&b->requests[i], b->n);
+  }
+}
+
+static void check_any_requests(tombola_type type, int64_t rows, int64_t n, int edits) {
+  batch b = batch_new(type, rows, n);
+  batch_fill(&b, between(0, LOGIT_KINDS - 1));
+  if (one_in(4))
+    batch_add_slots(&b);
+  choose_all_filters(&b);
+  batch_add_edits(&b, edits);
+  batch_check(&b);
+}
+
+TEST_CASES(sample_matches_the_model, 120, 24) {
+  BEGIN_CASE(_i);
+  int64_t most = is_brief() ? 1500 : 40000, n = any_size(most),
+          rows = any_size(most / n < 400 ? most / n : 400);
+  check_any_requests(type_number(_i), is_brief() && rows > 8 ? 8 : rows, n,
+                     _i % 2 ? (int)between(1, WITH_ALL_EDITS) : 0);
+}
+
+TEST_LOOP(sample_of_every_short_hard_row, 6) {
+  BEGIN_CASE(_i);
+  check_any_requests(type_number(_i / 2), LOGIT_KINDS, (int64_t[]){1, 31, 33}[_i % 3],
+                     _i < 3 ? 0 : WITH_ALL_EDITS);
+}
+
+static const struct {
+  int64_t top_k;
+  float top_p, min_p, temperature;
+} recipes[] = {{50, 0.9F, 0, 0.8F}, {0, 0.9F, 0, 1},        {0, 1, 0.05F, 1},    {0, 1, 0, 1},
+               {0, 1, 0, 0},        {0, 0.5F, 1e-3F, 1.5F}, {1000, 0.95F, 0, 1}, {5000, 0.99F, 1e-6F, 2}};
+
+enum { RECIPES = COUNT_OF(recipes) };
+
+/* Gives every request the recipe, or with `step` 1 the ones that follow it. */
+static void check_recipe(tombola_type type, int64_t rows, int64_t n, int64_t kind, int recipe, int step,
+                         int edits) {
+  batch b = batch_new(type, rows, n);
+  batch_fill(&b, kind);
+  for (int64_t row = 0; row < rows; row++, recipe += step) {
+    b.requests[row].top_k = recipes[recipe % RECIPES].top_k;
+    b.requests[row].top_p = recipes[recipe % RECIPES].top_p;
+    b.requests[row].min_p = recipes[recipe % RECIPES].min_p;
+    b.requests[row].temperature = recipes[recipe % RECIPES].temperature;
+  }
+  batch_add_edits(&b, edits);
+  batch_check(&b);
+}
+
+TEST_LOOP_ON(every_recipe_on_every_hard_row, RECIPES, ON_FAST) {
+  BEGIN_CASE(_i);
+  check_recipe(type_number(_i), LOGIT_KINDS, 9001, 0, _i, 0, 0);
+}
+
+TEST_CASES(sample_of_one_hard_row, LOGIT_KINDS, 8) {
+  BEGIN_CASE(_i);
+  check_recipe(type_number(_i), 1, is_brief() ? 2999 : 50257, _i, _i, 0, _i % 5 ? 0 : WITH_ALL_EDITS);
+}
+
+TEST_ON(sample_of_a_million, ON_FAST) {
+  BEGIN_CASE(0);
+  check_recipe(TOMBOLA_F32, 1, (1 << 20) + 3, ROW_ASCENDING, 1, 0, 0);
+}
+
+/* A GPU's launch shapes depend on the number of rows. */
+TEST_LOOP_ON(sample_of_many_rows, 2, ON_FAST) {
+  BEGIN_CASE(_i);
+  check_recipe(type_number(_i), _i ? 600 : 32, _i ? 700 : 8200, 0, 0, 1, _i ? 0 : WITH_ALL_EDITS);
+}
+
+TEST_LOOP_ON(sample_at_a_server_s_sizes, 3 * RECIPES, ON_FASTEST) {
+  static const int64_t shapes[][2] = {{1, 128256}, {LOGIT_KINDS, 50257}, {300, 5000}};
+  BEGIN_CASE(_i);
+  const int64_t *shape = shapes[_i / RECIPES];
+  check_recipe(type_number(_i), shape[0], shape[1], _i, _i, 0, one_in(3) ? WITH_ALL_EDITS : 0);
+}
+
+TEST_LOOP_ON(sample_of_large_mixed_batches, 3, ON_FASTEST) {
+  static const int64_t shapes[][2] = {{32, 128256}, {300, 20011}, {2, (1 << 20) + 3}};
+  BEGIN_CASE(_i);
+  check_recipe(type_number(_i), shapes[_i][0], shapes[_i][1], 0, 0, 1, _i % 2 ? 0 : WITH_ALL_EDITS);
+}
+
+/* Both sides of each k at which the method or the room for candidates changes. */
+static const int64_t edges[] = {1,   2,   15,  16,  17,  95,   96,   97,   128,  129,  255,
+                                256, 257, 511, 512, 513, 1023, 1024, 1025, 4095, 4096, 4097};
+
+TEST_LOOP_ON(top_k_at_every_edge, COUNT_OF(edges) + 4, ON_FAST) {
+  BEGIN_CASE(_i);
+  bool mixed = _i >= (int)COUNT_OF(edges);
+  batch b = batch_new(type_number(_i), mixed ? (int64_t)COUNT_OF(edges) : 3, 6007);
+  batch_fill(&b, 3 * _i);
+  for (int64_t row = 0; row < b.rows; row++) {
+    b.requests[row].top_k = edges[mixed ? row : _i];
+    b.requests[row].top_p = one_in(2) ? 1 : 0.97F;
+  }
+  batch_check(&b);
+}
+
+TEST_CASES(late_proposals_and_the_draw_after_all_have_failed, 4, 1) {
+  BEGIN_FIXED_CASE(_i);
+  batch b = batch_new(type_number(_i), is_brief() ? 12 : 32, is_brief() ? 400 : 3001);
+  for (int64_t row = 0; row < b.rows; row++) {
+    fill_row(b.logits, row, b.n,
+             _i < 2 ? (row_kind[]){ROW_EQUAL, ROW_BF16_TIES, ROW_FLAT}[row % 3] : ROW_ASCENDING);
+    b.requests[row].temperature = 8;
+    if (_i < 2)
+      b.requests[row].top_p = 0.012F;
+    else
+      b.requests[row].min_p = 0.99F;
+  }
+  batch_add_edits(&b, _i == 1 ? WITH_MASK : 0);
+  const answer *answers = batch_check(&b);
+  int late = 0, exhausted = 0;
+  for (int64_t row = 0; row < b.rows; row++) {
+    late += answers[row].failed_proposals > 16 && answers[row].failed_proposals < PROPOSALS;
+    exhausted += answers[row].failed_proposals == PROPOSALS;
+  }
+  EXPECT(late && exhausted, "only %d rows took a late proposal, and %d none", late, exhausted);
+}
+
+/* All rows are one, with one seed. Their top_p or min_p are neighbouring floats, around the value at which
+ * the first proposal drops out of the kept set. */
+TEST_CASES(a_cut_right_at_the_first_proposal, 2 * LOGIT_KINDS, 6) {
+  BEGIN_CASE(_i);
+  enum { ROWS = 7 };
+  batch b = batch_new(type_number(_i), ROWS, is_brief() ? 300 : _i % 2 ? 1000 : 9001);
+  describe(", %s", row_kind_names[_i / 2]);
+  fill_row(b.logits, 0, b.n, _i / 2);
+  request r = b.requests[0];
+  const float *logits = batch_row(&b, 0);
+  distribution whole = model_distribution(logits, b.n, &r);
+  int failed;
+  int64_t proposal = model_draw(&whole, &r, &failed);
+
+  /* Positive floats are ordered as their bits. The proposal is kept at `inside`, and perhaps not at
+   * `outside`. */
+  float *cut = _i % 2 ? &r.min_p : &r.top_p;
+  int32_t one = 0x3f800000, inside = _i % 2 ? 0 : one, outside = one - inside;
+  while (abs(inside - outside) > 1) {
+    int32_t middle = inside + (outside - inside) / 2;
+    memcpy(cut, &middle, sizeof *cut);
+    *(model_distribution(logits, b.n, &r).kept[proposal] ? &inside : &outside) = middle;
+  }
+  for (int row = 0; row < ROWS; row++) {
+    int32_t bits = inside + row - ROWS / 2;
+    bits = bits < 0 ? 0 : bits > one ? one : bits;
+    memcpy(cut, &bits, sizeof *cut);
+    b.requests[row] = r;
+    for (int64_t i = 0; i < b.n; i++)
+      tensor_set(b.logits, row * b.n + i, logits[i]);
+  }
+  batch_check(&b);
+}
+
+TEST_CASES(logits_at_the_ends_of_their_range, 12, 2) {
+  BEGIN_CASE(_i);
+  batch b = batch_new(TOMBOLA_F32, 12, 200);
+  for (int64_t row = 0; row < b.rows; row++) {
+    double scale = (double[]){3.4e38, 1e30, 1e-38, 1e-44}[row % 4];
+    for (int64_t i = 0; i < b.n; i++)
+      tensor_set(b.logits, row * b.n + i, scale * uniform_between(-1, row % 3 ? 1 : -0.5));
+    choose_filters(&b.requests[row], b.n);
+    b.requests[row].temperature = one_in(2) ? (float)scale : b.requests[row].temperature;
+  }
+  batch_add_edits(&b, _i % 2 ? WITH_ALL_EDITS : 0);
+  batch_check(&b);
+}
+
+TEST(a_batch_of_no_rows_is_fine) {
+  BEGIN_CASE(0);
+  batch b = batch_new(TOMBOLA_F32, 0, 100);
+  batch_check(&b);
+}
