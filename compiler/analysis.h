@@ -50,6 +50,8 @@ void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */
 ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count);
+/* The word of the tombola_frame whose bits a value of the host code has, or 0. */
+uint64_t analyse_frame_word(const analysis *program, ir_ref ref);
 
 static inline unsigned groups_per_block(const ir_instruction *kernel) {
   return kernel->immediate == WARP ? WARP_GROUPS_PER_BLOCK : 1;

@@ -95,6 +95,21 @@ static value outgoing_words(emitter *e, unsigned count) {
   return *words;
 }
 
+/* Words of the frame are copied from there. Otherwise each would be loaded, spilled and loaded again, in
+ * both runs of the host code. */
+static void write_captures(emitter *e, value words, const ir_ref *captures, unsigned count) {
+  for (unsigned i = 0, run; i < count; i += run) {
+    uint64_t word = analyse_frame_word(e->program, captures[i]);
+    for (run = 1; word && i + run < count && analyse_frame_word(e->program, captures[i + run]) == word + run;)
+      run++;
+    if (word)
+      LLVMBuildMemCpy(e->builder, word_at(e, words, FIRST_CAPTURE + i), 8, word_at(e, e->frame, word), 8,
+                      build_i64(8ULL * run));
+    else
+      write_word(e, words, FIRST_CAPTURE + i, captures[i]);
+  }
+}
+
 static void launch(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   unsigned count = 0;
@@ -102,8 +117,7 @@ static void launch(emitter *e, ir_ref ref) {
   value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
   block filled = build_if(e, BUILD(IsNull, read_word(e, e->frame, FRAME_WORD(planning))));
-  for (unsigned i = 0; i < count; i++)
-    write_word(e, words, FIRST_CAPTURE + i, captures[i]);
+  write_captures(e, words, captures, count);
   build_enter(e, filled);
   value threads = BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in)));
   value status =
