@@ -95,7 +95,8 @@ function hooks.guard(c, right, ...)
   if not is_staged_boolean(c) then
     return c and right(...)
   end
-  local arguments, x = table.pack(...), nil
+  local arguments = table.pack(...)
+  local x ---@type any
   local merged = control.choose(c, function()
     x = right(table.unpack(arguments, 1, arguments.n))
     if x ~= nil and type(x) ~= "boolean" and type(x) ~= "number" and not is_staged(x) then

@@ -1,7 +1,7 @@
 -- Splits Lua source, which `load` has already accepted, into tokens. Each token keeps the white space and
 -- comments before it, so joining them gives the source back with every line in place.
 
----@class Token
+---@class Lexeme
 ---@field kind string "name", "literal", "eof", or the keyword or symbol itself
 ---@field text string
 ---@field space string
@@ -90,7 +90,7 @@ local function scan(source, at)
 end
 
 ---@param source string with "\n" line ends
----@return Token[]
+---@return Lexeme[]
 return function(source)
   local tokens, at, line = {}, 1, 1
   repeat

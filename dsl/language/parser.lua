@@ -15,7 +15,7 @@ local comparisons = {
 local logic = { ["and"] = "both", ["or"] = "either" }
 
 ---@class Parser
----@field tokens Token[]
+---@field tokens Lexeme[]
 ---@field at integer
 ---@field locals Local[]
 ---@field constructs Construct[]
@@ -26,13 +26,13 @@ local Parser = {}
 Parser.__index = Parser
 Parser.HOOKS = "_Hooks_"
 
----@param token Token
+---@param token Lexeme
 ---@param text string
 local function prefix(token, text)
   token.before = text .. (token.before or "")
 end
 
----@param token Token
+---@param token Lexeme
 ---@param text string
 local function suffix(token, text)
   token.after = (token.after or "") .. text
@@ -40,30 +40,30 @@ end
 
 Parser.prefix, Parser.suffix = prefix, suffix
 
----@return Token
+---@return Lexeme
 function Parser:peek()
   return self.tokens[self.at]
 end
 
----@return Token
+---@return Lexeme
 function Parser:previous()
   return self.tokens[self.at - 1]
 end
 
----@return Token
+---@return Lexeme
 function Parser:take()
   self.at = self.at + 1
   return self.tokens[self.at - 1]
 end
 
 ---@param kind string
----@return Token?
+---@return Lexeme?
 function Parser:accept(kind)
   return self:peek().kind == kind and self:take() or nil
 end
 
 -- Wraps the text from `first` to the last token taken in a call of a hook.
----@param first Token
+---@param first Lexeme
 ---@param hook string
 function Parser:wrap(first, hook)
   prefix(first, (" %s.%s("):format(Parser.HOOKS, hook))
@@ -94,7 +94,7 @@ function Parser:constructor()
 end
 
 ---@param is_statement boolean? so that it may be what is assigned
----@return Token? owner the last token of the indexed value, if the expression ends in an index
+---@return Lexeme? owner the last token of the indexed value, if the expression ends in an index
 function Parser:suffixed(is_statement)
   local first = self:peek()
   if self:take().kind == "(" then

@@ -20,7 +20,7 @@ local H, prefix, suffix = Parser.HOOKS, Parser.prefix, Parser.suffix
 ---@field name string
 ---@field fn integer how many functions enclose it
 ---@field depth integer how many constructs enclose it
----@field anchor Token where a note of its region can be inserted
+---@field anchor Lexeme where a note of its region can be inserted
 ---@field side "before"|"after"
 ---@field birth string? the name of that note
 
@@ -28,14 +28,14 @@ local H, prefix, suffix = Parser.HOOKS, Parser.prefix, Parser.suffix
 ---@field name string
 ---@field fn integer
 ---@field is_loop boolean
----@field head Token
+---@field head Lexeme
 ---@field assigned Local[]
 ---@field lines table<Local, integer>
 
 local ends_block = { ["end"] = true, ["else"] = true, ["elseif"] = true, ["until"] = true, eof = true }
 
----@param names Token[]
----@param anchor Token
+---@param names Lexeme[]
+---@param anchor Lexeme
 ---@param side "before"|"after"
 function Parser:declare(names, anchor, side)
   for _, name in ipairs(names) do
@@ -51,7 +51,7 @@ function Parser:close_scope(count)
   end
 end
 
----@return Token[]
+---@return Lexeme[]
 function Parser:names()
   local names = {}
   repeat
@@ -184,7 +184,7 @@ end
 
 -- Statements
 
----@param name Token
+---@param name Lexeme
 ---@return string check a statement to run first, or ""
 function Parser:note_assignment(name)
   for i = #self.locals, 1, -1 do

@@ -1,7 +1,7 @@
 -- Runs a fuzzer on a range of seeds. Inputs that fail are kept in the current folder.
 --   lua5.4 run.lua rewriter|text|calls TOMBOLAC FIRST_SEED COUNT
 local here = arg[0]:gsub("run%.lua$", "")
-package.path = ("@?.lua;@../support/?.lua;@../differential/?.lua;@../../dsl/?.lua"):gsub("@", function() return here end)
+package.path = ("@?.lua;@../support/?.lua;@../differential/?.lua;@../../dsl/?.lua"):gsub("@", { ["@"] = here })
 local name, tombolac, first, count = arg[1], arg[2], tonumber(arg[3]), tonumber(arg[4])
 local lex = require("language.lexer")
 local rewrite = require("language.rewriter")
