@@ -23,8 +23,9 @@ local sandbox = {}
 ---@type Operator[]
 sandbox.operators = {}
 
----@type string[] where `require` looks, after the folder of the requiring file
+---@type string[] where `require` looks, after the folders of the requiring file and of the definition
 sandbox.folders = {}
+local definition_folder = "."
 
 ---@type table<string, any>
 local globals = {
@@ -162,6 +163,9 @@ function sandbox.require(name, home)
     fail("require takes a module name such as \"tombola.math\", not %s", values.describe(name))
   end
   local folders = { home, table.unpack(sandbox.folders) }
+  if home ~= definition_folder then
+    table.insert(folders, 2, definition_folder)
+  end
   for _, folder in ipairs(folders) do
     local path = ("%s/%s.lua"):format(folder, (name:gsub("%.", "/")))
     local source = modules[path] == nil and not name:find("^language%.") and read(path)
@@ -184,6 +188,7 @@ end
 ---@param path string
 function sandbox.load(path)
   local source, problem = read(path)
+  definition_folder = path:match("^(.*)/") or "."
   run(path, source or fail("cannot read %s", problem))
 end
 

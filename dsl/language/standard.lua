@@ -11,7 +11,7 @@ local fail, is_staged = errors.fail, trace.is_staged
 
 local standard = { math = {}, string = {}, table = {}, utf8 = {} }
 
-for name in ("error ipairs rawequal rawget rawlen select tonumber type"):gmatch("%S+") do
+for name in ("error rawequal rawget rawlen select tonumber type"):gmatch("%S+") do
   standard[name] = _G[name]
 end
 
@@ -114,10 +114,23 @@ local function key_order(key)
   return class, class == 3 and tostring(key) or key
 end
 
-function standard.pairs(t)
+---@param name string
+---@param t any
+local function need_table(name, t)
   if type(t) ~= "table" or is_staged(t) then
-    fail("pairs takes a table, not %s", values.describe(t))
+    fail("%s takes a table, not %s", name, values.describe(t))
+  elseif (getmetatable(t) or {}).is_buffer then
+    fail("%s cannot walk %s, whose elements exist only at run time; use sweep or range", name, tostring(t))
   end
+end
+
+function standard.ipairs(t)
+  need_table("ipairs", t)
+  return ipairs(t)
+end
+
+function standard.pairs(t)
+  need_table("pairs", t)
   local keys, at = {}, 0
   for key in next, t do
     keys[#keys + 1] = key

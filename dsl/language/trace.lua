@@ -2,7 +2,9 @@
 -- flow can still add to a region that has closed. `finish` lays the tree out as the flat IR of compiler/ir.h.
 
 local host = require("host")
-local fail = require("language.errors").fail
+local errors = require("language.errors")
+
+local fail = errors.fail
 
 ---@class Node an instruction; one with a result is a staged value
 ---@field op string
@@ -33,6 +35,7 @@ local fail = require("language.errors").fail
 
 local MAX_INSTRUCTIONS = 500000
 local MAX_DEPTH = 150
+local TOO_DEEP = ("staged branches and loops nest more than %d deep"):format(MAX_DEPTH)
 
 local trace = {}
 
@@ -123,7 +126,7 @@ function trace.enter(owner)
     depth, outer = depth + 1, outer.parent
   end
   if depth > MAX_DEPTH then
-    fail("staged branches and loops nest more than %d deep", MAX_DEPTH)
+    fail(TOO_DEEP)
   end
   trace.region = { owner = owner, parent = trace.region, open = true }
   return trace.region
@@ -197,10 +200,14 @@ function Layout:add(node)
 end
 
 ---@param region Region
-function Layout:add_region(region)
+---@param depth integer which a staged `break` may have raised, by putting a loop around the region
+function Layout:add_region(region, depth)
+  if depth > MAX_DEPTH + 1 and region.owner then
+    error(errors.mistake(region.owner.position, TOO_DEEP))
+  end
   for _, node in ipairs(region) do
     if node.op == "BREAK" then
-      self:add_region(node.body)
+      self:add_region(node.body, depth)
       return self:add(node)
     end
     for _, variable in ipairs(node.variables or {}) do
@@ -208,10 +215,10 @@ function Layout:add_region(region)
     end
     self:add(node)
     if node.body then
-      self:add_region(node.body)
+      self:add_region(node.body, depth + 1)
       if node.op == "IF" then
         self:add({ op = "ELSE" })
-        self:add_region(node.orelse)
+        self:add_region(node.orelse, depth + 1)
       end
       self:add({ op = "END" })
     end
@@ -222,8 +229,8 @@ end
 function trace.finish()
   local layout = setmetatable({ code = {}, strings = {}, offsets = {}, size = 0 }, Layout)
   layout:add({ op = "NONE" })
-  layout:add_region(trace.state.prologue)
-  layout:add_region(trace.region)
+  layout:add_region(trace.state.prologue, 1)
+  layout:add_region(trace.region, 1)
   trace.state.prologue.open = false
   trace.leave()
   return { code = table.concat(layout.code), strings = table.concat(layout.strings) }

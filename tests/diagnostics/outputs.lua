@@ -69,6 +69,14 @@ function tests.line_ends_and_byte_order_marks_change_nothing(folder)
   end
 end
 
+function tests.a_module_finds_others_beside_it_and_beside_the_definition(folder)
+  succeeds(folder, "mkdir", "-p", "ops/parts")
+  folder:write("ops/parts/first.lua", 'return require "second"')
+  folder:write("ops/parts/second.lua", 'return require "parts.third"')
+  folder:write("ops/parts/third.lua", MODULE)
+  assert(compile(folder, DEFINITION, 'return require "parts.first"', "ops") == compile(folder, DEFINITION))
+end
+
 function tests.utf16_is_named(folder)
   folder:write("wide.lua", "\xff\xfe" .. DEFINITION:gsub(".", "%0\0"))
   refuses(folder, "tombolac: error: wide.lua is in UTF-16; save it as UTF-8", tombolac, "wide.lua", "-o", "out")
