@@ -2,6 +2,7 @@
 
 local host = require("host")
 local buffers = require("language.buffers")
+local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
 local iteration = require("language.iteration")
@@ -155,6 +156,16 @@ local function per_row(argument)
   }, ("the per-row argument '%s'"):format(argument.name), ("index it, as in a.%s[row]"):format(argument.name)))
 end
 
+--- One length for all rows is an argument, so it is refused if it is too long. A tensor of them is the body's to check.
+---@param padded Argument
+---@param argument Argument
+---@param length any its staged form
+local function expect_length_fits(padded, argument, length)
+  local room = extent_of(padded.axes[2])
+  checks.expect(length.is_tensor | equal(binding(padded, "given"), 0) | values.at_most(length.value, room),
+    ("%s is {}, but a row of %s has only {} entries"):format(argument.name, padded.name), length.value, room)
+end
+
 local NEVER_ADVANCED = "the generator is read but never advanced, so every call would draw the same numbers; after the "
   .. "last kernel that draws, call random.advance(a.gen, elements) or a.gen:advance(words)"
 
@@ -212,6 +223,9 @@ local function arguments_for(operator, variant)
       or kind == "generator" and generator(operator.arguments[number + 1])
         or tensor(argument, variant[argument.variable])
     given[argument.name] = values.unequal(binding(argument, "given"), 0)
+    if argument.length_of then
+      expect_length_fits(operator.arguments[number - 1], argument, a[argument.name])
+    end
     for _, axis in ipairs(argument.axes or {}) do
       if type(axis) == "string" then
         given[axis] = is_tensor(argument) | (given[axis] or false)

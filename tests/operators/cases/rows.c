@@ -18,23 +18,24 @@ typedef struct row_plan {
 } row_plan;
 
 static double value_at(row_kind kind, const row_plan *plan, int64_t i) {
+  double noise = bell();
   bool packed = i >= plan->start && i < plan->start + plan->winners;
   switch (kind) {
-  case ROW_PEAKED: return bell() * 2 + (one_in(plan->n / 8 + 1) ? uniform_between(8, 16) : 0);
+  case ROW_PEAKED: return noise * 2 + (one_in(plan->n / 8 + 1) ? uniform_between(8, 16) : 0);
   case ROW_EQUAL: return plan->spread - 2;
   case ROW_ASCENDING: return 4 * plan->spread * (double)i / (double)plan->n - 5;
   case ROW_DESCENDING: return 5 - 4 * plan->spread * (double)i / (double)plan->n;
-  case ROW_MOSTLY_MASKED: return i == plan->start || one_in(plan->step * 8) ? bell() * 2 : -INFINITY;
-  case ROW_BF16_TIES: return bf16_to_float(bf16_from_double(20 + bell() * plan->spread / 4));
+  case ROW_MOSTLY_MASKED: return i == plan->start || one_in(plan->step * 8) ? noise * 2 : -INFINITY;
+  case ROW_BF16_TIES: return bf16_to_float(bf16_from_double(20 + noise * plan->spread / 4));
   case ROW_FEW_VALUES: return (double)between(-1, 1) * plan->spread;
-  case ROW_PACKED: return bell() + (packed ? 12 : 0);
-  case ROW_CROWDED: return bell() - 1.5 * (64 - __builtin_clzll((uint64_t)i + 1)) - 80;
-  case ROW_COMB: return bell() + (i % plan->step == plan->start % plan->step ? 12 : 0);
+  case ROW_PACKED: return noise + (packed ? 12 : 0);
+  case ROW_CROWDED: return noise - 1.5 * (64 - __builtin_clzll((uint64_t)i + 1)) - 80;
+  case ROW_COMB: return noise + (i % plan->step == plan->start % plan->step ? 12 : 0);
   case ROW_CONSECUTIVE: return 1 + 0x1p-23 * (double)((i + plan->start) % plan->n);
   case ROW_ZEROS: return PICK(double, 0.0, -0.0, -0.0, -1);
-  case ROW_WIDE: return bell() * 40 * plan->spread;
-  case ROW_SPECIALS: return one_in(plan->winners) ? PICK(double, NAN, -NAN, INFINITY, -INFINITY) : bell();
-  default: return bell() * plan->spread;
+  case ROW_WIDE: return noise * 40 * plan->spread;
+  case ROW_SPECIALS: return one_in(plan->winners) ? PICK(double, NAN, -NAN, INFINITY, -INFINITY) : noise;
+  default: return noise * plan->spread;
   }
 }
 
