@@ -46,6 +46,10 @@ LLVMModuleRef machine_module(target target) {
   LLVMSetTarget(module, triple_of(target));
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
+  /* Sweeps are unrolled as their hints say. More only makes code that is slow to load and to fetch. */
+  static const char no_unrolling[] = ".pragma \"nounroll\";";
+  if (target >= TARGET_SM_75)
+    LLVMSetModuleInlineAsm2(module, no_unrolling, sizeof no_unrolling - 1);
   return module;
 }
 

@@ -104,27 +104,49 @@ static value x86_access(emitter *e, const access *at) {
 
 /* GPU */
 
-/* Moves `count` elements from element `first` of the access, as whole words where they are narrower: NVPTX
- * splits vectors of small elements. A load leaves them in `loaded`. */
+/* Small elements travel packed in 32-bit words where they can, since NVPTX splits vectors of them, and a
+ * register for each would double a kernel's needs. */
+static unsigned elements_per_word(const access *at, unsigned count) {
+  return at->bytes < 4 && count * at->bytes % 4 == 0 ? 4 / at->bytes : 1;
+}
+
+static LLVMTypeRef packed_type(const access *at, unsigned count) {
+  unsigned per_word = elements_per_word(at, count);
+  return build_lanes_type(per_word > 1 ? LLVMInt32Type() : at->type, count / per_word);
+}
+
+static value packed_element(emitter *e, const access *at, value words, unsigned per_word, unsigned i) {
+  value word = build_lane(e, words, i / per_word), shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
+  return per_word > 1 ? BUILD(Trunc, BUILD(LShr, word, shift), at->type) : word;
+}
+
+/* The element's place in `words` holds zeros. */
+static value with_packed_element(emitter *e, const access *at, value words, unsigned per_word, unsigned i,
+                                 value x) {
+  if (per_word > 1) {
+    value shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
+    x = BUILD(Or, build_lane(e, words, i / per_word), BUILD(Shl, BUILD(ZExt, x, LLVMInt32Type()), shift));
+  }
+  return build_with_lane(e, words, i / per_word, x);
+}
+
+/* Moves `count` elements from element `first` of the access. A load leaves them in `loaded`, packed. */
 static void gpu_transfer(emitter *e, const access *at, value address, unsigned first, unsigned count,
                          value loaded) {
-  unsigned per_word = at->bytes < 4 && count * at->bytes >= 4 ? 4 / at->bytes : 1;
-  LLVMTypeRef word = per_word > 1 ? LLVMInt32Type() : at->type,
-              type = build_lanes_type(word, count / per_word);
-  value words = at->data ? LLVMConstNull(type) : transfer(e, address, type, NULL, count * at->bytes);
-  for (unsigned i = 0; i < count; i++) {
-    value x = build_lane(e, words, i / per_word), shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
-    if (at->data) {
-      value element = build_lane(e, at->data, first + i);
-      x = per_word > 1 ? BUILD(Or, x, BUILD(Shl, BUILD(ZExt, element, word), shift)) : element;
-      words = build_with_lane(e, words, i / per_word, x);
-    } else {
-      x = per_word > 1 ? BUILD(Trunc, BUILD(LShr, x, shift), at->type) : x;
-      LLVMBuildStore(e->builder, build_with_lane(e, build_read(e, loaded), first + i, x), loaded);
-    }
-  }
-  if (at->data)
+  unsigned per_word = elements_per_word(at, count), kept_per_word = elements_per_word(at, at->lanes * at->run);
+  LLVMTypeRef type = packed_type(at, count);
+  if (at->data) {
+    value words = LLVMConstNull(type);
+    for (unsigned i = 0; i < count; i++)
+      words = with_packed_element(e, at, words, per_word, i, build_lane(e, at->data, first + i));
     transfer(e, address, type, words, count * at->bytes);
+    return;
+  }
+  value words = transfer(e, address, type, NULL, count * at->bytes), all = build_read(e, loaded);
+  for (unsigned i = 0; i < count; i += per_word)
+    all = per_word == kept_per_word ? build_with_lane(e, all, (first + i) / per_word, build_lane(e, words, i / per_word))
+                                    : with_packed_element(e, at, all, kept_per_word, first + i, build_lane(e, words, i));
+  LLVMBuildStore(e->builder, all, loaded);
 }
 
 /* `chunk` lanes at a time are consecutive in memory, and move in pieces of `piece` elements. */
@@ -141,9 +163,9 @@ static void gpu_pieces(emitter *e, const access *at, unsigned chunk, unsigned pi
 }
 
 static value gpu_access(emitter *e, const access *at) {
-  LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);
-  value loaded = build_local(e, type);
-  LLVMBuildStore(e->builder, LLVMConstNull(type), loaded);
+  unsigned count = at->lanes * at->run;
+  value loaded = build_local(e, packed_type(at, count));
+  LLVMBuildStore(e->builder, LLVMConstNull(packed_type(at, count)), loaded);
   bool one_alignment = at->lanes == 1 || (is_consecutive(e, at) && !e->mask);
   unsigned chunk = one_alignment && at->lanes > 1 ? e->width : 1, piece = 1;
   while (one_alignment && piece * at->bytes < 16 && chunk * at->run % (2 * piece) == 0)
@@ -160,7 +182,10 @@ static value gpu_access(emitter *e, const access *at) {
   } else {
     gpu_pieces(e, at, chunk, 1, loaded);
   }
-  return build_read(e, loaded);
+  value words = build_read(e, loaded), elements = LLVMConstNull(build_lanes_type(at->type, count));
+  for (unsigned i = 0; i < count && !at->data; i++)
+    elements = build_with_lane(e, elements, i, packed_element(e, at, words, elements_per_word(at, count), i));
+  return elements;
 }
 
 /* Loads and stores */
@@ -217,7 +242,21 @@ void emit_store(emitter *e, ir_ref ref) {
 
 /* Updates */
 
-/* Returns the element as it was. A CPU's scratch has one thread, and needs no atomic. */
+static value atomic_add(emitter *e, value address, value x) {
+  return LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpAdd, address, x, LLVMAtomicOrderingMonotonic, false);
+}
+
+/* Shared memory adds 64 bits only in a retry loop, which crawls when lanes collide. Nobody reads an element
+ * while it is being updated, so its halves can be added apart. */
+static value add_by_halves(emitter *e, value address, value x) {
+  LLVMTypeRef word = LLVMInt32Type();
+  value low = BUILD(Trunc, x, word), high = BUILD(Trunc, BUILD(LShr, x, build_i64(32)), word);
+  value carry = BUILD(ICmp, LLVMIntULT, BUILD(Add, atomic_add(e, address, low), low), low);
+  atomic_add(e, build_element(e, word, address, build_i32(1)), BUILD(Add, high, BUILD(ZExt, carry, word)));
+  return x;
+}
+
+/* For a TAKE, returns the element as it was. A CPU's scratch has one thread, and needs no atomic. */
 static value update_element(emitter *e, const access *at, value address, value x) {
   static const LLVMAtomicRMWBinOp atomics[][2] = {
       [IR_SUM] = {LLVMAtomicRMWBinOpAdd, LLVMAtomicRMWBinOpAdd},
@@ -225,7 +264,10 @@ static value update_element(emitter *e, const access *at, value address, value x
       [IR_MAXIMUM] = {LLVMAtomicRMWBinOpUMax, LLVMAtomicRMWBinOpMax},
       [IR_UNION] = {LLVMAtomicRMWBinOpOr, LLVMAtomicRMWBinOpOr}};
   ir_combine how = at->in->opcode == IR_TAKE ? IR_SUM : (ir_combine)at->in->immediate;
-  if (e->gpu || e->code[at->in->a].opcode != IR_SCRATCH)
+  bool in_scratch = e->code[at->in->a].opcode == IR_SCRATCH;
+  if (e->gpu && in_scratch && how == IR_SUM && at->bytes == 8)
+    return add_by_halves(e, address, x);
+  if (e->gpu || !in_scratch)
     return LLVMBuildAtomicRMW(e->builder, atomics[how][ir_is_signed(at->in->type)], address, x,
                               LLVMAtomicOrderingMonotonic, false);
   value before = transfer(e, address, at->type, NULL, at->bytes);

@@ -74,9 +74,6 @@ op "random_sample" {
 
     pipeline.run {
       a = a, reader = reader, wants_whole_weight = true,
-      by_type = function(row, use)
-        use(reader(row), 32)
-      end,
       stages = {
         stages.temperature(a.temperature),
         stages.top_k(function(row)

@@ -2,6 +2,7 @@
 --
 -- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a *patch*.
 -- Patches are in token order, so counting bits finds one, and a tile's patches stand together.
+local lists = require "tombola.lists"
 local tiles = require "tombola.tiles"
 
 local edits = {}
@@ -42,7 +43,7 @@ end
 
 ---@class Patches One row's
 ---@field touched Tensor a bit per token, four words a tile
----@field starts Tensor where each tile's patches begin
+---@field starts Tensor where each word's patches begin
 ---@field owners Tensor the last entry that names the token, counting the history first and then the bias
 ---@field tallies Tensor
 ---@field logits Tensor the edited values
@@ -51,13 +52,8 @@ end
 ---@param token Value
 ---@return Value
 local function patch_of(patches, token)
-  local tile, bit = token >> 7, i32(token) & 127
-  local patch = patches.starts[tile]
-  for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
-    local earlier = bit - 32 * (j - 1)
-    patch = patch + i32(popcount(where(earlier >= 32, word, word & ((u32(1) << max(earlier, 0)) - 1))))
-  end
-  return i64(patch)
+  local earlier = patches.touched[token >> 5] & (u32(1) << i32(token)) - 1
+  return i64(patches.starts[token >> 5] + i32(popcount(earlier)))
 end
 
 ---@param words Tensor
@@ -127,11 +123,16 @@ local function build(row, patches)
 
   local running = prefix_sum(i32)
   for tile in sweep(tiles.count(row.n), { width = 1 }) do
-    local words = patches.touched:load(tile * 4, 4)
-    patches.starts[tile] = running:add(i32(popcount(words[1]) + popcount(words[2]) + popcount(words[3])
-      + popcount(words[4])))
+    local starts, size = {}, i32(0)
+    for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
+      starts[j], size = size, size + i32(popcount(word))
+    end
+    local before = running:add(size)
+    patches.starts:store(tile * 4, lists.map(starts, function(start)
+      return before + start
+    end))
   end
-  patches.starts[tiles.count(row.n)] = running:get()
+  patches.starts[#patches.touched] = running:get()
 
   local prompt = a.prompt_length[request]
   each_entry(function(entry, token)
@@ -168,7 +169,7 @@ function edits.stage(a)
 
   local is_patched = a.given.history | a.given.bias_tokens
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
-  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count + 1)
+  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 4 + 4)
   local owners, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(f32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
@@ -177,7 +178,7 @@ function edits.stage(a)
     return { touched = touched[r], starts = starts[r], owners = owners[r], tallies = tallies[r], logits = logits[r] }
   end
 
-  local stage = {}
+  local stage = { is_off = not (is_patched | a.given.mask) }
 
   function stage.prepare(each_row)
     if is_patched then
@@ -233,8 +234,8 @@ function edits.stage(a)
         visit(logit)
       end
       if is_patched then
-        local first = i64(patches.starts[tile])
-        for j in sweep(i64(patches.starts[tile + 1]) - first, { width = 1 }) do
+        local first = i64(patches.starts[tile * 4])
+        for j in sweep(i64(patches.starts[tile * 4 + 4]) - first, { width = 1 }) do
           visit(patches.logits[first + j])
         end
       end

@@ -1,6 +1,6 @@
 -- The launches of a sampler. The first reads the logits once, and keeps each tile's maximum, and its mass if there is no
--- top-k. The second has one group per row, which takes the cheapest way that fits the row's own parameters: a list of
--- top-k's candidates, proposals, or the whole row.
+-- top-k. Then one group per row takes the cheapest way that fits the row's own parameters: a list of top-k's
+-- candidates, proposals, or the whole row.
 local Plan = require "tombola.sampler.plan"
 local Row = require "tombola.sampler.row"
 local candidates = require "tombola.candidates"
@@ -17,6 +17,7 @@ local pipeline = {}
 
 pipeline.MOST_LISTED = 256
 local CAPACITY = { entries = 512, tiles = 256, words = 1024 }
+local CLOSED = -2 -- in place of a proposed token
 
 ---@class Sampling What to do with the kept set
 ---@field a table the operator's arguments: at least `logits`, `rows` and `n`
@@ -29,24 +30,26 @@ local CAPACITY = { entries = 512, tiles = 256, words = 1024 }
 ---@field wants_whole_weight? boolean for `row.whole_weight`
 ---@field raw? TileRecord to be measured from the unedited logits, in the same pass
 ---@field wants_raw? Value
----@field by_type? fun(row: Row, use: fun(read: (fun(index: Value): Value), bits: integer)) in place of `a.logits`
----@field reader? fun(row: Row): fun(index: Value): Value the same, without a branch around the loops
+---@field reader? Reader in place of `a.logits`
 
+---@alias Reader fun(row: Row): fun(index: Value): Value
+
+--- Runs `use(reader, bits)` for the type that the logits have.
 ---@param job Sampling
----@param row Row
----@param use fun(read: (fun(index: Value): Value), bits: integer)
-local function by_type(job, row, use)
-  if job.by_type then
-    job.by_type(row, use)
-    return
-  end
-  local logits = job.a.logits[row.index]
+---@param use fun(reader: Reader, bits: integer)
+local function by_type(job, use)
+  local logits = job.a.logits
   local function as(T)
-    use(function(index)
-      return f32(logits:as(T)[index])
+    use(function(row)
+      local view = logits:as(T)[row.index]
+      return function(index)
+        return f32(view[index])
+      end
     end, T.bits)
   end
-  if logits:is(f32) then
+  if job.reader then
+    use(job.reader, 32)
+  elseif logits:is(f32) then
     as(f32)
   elseif logits:is(bf16) then
     as(bf16)
@@ -55,6 +58,7 @@ local function by_type(job, row, use)
   end
 end
 
+--- Reads logits of any type.
 ---@param job Sampling
 ---@param row Row
 ---@return fun(index: Value): Value
@@ -63,8 +67,11 @@ function pipeline.reader(job, row)
     return job.reader(row)
   end
   local logits = job.a.logits[row.index]
+  local function widened(bits)
+    return where(logits:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
+  end
   return function(index)
-    return logits[index]
+    return logits:is(f32) and logits:as(f32)[index] or widened(logits:as(u16)[index])
   end
 end
 
@@ -113,13 +120,13 @@ end
 ---@param plan Plan
 ---@param records TileRecord
 local function measure(job, plan, records)
-  tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
-    pipeline.open_row(job, index, function(row, has_request)
-      if has_request then
-        local scale, k = plan:scale_and_k(row)
-        local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
-        by_type(job, row, function(read, bits)
-          local plain = Plan.plain(read)
+  by_type(job, function(reader, bits)
+    tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
+      pipeline.open_row(job, index, function(row, has_request)
+        if has_request then
+          local scale, k = plan:scale_and_k(row)
+          local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
+          local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
           each_tile(bits, tiles.SIZE, function(tile, length, hints)
             local function record(into, logits, with_scale, with_mass)
@@ -132,8 +139,8 @@ local function measure(job, plan, records)
               record(job.raw, plain, f32(softmax.UNIT_SCALE), true)
             end
           end)
-        end)
-      end
+        end
+      end)
     end)
   end)
 end
@@ -149,90 +156,123 @@ function pipeline.accumulate(row, record)
 end
 
 ---@param job Sampling
----@param plan Plan
----@param row Row
----@param record TileRecord
----@param threads Value
----@return Value token or -1
-local function propose(job, plan, row, record, threads)
-  local min_p = plan:value(row, "min_p", f32(0))
-  pipeline.accumulate(row, record)
-  return proposals.draw {
-    row = row, record = record, threads = threads,
-    read = plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read,
-    by_type = function(use)
-      use(plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read, 32)
-    end,
-    passes_min_p = stages.min_p_test(row, min_p), has_min_p = min_p > 0, top_p = plan:value(row, "top_p", f32(1)),
-  }
+---@return Value|boolean
+local function finishes(job)
+  return job.finish ~= nil and (job.wants_finish == nil or job.wants_finish)
 end
 
 --- Runs the stages on a view, draws unless there is a token already, and finishes.
 ---@param job Sampling
 ---@param plan Plan
----@param start Row
----@param view View
+---@param row Row with a view
 ---@param k Value
 ---@param token Value
 ---@return Value token
-local function run_stages(job, plan, start, view, k, token)
-  local row = start:copy(view)
+local function run_stages(job, plan, row, k, token)
   row:keep_first(k)
   plan:apply(row)
   if job.draws and token < 0 and not row.is_bad:get() then
     local a = job.a
     local random = randomness.pair(a.seed[row.request], a.position[row.request], randomness.DRAW, 0)
-    token = view.draw(row:weigher(), random)
+    token = row.view.draw(row:weigher(), random)
   end
-  if job.finish and (job.wants_finish or job.wants_finish == nil) and not row.is_bad:get() then
+  if finishes(job) and not row.is_bad:get() then
     job.finish(row, token)
+  end
+  return token
+end
+
+---@class Way One of the ways to a token, with a launch of its own
+---@field takes fun(k: Value, index: Value): Value whether a row is its business
+---@field run fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), k: Value): Value gives the token
+---@field hands_on? fun(index: Value, token: Value, is_good: Value): Value whether a later launch closes the row
+
+--- Checks a row, and runs a way on it if it is good.
+---@param job Sampling
+---@param plan Plan
+---@param way Way
+---@param row Row
+---@param record TileRecord
+---@param k Value
+---@return Value token
+local function run_way(job, plan, way, row, record, k)
+  local token = i64(-1)
+  plan:call("check", row)
+  plan:call("check_tokens", row)
+  row.best, row.unit_bits = softmax.best(record, row.n), masses.unit_bits(row.n)
+  row:refuse(not (row.best < math.huge), "bad_logit")
+  row:refuse(row.best == -math.huge, "nothing_allowed")
+  row.whole_weight = job.wants_whole_weight and pipeline.accumulate(row, record) or nil
+  if not row.is_bad:get() then
+    token = way.run(row, record, plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read, k)
   end
   return token
 end
 
 ---@param job Sampling
 ---@param plan Plan
----@param start Row with good parameters
----@param record TileRecord
----@param threads Value
----@return Value token
-local function sample_row(job, plan, start, record, threads)
-  local row = start:copy()
-  row.unit_bits = masses.unit_bits(row.n)
-  local token, scale, k = i64(-1), plan:scale_and_k(row)
-  row.scale, row.best = scale, softmax.best(record, row.n)
-  row:refuse(not (row.best < math.huge), "bad_logit")
-  row:refuse(row.best == -math.huge, "nothing_allowed")
-  row.whole_weight = job.wants_whole_weight and pipeline.accumulate(row, record) or nil
-
-  if not row.is_bad:get() then
-    local read = plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read
-    if k > 0 and k <= pipeline.MOST_LISTED then
-      token = run_stages(job, plan, row, list_view(pipeline.list(row, record, read, k), CAPACITY.entries), k, token)
-    else
-      if job.draws and plan.is_simple and k == 0 then
-        token = propose(job, plan, row, record, threads)
+---@param records TileRecord
+---@param way Way
+local function launch(job, plan, records, way)
+  for index in groups(job.a.rows, tiles.row_groups(job.a.rows, job.a.n)) do
+    pipeline.open_row(job, index, function(opened, has_request)
+      local token, is_taken = i64(-1), true
+      if has_request then
+        local scale, k = plan:scale_and_k(opened)
+        is_taken = way.takes(k, index)
+        if is_taken then
+          local row = opened:copy()
+          row.scale = scale
+          token = run_way(job, plan, way, row, pipeline.record_of(records, row), k)
+        end
+      else
+        opened:refuse(true, "bad_slot")
       end
-      if token < 0 or job.finish and (job.wants_finish or job.wants_finish == nil) then
-        token = run_stages(job, plan, row, whole_view(read, row.n, record), k, token)
+      local is_good = not opened.is_bad:get()
+      if is_taken and not (way.hands_on and way.hands_on(index, token, is_good)) then
+        if is_good then
+          accept(index)
+        end
+        job.close(opened, where(is_good, token, -1), is_good)
       end
-    end
+    end)
   end
-  return token
+end
+
+--- In host code: whether some row may need each way. Scalar parameters rule most of them out.
+---@param job Sampling
+---@param plan Plan
+---@return Value|boolean listed
+---@return Value|boolean unbounded top-k is off
+---@return Value|boolean wide top-k is too large for a list
+---@return Value|boolean filtered min-p or top-p is on
+local function ways_needed(job, plan)
+  local n = job.a.n
+  local function k_may(test)
+    return plan:may("top_k", i64, i64(0), test)
+  end
+  local greedy = plan:may("temperature", f32, f32(1), function(t) return t == 0 end)
+  local warm = plan:may("temperature", f32, f32(1), function(t) return t ~= 0 end)
+  return greedy or k_may(function(k) return (k > 0) & (k < n) & (k <= pipeline.MOST_LISTED) end),
+    warm and k_may(function(k) return (k <= 0) | (k >= n) end),
+    warm and k_may(function(k) return (k < n) & (k > pipeline.MOST_LISTED) end),
+    plan:may("min_p", f32, f32(0), function(p) return p > 0 end)
+      or plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
 end
 
 --- In host code: launches a sampler.
 ---@param job Sampling
 function pipeline.run(job)
   local a, plan = job.a, Plan.new(job.stages)
-  local records, launch = pipeline.new_record(a.rows, a.n), tiles.row_groups(a.rows, a.n)
+  local records, proposed = pipeline.new_record(a.rows, a.n), workspace(i64, a.rows)
+  local threads, proposes = tiles.row_groups(a.rows, a.n).threads, job.draws and plan.is_simple
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,
       "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot", a.requests, a.rows)
   end
 
   plan:call("prepare", function(visit)
-    for index in groups(a.rows, launch) do
+    for index in groups(a.rows, tiles.row_groups(a.rows, a.n)) do
       pipeline.open_row(job, index, function(row, has_request)
         if has_request then
           visit(row)
@@ -240,26 +280,53 @@ function pipeline.run(job)
       end)
     end
   end)
-  measure(job, plan, records)
 
-  for index in groups(a.rows, launch) do
-    pipeline.open_row(job, index, function(row, has_request)
-      local token = i64(-1)
-      if has_request then
-        plan:call("check", row)
-        plan:call("check_tokens", row)
-      else
-        row:refuse(true, "bad_slot")
-      end
-      if not row.is_bad:get() then
-        token = sample_row(job, plan, row, pipeline.record_of(records, row), launch.threads)
-      end
-      local is_good = not row.is_bad:get()
-      if is_good then
-        accept(index)
-      end
-      job.close(row, where(is_good, token, -1), is_good)
-    end)
+  local listed, unbounded, wide, filtered = ways_needed(job, plan)
+  plan:specialised(function(own_plan)
+    measure(job, own_plan, records)
+    if listed then
+      launch(job, own_plan, records, {
+        takes = function(k)
+          return (k > 0) & (k <= pipeline.MOST_LISTED)
+        end,
+        run = function(row, record, read, k)
+          local view = list_view(pipeline.list(row, record, read, k), CAPACITY.entries)
+          return run_stages(job, plan, row:copy(view), k, i64(-1))
+        end,
+      })
+    end
+    if proposes and unbounded then
+      launch(job, own_plan, records, {
+        takes = function(k)
+          return k == 0
+        end,
+        run = function(row, record, read)
+          local min_p = plan:value(row, "min_p", f32(0))
+          pipeline.accumulate(row, record)
+          return proposals.draw {
+            row = row, record = record, read = read, threads = threads, top_p = plan:value(row, "top_p", f32(1)),
+            passes_min_p = stages.min_p_test(row, min_p), has_min_p = min_p > 0,
+          }
+        end,
+        hands_on = function(index, token, is_good)
+          local is_unfinished = is_good and (token < 0 or finishes(job))
+          proposed[index] = where(is_unfinished, token, CLOSED)
+          return is_unfinished
+        end,
+      })
+    end
+  end)
+
+  if wide or unbounded and (not proposes or filtered or finishes(job)) then
+    launch(job, plan, records, {
+      takes = function(k, index)
+        return k > pipeline.MOST_LISTED or k == 0 and (not proposes or proposed[index] ~= CLOSED)
+      end,
+      run = function(row, record, read, k)
+        local token = proposes and k == 0 and proposed[row.index] or i64(-1)
+        return run_stages(job, plan, row:copy(whole_view(read, row.n, record)), k, token)
+      end,
+    })
   end
 end
 

@@ -75,6 +75,33 @@ function Plan:scale_and_k(row)
   return softmax.cooled(nil, temperature), where(temperature == 0, 1, where((k > 0) & (k < row.n), k, 0))
 end
 
+--- In host code: whether a leading filter's parameter may pass `test` in some row.
+---@param kind string
+---@param T Type
+---@param otherwise Value
+---@param test fun(value: Value): Value
+---@return Value|boolean
+function Plan:may(kind, T, otherwise, test)
+  local parameter = self.leading[kind] and self.leading[kind].parameter or otherwise
+  if type(parameter) == "number" or is_staged(parameter) then
+    return test(T(parameter))
+  end
+  return type(parameter) == "function" or parameter.is_tensor | test(T(parameter.value))
+end
+
+--- In host code: runs `action(plan)`. On a GPU a kernel needs the registers of its heaviest branch, so there the plan
+--- leaves out a first map that is off.
+---@param action fun(plan: Plan)
+function Plan:specialised(action)
+  local is_off = self.maps[1] and self.maps[1].is_off
+  if target.gpu and is_off ~= nil and is_off then
+    action(setmetatable({ stages = self.stages, maps = { table.unpack(self.maps, 2) }, leading = self.leading,
+      rest = self.rest, is_simple = self.is_simple }, Plan))
+  else
+    action(self)
+  end
+end
+
 ---@param read fun(index: Value): Value
 ---@return Logits
 function Plan.plain(read)

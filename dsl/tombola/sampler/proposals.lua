@@ -14,7 +14,6 @@ local MOST_PROPOSALS, MOST_AT_ONCE = 64, 16
 ---@field row Row
 ---@field record TileRecord with running sums
 ---@field read fun(index: Value): Value
----@field by_type fun(use: fun(each: (fun(tile: Value, length: Value, hints: table, visit: LogitTest)), bits: integer))
 ---@field passes_min_p fun(logit: Value): Value
 ---@field has_min_p Value
 ---@field top_p Value
@@ -49,23 +48,21 @@ end
 ---@return Value estimate what the tiles' masses said
 local function weigh(job, proposal, must_read, first, count)
   local row, sums, above, kept, estimate = job.row, job.record.sums, sum(u64), sum(u64), sum(u64)
-  job.by_type(function(read, bits)
-    local outer, inner = tiles.hints(bits, tiles.SIZE)
-    for step in sweep(count, outer) do
-      local tile = first + step
-      if must_read(job.record.maxima[tile]) then
-        local start = tile * tiles.SIZE
-        local ahead = { key = proposal.key, index = i32(max(min(proposal.index - start, tiles.SIZE), 0)) - 1 }
-        for i in sweep(min(row.n - start, tiles.SIZE), inner) do
-          local logit = read(start + i)
-          local weight = where(job.passes_min_p(logit), softmax.weight(row, logit), 0)
-          kept:add(weight)
-          above:add(where(order.within(ahead, logit, i32(i)), weight, 0))
-        end
-        estimate:add(sums[tile + 1] - sums[tile])
+  local outer, inner = tiles.hints(32, tiles.SIZE)
+  for step in sweep(count, outer) do
+    local tile = first + step
+    if must_read(job.record.maxima[tile]) then
+      local start = tile * tiles.SIZE
+      local ahead = { key = proposal.key, index = i32(max(min(proposal.index - start, tiles.SIZE), 0)) - 1 }
+      for i in sweep(min(row.n - start, tiles.SIZE), inner) do
+        local logit = job.read(start + i)
+        local weight = where(job.passes_min_p(logit), softmax.weight(row, logit), 0)
+        kept:add(weight)
+        above:add(where(order.within(ahead, logit, i32(i)), weight, 0))
       end
+      estimate:add(sums[tile + 1] - sums[tile])
     end
-  end)
+  end
   return above:get(), kept:get(), estimate:get()
 end
 

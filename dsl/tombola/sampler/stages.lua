@@ -11,6 +11,8 @@ local stages = {}
 ---@field prepare? fun(each_row: fun(visit: fun(row: Row))) in host code, before the first pass
 ---@field check? fun(row: Row) refuses bad parameters
 ---@field check_tokens? fun(row: Row) refuses bad token ids
+---@field is_off? Value in host code: whether a map changes nothing in this call
+---@field parameter? any
 ---@field kind? string which filter this is, for those that have fast passes
 ---@field value? fun(row: Row): Value its parameter
 
@@ -27,7 +29,7 @@ local function filter(kind, parameter, T, highest, apply)
   if parameter == nil then
     error(("stages.%s needs its parameter, such as a.%s"):format(kind, kind), 3)
   end
-  local stage = { kind = kind }
+  local stage = { kind = kind, parameter = parameter }
   function stage.value(row)
     return row:value(parameter, T)
   end
