@@ -18,6 +18,10 @@ typedef enum spread {
   VARYING,
 } spread;
 
+typedef struct interval {
+  int64_t lowest, highest;
+} interval;
+
 typedef struct facts {
   /* regions.c */
   ir_ref parent;         /* the innermost open region; 0 at the outer level */
@@ -26,6 +30,12 @@ typedef struct facts {
   bool breaks;           /* an IF: it holds a BREAK that leaves it */
   bool scans, ranks;     /* a SWEEP or an IF in one: it holds a SCAN, or a TAKE in index order */
   unsigned copies;       /* a SCRATCH: how many a GPU block holds */
+
+  /* captures.c */
+  ir_ref hoisted_as; /* the host computes it, as this instruction or an earlier twin; otherwise 0 */
+
+  /* ranges.c */
+  interval range;
 
   /* lanes.c. An IF or LOOP is VARYING if it needs a mask. */
   spread spread;
@@ -45,13 +55,19 @@ typedef struct analysis {
 
 analysis analyse_regions(const ir_program *program);
 void analyse_scratch(analysis *program, bool gpu);
+void analyse_hoisting(analysis *program);
 void analyse_lanes(analysis *program);
+void analyse_ranges(analysis *program);
 void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */
 ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count);
 /* The word of the tombola_frame whose bits a value of the host code has, or 0. */
 uint64_t analyse_frame_word(const analysis *program, ir_ref ref);
+
+static inline bool analyse_is_rare(const analysis *program, ir_ref ref) {
+  return program->code[ref].opcode == IR_IF && program->code[program->code[ref].a].opcode == IR_RARELY;
+}
 
 static inline unsigned groups_per_block(const ir_instruction *kernel) {
   return kernel->immediate == WARP ? WARP_GROUPS_PER_BLOCK : 1;

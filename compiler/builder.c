@@ -192,18 +192,25 @@ block build_if(emitter *e, value condition) {
   return after;
 }
 
+void build_mark_rare(block branching) {
+  value weights[] = {LLVMMDString("branch_weights", (unsigned)strlen("branch_weights")), build_i32(1),
+                     build_i32(2000)};
+  LLVMSetMetadata(LLVMGetBasicBlockTerminator(branching), LLVMGetMDKindID("prof", (unsigned)strlen("prof")),
+                  LLVMMDNode(weights, 3));
+}
+
 counted_loop build_for(emitter *e, value first, value end, value step) {
   block before = LLVMGetInsertBlock(e->builder);
   counted_loop loop = {.step = step, .head = build_block(e)};
   build_enter(e, loop.head);
   loop.index = BUILD(Phi, LLVMTypeOf(first));
   LLVMAddIncoming(loop.index, &first, &before, 1);
-  loop.exit = build_if(e, BUILD(ICmp, LLVMIntSLT, loop.index, end));
+  loop.exit = build_if(e, BUILD(ICmp, LLVMTypeOf(end) == LLVMInt64Type() ? LLVMIntSLT : LLVMIntULT, loop.index, end));
   return loop;
 }
 
 void build_end_for(emitter *e, counted_loop loop) {
-  value next = BUILD(NSWAdd, loop.index, loop.step);
+  value next = LLVMTypeOf(loop.step) == LLVMInt64Type() ? BUILD(NSWAdd, loop.index, loop.step) : BUILD(NUWAdd, loop.index, loop.step);
   block last = LLVMGetInsertBlock(e->builder);
   LLVMAddIncoming(loop.index, &next, &last, 1);
   LLVMBuildBr(e->builder, loop.head);

@@ -85,7 +85,9 @@ void build_attribute(value function, const char *name, const char *text);
 block build_block(emitter *e);
 void build_enter(emitter *e, block next);    /* falls into `next` and goes on there */
 block build_if(emitter *e, value condition); /* returns the block to enter afterwards; null always holds */
+void build_mark_rare(block branching);       /* its branch is seldom taken */
 
+/* Over i64, or over i32 that are not negative. */
 typedef struct counted_loop {
   value index, step;
   block head, exit;
@@ -97,6 +99,8 @@ void build_end_for(emitter *e, counted_loop loop);
 
 /* flow.c */
 void emit_region(emitter *e, ir_ref first, ir_ref end);
+value emit_constant(emitter *e, const ir_instruction *in);
+value emit_computation(emitter *e, ir_ref ref);
 unsigned emit_lanes_of(const emitter *e, ir_ref ref);
 value emit_operand(emitter *e, ir_ref ref, unsigned lanes);
 value emit_lane_of(emitter *e, ir_ref ref, unsigned lane);

@@ -56,7 +56,9 @@ static void emit_if(emitter *e, ir_ref ref) {
     emit_masked_arm(e, fact->otherwise + 1, fact->end, BUILD(Not, condition));
     return;
   }
-  block otherwise = build_if(e, condition), after = build_block(e);
+  block here = LLVMGetInsertBlock(e->builder), otherwise = build_if(e, condition), after = build_block(e);
+  if (analyse_is_rare(e->program, ref))
+    build_mark_rare(here);
   emit_region(e, ref + 1, fact->otherwise);
   LLVMBuildBr(e->builder, after);
   LLVMPositionBuilderAtEnd(e->builder, otherwise);
@@ -127,22 +129,67 @@ static void emit_set(emitter *e, const ir_instruction *in) {
   LLVMBuildStore(e->builder, x, variable);
 }
 
-static value emit_constant(emitter *e, const ir_instruction *in) {
+value emit_constant(emitter *e, const ir_instruction *in) {
   value bits = build_integer_like(LLVMConstNull(LLVMIntType(ir_bits(in->type))), in->immediate);
   return BUILD(BitCast, bits, build_scalar_type(in->type));
 }
 
-static value emit_computation(emitter *e, ir_ref ref) {
+static bool fits_32_bits(const emitter *e, ir_ref ref) {
+  interval range = e->of[ref].range;
+  unsigned type = e->code[ref].type;
+  return !ref || type == IR_BOOL ||
+         (ir_is_integer(type) && ir_bits(type) == 64 && range.highest <= INT32_MAX &&
+          range.lowest >= (ir_is_signed(type) ? INT32_MIN : 0));
+}
+
+static bool can_narrow(const emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  switch (in->opcode) {
+  case IR_SHL:
+  case IR_SHR:
+    if (e->of[in->b].range.lowest < 0 || e->of[in->b].range.highest >= 32)
+      return false;
+    /* fall through */
+  case IR_ADD:
+  case IR_SUB:
+  case IR_MUL:
+  case IR_DIV:
+  case IR_MIN:
+  case IR_MAX:
+  case IR_AND:
+  case IR_EQ:
+  case IR_NE:
+  case IR_LT:
+  case IR_LE:
+    return e->code[in->a].type != IR_BOOL && fits_32_bits(e, ref) && fits_32_bits(e, in->a) &&
+           fits_32_bits(e, in->b);
+  default: return false;
+  }
+}
+
+/* In 32 bits where that gives the same and costs less. */
+static value compute(emitter *e, ir_ref ref, value a, value b, value c) {
+  ir_instruction in = e->code[ref];
+  if (!(e->gpu || build_lane_count(a) > 1) || !can_narrow(e, ref))
+    return emit_arithmetic(e, &in, a, b, c);
+  LLVMTypeRef wide = LLVMTypeOf(a), narrow = build_type_like(a, LLVMInt32Type());
+  if (in.type != IR_BOOL)
+    in.type = ir_is_signed(in.type) ? TOMBOLA_I32 : TOMBOLA_U32;
+  value result = emit_arithmetic(e, &in, BUILD(Trunc, a, narrow), BUILD(Trunc, b, narrow), NULL);
+  return in.type == IR_BOOL ? result : BUILD(IntCast2, result, wide, e->of[ref].range.lowest < 0);
+}
+
+value emit_computation(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   if (e->of[ref].spread == STEPPING) {
     value b = in->b ? emit_lane_of(e, in->b, 0) : NULL;
-    emit_stepping(e, ref, emit_arithmetic(e, in, emit_lane_of(e, in->a, 0), b, NULL));
+    emit_stepping(e, ref, compute(e, ref, emit_lane_of(e, in->a, 0), b, NULL));
     return e->values[ref].lanes;
   }
   unsigned lanes = emit_lanes_of(e, ref);
   value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : emit_operand(e, in->a, lanes);
   value b = emit_operand(e, in->b, lanes);
-  return emit_arithmetic(e, in, a, b, emit_operand(e, in->c, lanes));
+  return compute(e, ref, a, b, emit_operand(e, in->c, lanes));
 }
 
 static value emit_part(emitter *e, ir_ref load, uint64_t part) {
@@ -153,10 +200,15 @@ static value emit_part(emitter *e, ir_ref load, uint64_t part) {
 static void emit_instruction(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   value *result = &e->values[ref].lanes;
+  if (e->of[ref].hoisted_as) {
+    *result = e->values[e->of[ref].hoisted_as].lanes;
+    return;
+  }
   switch (in->opcode) {
   case IR_NONE:
   case IR_LIST: break;
   case IR_CONST: *result = emit_constant(e, in); break;
+  case IR_RARELY: *result = e->values[in->a].lanes; break;
   case IR_SLOT:
   case IR_SET_SLOT:
   case IR_WORKSPACE:

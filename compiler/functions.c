@@ -110,6 +110,16 @@ static void write_captures(emitter *e, value words, const ir_ref *captures, unsi
   }
 }
 
+static void compute_for_kernel(emitter *e, ir_ref kernel) {
+  for (ir_ref ref = kernel + 1; ref < e->of[kernel].end; ref++) {
+    ir_ref twin = e->of[ref].hoisted_as;
+    if (e->code[ref].opcode == IR_CONST)
+      e->values[ref].lanes = emit_constant(e, &e->code[ref]);
+    else if (twin)
+      e->values[ref].lanes = twin == ref ? emit_computation(e, ref) : e->values[twin].lanes;
+  }
+}
+
 static void launch(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   unsigned count = 0;
@@ -117,6 +127,7 @@ static void launch(emitter *e, ir_ref ref) {
   value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
   block filled = build_if(e, BUILD(IsNull, read_word(e, e->frame, FRAME_WORD(planning))));
+  compute_for_kernel(e, ref);
   write_captures(e, words, captures, count);
   build_enter(e, filled);
   value threads = BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in)));
@@ -165,10 +176,16 @@ value emit_host(LLVMModuleRef module, const analysis *program, const char *name,
 
 static void receive(emitter *e, ir_ref ref, value word) {
   unsigned type = e->code[ref].type;
-  e->values[ref].lanes =
-      e->code[ref].opcode == IR_WORKSPACE
-          ? BUILD(IntToPtr, word, pointer_type(e->gpu ? GLOBAL_SPACE : 0))
-          : BUILD(BitCast, BUILD(Trunc, word, LLVMIntType(ir_bits(type))), build_scalar_type(type));
+  interval range = e->of[ref].range;
+  if (e->code[ref].opcode == IR_WORKSPACE)
+    word = BUILD(IntToPtr, word, pointer_type(e->gpu ? GLOBAL_SPACE : 0));
+  else if (type == IR_BOOL)
+    word = BUILD(IsNotNull, BUILD(Trunc, word, LLVMInt32Type()));
+  else if (e->gpu && ir_bits(type) == 64 && range.lowest >= 0 && range.highest <= INT32_MAX)
+    word = BUILD(ZExt, BUILD(Trunc, word, LLVMInt32Type()), LLVMInt64Type());
+  else
+    word = BUILD(BitCast, BUILD(Trunc, word, LLVMIntType(ir_bits(type))), build_scalar_type(type));
+  e->values[ref].lanes = word;
 }
 
 static void run_cpu_groups(emitter *e, ir_ref kernel) {
@@ -246,6 +263,9 @@ value emit_kernel(LLVMModuleRef module, const analysis *program, ir_ref kernel, 
     receive(e, captures[i],
             gpu ? BUILD(ExtractValue, words, FIRST_CAPTURE + i) : read_word(e, words, FIRST_CAPTURE + i));
   free(captures);
+  for (ir_ref ref = 1; ref < kernel; ref++)
+    if (program->code[ref].opcode == IR_CONST)
+      e->values[ref].lanes = emit_constant(e, &program->code[ref]);
   (gpu ? run_gpu_group : run_cpu_groups)(e, kernel);
   LLVMBuildRetVoid(e->builder);
   return finish(e);

@@ -10,7 +10,9 @@
 static analysis analyse(const ir_program *program, bool gpu) {
   analysis result = analyse_regions(program);
   analyse_scratch(&result, gpu);
+  analyse_hoisting(&result);
   analyse_lanes(&result);
+  analyse_ranges(&result);
   if (gpu)
     analyse_barriers(&result);
   return result;

@@ -1,4 +1,4 @@
-/* The shape of a program: how its regions nest, what kernels capture, and how much scratch they hold. */
+/* The shape of a program: how its regions nest, and how much scratch its kernels hold. */
 #include "analysis.h"
 #include "frontend.h"
 #include "support.h"
@@ -64,40 +64,4 @@ void analyse_scratch(analysis *program, bool gpu) {
                 MAX_SCRATCH_BYTES));
     }
   }
-}
-
-uint64_t analyse_frame_word(const analysis *program, ir_ref ref) {
-  const ir_instruction *in = &program->code[ref];
-  if (in->opcode == IR_CONVERT && in->type == TOMBOLA_I64)
-    in = &program->code[in->a];
-  return in->opcode == IR_SLOT ? in->immediate : 0;
-}
-
-/* Words of the frame are kept in their own order, so that the host code can copy them in runs. */
-static void insert_capture(const analysis *program, ir_ref *captures, unsigned count, ir_ref ref) {
-  uint64_t word = analyse_frame_word(program, ref);
-  for (; count && analyse_frame_word(program, captures[count - 1]) > word; count--)
-    captures[count] = captures[count - 1];
-  captures[count] = ref;
-}
-
-ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count) {
-  enum { MAX_CAPTURES = 500 }; /* a GPU launch takes 4 KB of parameters */
-  ir_ref *captures = support_zeroed(MAX_CAPTURES, sizeof *captures);
-  bool *seen = support_zeroed(kernel, sizeof *seen);
-  *count = 0;
-  for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
-    const ir_ref operands[] = {program->code[ref].a, program->code[ref].b, program->code[ref].c};
-    for (int i = 0; i < 3; i++) {
-      if (!operands[i] || operands[i] >= kernel || seen[operands[i]])
-        continue;
-      if (*count == MAX_CAPTURES)
-        frontend_fail_at(program->program, kernel,
-                         "this kernel uses more than 500 values of the host code; compute some inside it");
-      seen[operands[i]] = true;
-      insert_capture(program, captures, (*count)++, operands[i]);
-    }
-  }
-  free(seen);
-  return captures;
 }

@@ -31,13 +31,26 @@ static void choose_lanes(emitter *e, ir_ref sweep) {
   }
 }
 
-static value widened(emitter *e, value x) {
-  return BUILD(ZExt, x, LLVMInt64Type());
+/* How many iterations a sweep has, at least 0. A GPU counts them in 32 bits where it can. */
+static value length_of(emitter *e, ir_ref sweep) {
+  ir_ref given = e->code[sweep].a;
+  value count = e->values[given].lanes;
+  interval range = e->of[given].range;
+  bool narrow = e->gpu && range.highest <= INT32_MAX;
+  if (narrow && range.lowest >= INT32_MIN)
+    count = BUILD(Trunc, count, LLVMInt32Type());
+  if (range.lowest < 0)
+    count = build_math(e, "llvm.smax", (value[]){count, build_integer_like(count, 0)}, 2);
+  return narrow ? BUILD(Trunc, count, LLVMInt32Type()) : count;
+}
+
+static value as_wide_as(emitter *e, value count, value x) {
+  return BUILD(ZExt, x, LLVMTypeOf(count));
 }
 
 static void emit_turns(emitter *e, ir_ref ref, value first, value end, value step) {
-  counted_loop loop = build_for(e, first, end, step);
-  emit_stepping(e, ref, loop.index);
+  counted_loop loop = build_for(e, as_wide_as(e, end, first), end, as_wide_as(e, end, step));
+  emit_stepping(e, ref, BUILD(ZExt, loop.index, LLVMInt64Type()));
   emit_region(e, ref + 1, e->of[ref].end);
   build_end_for(e, loop);
 }
@@ -46,13 +59,13 @@ static void emit_turns(emitter *e, ir_ref ref, value first, value end, value ste
  */
 static value emit_wide_loop(emitter *e, ir_ref ref, value count) {
   value span = build_i32(e->team.span), rank = e->team.rank;
-  value covered = BUILD(And, count, build_i64(-(uint64_t)(e->team.span * e->lanes)));
+  value covered = BUILD(And, count, build_integer_like(count, -(uint64_t)(e->team.span * e->lanes)));
   value within = BUILD(URem, rank, span);
   value first = BUILD(Add, BUILD(Mul, BUILD(Sub, rank, within), build_i32(e->lanes)),
                       BUILD(Mul, within, build_i32(e->width)));
   block after = build_if(e, BUILD(IsNotNull, covered));
   emit_open_partials(e, ref);
-  emit_turns(e, ref, widened(e, first), covered, widened(e, BUILD(Mul, e->team.size, build_i32(e->lanes))));
+  emit_turns(e, ref, first, covered, BUILD(Mul, e->team.size, build_i32(e->lanes)));
   emit_close_partials(e, ref);
   build_enter(e, after);
   return covered;
@@ -67,9 +80,10 @@ static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
     e->team.many_warps = false;
     after = build_if(e, BUILD(ICmp, LLVMIntULT, whole.rank, e->team.size));
   }
-  counted_loop loop = build_for(e, build_i64(0), count, widened(e, e->team.size));
-  emit_stepping(e, ref, BUILD(Add, loop.index, widened(e, e->team.rank)));
-  e->mask = BUILD(ICmp, LLVMIntSLT, e->values[ref].lanes, count);
+  counted_loop loop = build_for(e, build_integer_like(count, 0), count, as_wide_as(e, count, e->team.size));
+  value index = BUILD(Add, loop.index, as_wide_as(e, count, e->team.rank));
+  emit_stepping(e, ref, BUILD(ZExt, index, LLVMInt64Type()));
+  e->mask = BUILD(ICmp, LLVMIntULT, index, count);
   e->in_step = true;
   emit_region(e, ref + 1, e->of[ref].end);
   e->in_step = false;
@@ -80,16 +94,16 @@ static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
 }
 
 void emit_sweep(emitter *e, ir_ref ref) {
-  value count = e->values[e->code[ref].a].lanes, covered = build_i64(0);
+  value count = length_of(e, ref), covered = build_integer_like(count, 0);
   if (e->gpu && (e->of[ref].scans || e->of[ref].ranks)) {
     emit_loop_in_step(e, ref, count);
     return;
   }
   choose_lanes(e, ref);
   if (e->lanes > 1)
-    covered = emit_wide_loop(e, ref, build_math(e, "llvm.smax", (value[]){count, covered}, 2));
+    covered = emit_wide_loop(e, ref, count);
   e->width = e->lanes = 1;
-  emit_turns(e, ref, BUILD(Add, covered, widened(e, e->team.rank)), count, widened(e, e->team.size));
+  emit_turns(e, ref, BUILD(Add, covered, as_wide_as(e, count, e->team.rank)), count, e->team.size);
 }
 
 void emit_tiles(emitter *e, ir_ref ref) {
@@ -103,6 +117,6 @@ void emit_tiles(emitter *e, ir_ref ref) {
              .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
              .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
              .span = span};
-  emit_turns(e, ref, widened(e, number), e->values[e->code[ref].a].lanes, widened(e, teams));
+  emit_turns(e, ref, number, length_of(e, ref), teams);
   e->team = group;
 }

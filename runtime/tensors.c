@@ -197,6 +197,9 @@ static tombola_status bind_shape(call_state *call, unsigned index, const DLTenso
   return TOMBOLA_OK;
 }
 
+/* Up to here, multiplying by a reciprocal divides exactly. */
+#define MAX_FOLDED_ROWS (INT64_C(1) << 32)
+
 /* Walks from the last axis to the first, merging leading axes where one continues the next. `below` and
  * `above` receive how far the elements reach on either side of the first, in bytes. */
 static tombola_status bind_strides(const call_state *call, const tombola_argument *argument,
@@ -224,12 +227,15 @@ static tombola_status bind_strides(const call_state *call, const tombola_argumen
       if (binding->fold_count == TOMBOLA_MAX_FOLDS)
         return REFUSE(call, "%s has more than %d leading axes whose strides do not merge: pass a dense copy",
                       argument->name, TOMBOLA_MAX_FOLDS + 1);
-      binding->folds[binding->fold_count].period = rows;
+      binding->folds[binding->fold_count].reciprocal = UINT64_MAX / (uint64_t)rows + 1;
       binding->folds[binding->fold_count++].jump = stride - continued;
     }
     rows *= extent;
     continued = stride * extent;
   }
+  if (binding->fold_count && rows > MAX_FOLDED_ROWS)
+    return REFUSE(call, "%s has more than 2^32 rows on axes whose strides do not merge: pass a dense copy",
+                  argument->name);
 
   if ((argument->flags & TOMBOLA_STRIDED) || !argument->axis_count)
     return TOMBOLA_OK;

@@ -220,6 +220,7 @@ uint64_t tombola_check_evaluate(const ir_instruction *instruction, unsigned sour
   case IR_CONVERT:
   case IR_TRUNCATE: return convert(type, source, a);
   case IR_BITCAST: return tombola_check_wrap(type, a);
+  case IR_RARELY: return a;
   case IR_CANONICAL: return tombola_check_is_nan(type, a) ? encode(type, NAN) : a;
   default:
     if (ir_is_float(type))

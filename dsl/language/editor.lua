@@ -160,6 +160,10 @@ truncate = ...
 ---@type fun(x: Value): Value
 number_bits = ...
 
+--- The condition itself. An `if` on it is laid out for the case that it is false.
+---@type fun(condition: Value): Value
+rarely = ...
+
 --- A GPU's own f32 instructions. They need `target.gpu` and `same_bits = false`.
 ---@type table<"sin"|"cos"|"log2"|"exp2", fun(x: Value): Value>
 approximate = {}

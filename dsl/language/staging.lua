@@ -44,18 +44,15 @@ end
 ---@param i any
 ---@return any
 local function folded_offset(argument, i)
-  local count = i64(binding(argument, "fold_count"))
   local offset = i * i64(binding(argument, "strides"))
-  return choose(equal(count, 0), function() return offset end, function()
-    return control.each(iteration.range(count), function(fold, so_far)
-      local period, jump = binding(argument, "folds", 0), binding(argument, "folds", 1)
-      for other = 1, abi.max_folds - 1 do
-        period = where(equal(fold, other), binding(argument, "folds", 2 * other), period)
-        jump = where(equal(fold, other), binding(argument, "folds", 2 * other + 1), jump)
-      end
-      return so_far + i64(u64(i) // period * jump)
-    end, offset)
-  end)
+  return choose(values.builtins.rarely(values.unequal(binding(argument, "fold_count"), 0)), function()
+    local folded = offset
+    for fold = 0, abi.max_folds - 1 do
+      local periods = values.builtins.mul_wide(u64(i), binding(argument, "folds", 2 * fold))
+      folded = folded + i64(periods * binding(argument, "folds", 2 * fold + 1))
+    end
+    return folded
+  end, function() return offset end)
 end
 
 ---@param argument Argument

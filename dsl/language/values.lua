@@ -348,6 +348,11 @@ function builtins.number_bits(x)
   return reinterpret(T.unsigned, x)
 end
 
+function builtins.rarely(condition)
+  return is_staged(condition) and emit({ op = "RARELY", type = types.boolean, a = values.typed(types.boolean, condition) })
+    or condition
+end
+
 function builtins.truncate(T, x)
   if not (types.is_type(T) and T.is_integer) then
     fail("truncate converts to an integer type, not %s", values.describe(T))

@@ -81,7 +81,7 @@ function candidates.mark(row, bound, count, first_of, masks)
   end
 end
 
---- In a group: calls `visit(position, word, bit)` for the set bits of `masks`, counting positions in index order, and
+--- In a group: calls `visit(i64(position), word, bit)` for the set bits of `masks`, counting positions in index order, and
 --- leaving out the words that would pass `most`.
 ---@param masks Tensor
 ---@param count Value
@@ -93,15 +93,15 @@ function candidates.enumerate(masks, count, most, visit)
   for word in sweep(count, { width = 1 }) do
     local bits = masks[word]
     local size = i32(popcount(bits))
-    local position = i64(found:add(size))
-    if position + i64(size) <= most then
+    local position = found:add(size)
+    if position + size <= most then
       while bits ~= 0 do
         visit(position, word, i64(popcount((bits - 1) & ~bits)))
         bits, position = bits & (bits - 1), position + 1
       end
     end
   end
-  return i64(found:get())
+  return found:get()
 end
 
 --- In a group: lists the k best entries of a row, and perhaps some more.
@@ -112,7 +112,7 @@ end
 ---@return Candidates
 function candidates.gather(row, k, most, capacity)
   local Key, shift = row.best.type, row.word_shift
-  local count = ((row.n - 1) >> (5 + shift)) + 1
+  local count = tiles.count(row.n, 5 + shift)
   local live, masks = scratch(u32, capacity.tiles), scratch(u32, capacity.words)
   local spots, keys = scratch(u16, capacity.entries), scratch(Key, capacity.entries)
   local most_live = min(min(most, capacity.tiles), i64(capacity.words) >> shift)
@@ -121,10 +121,10 @@ function candidates.gather(row, k, most, capacity)
     return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
   end
 
-  local way, live_count, found = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i64(0), i64(0)
+  local way, live_count, found = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0), i32(0)
   local bound_key, bound_index = row.least, i64(order.ALL_TIES)
   while true do
-    if way == BY_ENTRIES then
+    if rarely(way == BY_ENTRIES) then
       bound_key, bound_index = cut.find {
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
         each = function(visit)
@@ -159,17 +159,17 @@ function candidates.gather(row, k, most, capacity)
           end
         end
       end
-      live_count = i64(listed:get())
+      live_count = listed:get()
     end
 
-    if live_count > most_live then
+    if live_count > i32(most_live) then
       way = i32(BY_TILES)
     else
       candidates.mark(row, { key = bound_key, index = bound_index }, live_count << shift, first_of, masks)
-      found = candidates.enumerate(masks, live_count << shift, most, function(position, word, bit)
+      found = candidates.enumerate(masks, live_count << shift, i32(most), function(position, word, bit)
         spots[position] = u16(word * 32 + bit)
       end)
-      if found <= most then
+      if found <= i32(most) then
         break
       end
       way = i32(BY_ENTRIES)
@@ -183,7 +183,7 @@ function candidates.gather(row, k, most, capacity)
   for position in sweep(found, { width = 1 }) do
     keys[position] = row.key(index(position))
   end
-  return { count = found, keys = keys, index = index }
+  return { count = i64(found), keys = keys, index = index }
 end
 
 return candidates

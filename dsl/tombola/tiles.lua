@@ -7,11 +7,14 @@ tiles.SIZE = 128
 -- A large GPU has about this many multiprocessors, each running 1,024 threads of a kernel with many registers.
 local PROCESSORS = 132
 local LOADS_IN_FLIGHT = 4
+local MOST_TILES = (1 << 31) - 256
 
+--- How many tiles a row has. The bound, which `tiles.pass` enforces, lets the compiler count them in 32 bits.
 ---@param n Value
+---@param shift? Value|integer tiles have 2^shift entries, by default 128
 ---@return Value
-function tiles.count(n)
-  return (n + (tiles.SIZE - 1)) >> 7
+function tiles.count(n, shift)
+  return min(max(((n - 1) >> (shift or 7)) + 1, 0), MOST_TILES)
 end
 
 --- The hints for reading tiles of `size` elements, each of `bits` bits, in one turn where possible.
@@ -42,12 +45,13 @@ function tiles.pass(rows, n, size, body)
     or i64(16384)
   local threads = min(min(n, piece) // 16 + 31, 256)
   local per_piece, count = piece // size, ceil_div(n, size)
+  expect(count <= MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size)
   for row, part in groups(rows, ceil_div(n, piece), { threads = threads, max_threads = 256 }) do
     body(row, function(bits, fixed_size, visit)
       local outer, inner = tiles.hints(bits, fixed_size)
-      local first = part * per_piece
-      for step in sweep(min(count - first, per_piece), outer) do
-        local tile = first + step
+      local first = i64(i32(part) * i32(per_piece))
+      for step in sweep(min(i32(count) - i32(first), i32(per_piece)), outer) do
+        local tile = i64(u32(first) + u32(step))
         visit(tile, min(n - tile * fixed_size, fixed_size), inner)
       end
     end)

@@ -161,9 +161,9 @@ local function winners_by_cut(job, placer)
       candidates.mark(entries, { key = bound_key, index = bound_index }, words, function(word)
         return first + word * 32
       end, masks)
-      placed = placed + candidates.enumerate(masks, words, job.k, function(position, word, bit)
+      placed = placed + i64(candidates.enumerate(masks, words, i32.highest, function(position, word, bit)
         place(placed + position, first + word * 32 + bit)
-      end)
+      end))
     end
   end
 end
@@ -206,7 +206,7 @@ end
 function top.rows(job)
   local narrow = job.k > MOST_WITH_WIDE_TILES
   -- Taken on every path, so that the workspace of a large shape serves all smaller ones.
-  local maxima = workspace(job.key_type, job.rows, ceil_div(job.n, where(narrow, i64(32), tiles.SIZE)))
+  local maxima = workspace(job.key_type, job.rows, tiles.count(job.n, where(narrow, i64(5), 7)))
   if job.k > MOST_BY_LIST then
     by_sorting(job)
   elseif job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then

@@ -38,7 +38,7 @@ Row.__index = Row
 ---@param condition Value
 ---@param cause string
 function Row:refuse(condition, cause)
-  if condition and not self.is_bad:get() then
+  if rarely((not self.is_bad:get()) & condition) then
     reject(self.index, cause)
     self.is_bad:set(true)
   end

@@ -60,11 +60,13 @@ typedef struct tombola_binding {
   uint64_t negative; /* TOMBOLA_EITHER_SIGN: the caller's integer was below zero */
   uint64_t address, type;
   /* In elements. An axis of extent 0 or 1 has stride 1. Leading axes that do not merge into one stride
-   * are folds: index i of the first axis lies at i * strides[0] + the sum of (i / period) * jump. */
+   * are folds: index i of the first axis lies at i * strides[0] + the sum of (i / period) * jump.
+   * That quotient is the high half of i * reciprocal. Unused folds are zero. */
   int64_t strides[TOMBOLA_MAX_AXES];
   uint64_t fold_count;
   struct {
-    int64_t period, jump;
+    uint64_t reciprocal;
+    int64_t jump;
   } folds[TOMBOLA_MAX_FOLDS];
 } tombola_binding;
 
