@@ -81,7 +81,7 @@ function candidates.mark(row, bound, count, first_of, masks)
   end
 end
 
---- In a group: calls `visit(i64(position), word, bit)` for the set bits of `masks`, counting positions in index order, and
+--- In a group: calls `visit(position, word, bit)` for the set bits of `masks`, counting positions in index order, and
 --- leaving out the words that would pass `most`.
 ---@param masks Tensor
 ---@param count Value
@@ -96,7 +96,7 @@ function candidates.enumerate(masks, count, most, visit)
     local position = found:add(size)
     if position + size <= most then
       while bits ~= 0 do
-        visit(position, word, i64(popcount((bits - 1) & ~bits)))
+        visit(i64(position), word, i64(popcount((bits - 1) & ~bits)))
         bits, position = bits & (bits - 1), position + 1
       end
     end
