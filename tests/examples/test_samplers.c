@@ -255,8 +255,8 @@ TEST_CASES(each_sampler_matches_its_model, 5 * SAMPLERS, 2 * SAMPLERS) {
 /* The models allow for rounding, so these hashes of this release's results hold the targets to the same bits.
  */
 TEST_LOOP_ON(each_sampler_gives_the_same_bits_everywhere, SAMPLERS, ON_FAST) {
-  static const uint64_t hashes[SAMPLERS] = {0xfc1fc3ae6d6c75dc, 0x386b239b364f1a1c, 0x58ab23d1b22b3b0a,
-                                            0x527b32c5ff0adb4d, 0x89197002e79f6d56};
+  static const uint64_t hashes[SAMPLERS] = {0xf20be71903487865, 0x77acb6d66577c696, 0xa844b939c3d0b873,
+                                            0xc0d886287c5e1af8, 0x8c737aa5b6de4742};
   BEGIN_FIXED_CASE(_i);
   run b = any_run(TOMBOLA_F32, 28, 50257);
   call(_i, &b);

@@ -77,6 +77,7 @@ typedef enum row_kind {
   ROW_PACKED,      /* the winners stand side by side */
   ROW_CROWDED,     /* at low indices, as in a real vocabulary */
   ROW_COMB,        /* at a regular step, so that they meet in one lane */
+  ROW_STRIPED,     /* in the same 49 of every 128 tiles, so that they meet in few bundles of tiles */
   ROW_CONSECUTIVE, /* neighbouring f32 values */
   ROW_ZEROS,       /* of both signs */
   ROW_WIDE,        /* most weights vanish */

@@ -2,8 +2,9 @@
 #include "cases.h"
 
 const char *const row_kind_names[ROW_KINDS] = {
-    "flat",   "peaked",  "equal", "ascending",   "descending", "mostly masked", "bf16 ties", "few values",
-    "packed", "crowded", "comb",  "consecutive", "zeros",      "wide",          "specials",  "any bits"};
+    "flat",        "peaked",     "equal",  "ascending", "descending", "mostly masked",
+    "bf16 ties",   "few values", "packed", "crowded",   "comb",       "striped",
+    "consecutive", "zeros",      "wide",   "specials",  "any bits"};
 
 /* About normal, from integers alone, so that recorded hashes do not depend on the C library. */
 static double bell(void) {
@@ -31,6 +32,7 @@ static double value_at(row_kind kind, const row_plan *plan, int64_t i) {
   case ROW_PACKED: return noise + (packed ? 12 : 0);
   case ROW_CROWDED: return noise - 1.5 * (64 - __builtin_clzll((uint64_t)i + 1)) - 80;
   case ROW_COMB: return noise + (i % plan->step == plan->start % plan->step ? 12 : 0);
+  case ROW_STRIPED: return noise + (i / 128 % 128 < 49 ? 12 : 0);
   case ROW_CONSECUTIVE: return 1 + 0x1p-23 * (double)((i + plan->start) % plan->n);
   case ROW_ZEROS: return PICK(double, 0.0, -0.0, -0.0, -1);
   case ROW_WIDE: return noise * 40 * plan->spread;

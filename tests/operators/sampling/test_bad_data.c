@@ -157,6 +157,8 @@ TEST(sample_refuses_bad_arguments) {
   REFUSED("prompt_length", a.history = &list->dl, a.prompt_length = tombola_int(-1));
   REFUSED("256", a.top_tokens = NEW_TENSOR(I32, 2, 257), a.top_logprobs = NEW_TENSOR(F32, 2, 257));
   REFUSED("256", a.raw_top_tokens = NEW_TENSOR(I32, 2, 257), a.raw_top_logprobs = NEW_TENSOR(F32, 2, 257));
+  REFUSED("top_logprobs", a.top_tokens = &list->dl);
+  REFUSED("raw_top_tokens", a.raw_top_logprobs = &values->dl);
   REFUSED("overlap", a.status = &tokens->dl);
   REQUIRE(tensor_untouched(tokens), "a refused call wrote");
 }

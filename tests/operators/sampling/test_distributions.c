@@ -174,7 +174,7 @@ TEST_LOOP_ON(speculation_follows_the_target, 2, ON_ONCE | ON_GPU) {
                         .target_probs = repeated(DRAWS, DRAFTS + 1, VOCABULARY, target, false),
                         .draft_tokens = tensor_upload(drafts),
                         .tokens = &tokens->dl,
-                        .accepted = &column->dl,
+
                         .seed = counting(DRAWS, 100),
                         .position = tombola_int(30),
                         .draft_probs = _i ? repeated(DRAWS, DRAFTS, VOCABULARY, draft, false) : NULL}));

@@ -241,7 +241,9 @@ TEST(multinomial_refuses_bad_arguments_and_takes_empty_ones) {
                 CALL(.weights = &TENSOR(TOMBOLA_F32, 1, 0)->dl, .indices = &indices->dl,
                      .replacement = tombola_int(1)));
   REQUIRE_OK(CALL(.weights = &TENSOR(TOMBOLA_F32, 0, 5)->dl, .indices = &TENSOR(TOMBOLA_I32, 0, 3)->dl));
-  REQUIRE_OK(CALL(.weights = weights, .indices = &TENSOR(TOMBOLA_I32, 1, 0)->dl));
+  test_tensor *status = TENSOR(TOMBOLA_I32, 1);
+  REQUIRE_OK(CALL(.weights = weights, .indices = &TENSOR(TOMBOLA_I32, 1, 0)->dl, .status = &status->dl));
+  ck_assert_int_eq(*(int32_t *)tensor_download(status), 0);
   REQUIRE(tensor_untouched(indices) && gen.offset == 0,
           "a refused or empty call wrote, or moved the generator");
 }

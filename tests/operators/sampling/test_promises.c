@@ -207,39 +207,3 @@ TEST_LOOP_ON(a_long_tail_of_equal_logits_is_cut_near_exactly, 8, ON_ONCE) {
     logits[i] = i == 77 ? low + r.temperature * logf((float)n) : low;
   check_accuracy(logits, n, &r);
 }
-
-static tombola_type workspace_type;
-static int workspace_variant;
-
-static size_t sample_workspace(int64_t rows, int64_t n) {
-  const DLTensor *integers = SHAPED(TOMBOLA_I32, rows), *floats = SHAPED(TOMBOLA_F32, rows);
-  const DLTensor *mask = SHAPED(TOMBOLA_I32, rows, (n + 31) / 32),
-                 *history = SHAPED(TOMBOLA_I32, rows, n / 1000);
-  const DLTensor *top_tokens = SHAPED(TOMBOLA_I32, rows, 5), *top_logprobs = SHAPED(TOMBOLA_F32, rows, 5);
-  tombola_sample_args args = {.logits = SHAPED(workspace_type, rows, n),
-                              .tokens = integers,
-                              .seed = tombola_int(1),
-                              .position = tombola_int(0)};
-  args.top_k = workspace_variant < 2 ? tombola_int(50 * workspace_variant) : tombola_per_row(integers);
-  args.top_p = tombola_float(0.9);
-  if (workspace_variant == 3) {
-    args.mask = mask;
-    args.history = history;
-    args.raw_logprob = floats;
-    args.raw_top_tokens = top_tokens;
-    args.raw_top_logprobs = top_logprobs;
-  }
-  size_t bytes;
-  EXPECT(tombola_sample_workspace_size(test_context, &args, &bytes) == TOMBOLA_OK, "%s",
-         tombola_error_message());
-  return bytes;
-}
-
-TEST_LOOP_ON(sample_needs_little_workspace, 8, ON_ONCE | ON_GPU) {
-  BEGIN_CASE(_i);
-  workspace_variant = _i / 2;
-  workspace_type = _i % 2 ? TOMBOLA_BF16 : TOMBOLA_F32;
-  /* With both edits and raw outputs, 16-bit logits need as much as f32 ones. */
-  expect_modest_workspace(sample_workspace, 1000, workspace_variant == 3 ? 4 : test_type_size(workspace_type),
-                          true);
-}

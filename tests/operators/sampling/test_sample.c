@@ -79,6 +79,13 @@ TEST_ON(sample_of_a_million, ON_FAST) {
   check_recipe(TOMBOLA_F32, 1, (1 << 20) + 3, ROW_ASCENDING, 1, 0, 0);
 }
 
+/* The cheapest bound lets through more tiles than the list of live ones holds. */
+TEST_CASES(sample_when_too_many_tiles_are_live, 3, 1) {
+  BEGIN_CASE(_i);
+  check_recipe(type_number(_i), 1, _i ? 90001 : 33001, _i ? ROW_STRIPED : ROW_EQUAL, 0, 0,
+               _i == 2 ? WITH_HISTORY : 0);
+}
+
 /* A GPU's launch shapes depend on the number of rows. */
 TEST_LOOP_ON(sample_of_many_rows, 2, ON_FAST) {
   BEGIN_CASE(_i);

@@ -109,6 +109,26 @@ TEST_CASES(top_k_of_one_hard_row, ROW_KINDS, 6) {
   check_top_k(c, ks, is_brief() ? 2 : COUNT_OF(ks));
 }
 
+/* The cheapest bound lets through more tiles than are worth reading, and for equal rows more than can be
+ * listed. */
+TEST_CASES(top_k_when_too_many_tiles_are_live, 4, 2) {
+  BEGIN_CASE(_i);
+  top_k_case c = {_i < 2 ? TOMBOLA_F32 : TOMBOLA_I64, 1, _i % 2 ? 90001 : 150001,
+                  .kind = _i % 2 ? ROW_STRIPED : ROW_EQUAL};
+  check_top_k(c, (int64_t[]){50, 96, 1}, is_brief() ? 1 : 3);
+}
+
+TEST(top_k_of_more_than_a_list_holds) {
+  BEGIN_CASE(0);
+  test_tensor *x = TENSOR(TOMBOLA_F64, 1, 2500);
+  top_k_case c = {TOMBOLA_F64, 1, 2500, 2100, ROW_BF16_TIES};
+  fill_row(x, 0, c.n, c.kind);
+  tensor_upload(x);
+  int64_t *order = rank_order(exact_row(x, 0, c.n), c.n, true);
+  check_selection(x, c, &order, true, true);
+  check_selection(x, c, &order, true, false);
+}
+
 TEST_LOOP_ON(top_k_of_a_million, 2, ON_FAST) {
   BEGIN_CASE(_i);
   top_k_case c = {TOMBOLA_F32, 1, (1 << 20) + 3, .kind = _i ? ROW_ASCENDING : ROW_BF16_TIES};
@@ -158,6 +178,13 @@ TEST_LOOP(nan_ranks_first_wherever_it_stands, 8) {
   const int32_t *largest = top_k_of(row, 4, 2, true, true), *smallest = top_k_of(row, 4, 4, false, true);
   REQUIRE(largest[0] == place && row[largest[1]] == 3, "got %d, %d", largest[0], largest[1]);
   REQUIRE(smallest[3] == place && row[smallest[0]] == 1, "got %d first, %d last", smallest[0], smallest[3]);
+}
+
+TEST(top_k_can_give_values_alone) {
+  test_tensor *values = TENSOR(TOMBOLA_I8, 2);
+  const DLTensor *x = tensor_assign(TENSOR(TOMBOLA_I8, 4), (int8_t[]){-128, 5, 127, -1});
+  REQUIRE_OK(tombola_top_k(test_context, &(tombola_top_k_args){.x = x, .values = &values->dl}));
+  ck_assert_mem_eq(tensor_download(values), ((int8_t[]){127, 5}), 2);
 }
 
 TEST(unsorted_winners_come_in_index_order) {
