@@ -3,7 +3,7 @@ local sampler = require "tombola.sampler"
 local stages = sampler.stages
 
 op "sample_typical" {
-  doc = "Ranks tokens by how near their surprisal is to the entropy, and keeps them until their mass exceeds typical_p.",
+  doc = "Keeps the tokens whose surprisal is nearest the entropy, until their mass exceeds typical_p.",
   sampler.arguments(),
   per_row("typical_p", f32, "requests", { default = 0.95, min = 0, max = 1 }),
   per_row("top_k", i64, "requests", { default = 0 }),

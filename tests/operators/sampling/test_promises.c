@@ -166,7 +166,8 @@ static void check_accuracy(const float *logits, int64_t n, const request *r) {
   for (int64_t i = 0; i < n; i++) {
     exact[i] = exp(((double)logits[i] - d.greatest) / r->temperature);
     inverted[i] = (double)d.weights[i];
-    proposed[i] = t.w[i] ? (double)t.q[i / TILE] * (double)t.w[i] / (double)t.s[i / TILE] : 0;
+    int64_t tile = i / TILE;
+    proposed[i] = t.w[i] ? (double)t.q[tile] * (double)t.w[i] / (double)t.s[tile] : 0;
     offered += exact[i];
     kept += d.kept[i] ? exact[i] : 0;
   }
