@@ -164,11 +164,11 @@ TEST_LOOP(weights_whose_sum_overflows_or_that_are_the_least_positive, 8) {
   EXPECT(tensor_get_int(check_multinomial(&l, 3, false), 2) >= 0, "three positive weights are too few");
 }
 
-/* A generator whose next block is four times `word`, found by running Philox backwards. */
-static tombola_generator generator_that_gives(uint32_t word) {
+/* A generator whose next block is this one, found by running Philox backwards. */
+static tombola_generator generator_that_gives(block b) {
   const uint32_t multipliers[] = {0xD2511F53, 0xCD9E8D57}, inverses[] = {0x991A7CDB, 0x6D7CAE67};
   for (uint32_t seed = 0;; seed++) {
-    uint32_t c[] = {word, word, word, word};
+    uint32_t c[] = {b.u, b.u >> 32, b.v, b.v >> 32};
     for (uint32_t round = 10; round-- > 0;) {
       uint32_t first = c[3] * inverses[0], third = c[1] * inverses[1];
       c[1] = c[0] ^ (uint32_t)((uint64_t)multipliers[1] * third >> 32) ^ (seed + round * 0x9E3779B9);
@@ -183,12 +183,12 @@ static tombola_generator generator_that_gives(uint32_t word) {
 
 TEST_LOOP(a_zero_weight_is_not_drawn_at_either_end_of_the_uniform, 8) {
   BEGIN_CASE(_i);
-  uint32_t word = _i % 2 ? UINT32_MAX : 0;
-  tombola_generator gen = generator_that_gives(word);
-  test_tensor *bits = TENSOR(TOMBOLA_U32, 4);
+  uint64_t word = _i % 2 ? UINT64_MAX : 0;
+  tombola_generator gen = generator_that_gives((block){word, word});
+  test_tensor *bits = TENSOR(TOMBOLA_U64, 2);
   EXPECT_OK(
       tombola_bits(test_context, &(tombola_bits_args){.gen = (tombola_generator[]){gen}, .out = &bits->dl}));
-  ck_assert_mem_eq(tensor_download(bits), ((uint32_t[]){word, word, word, word}), 16);
+  ck_assert_mem_eq(tensor_download(bits), ((uint64_t[]){word, word}), 16);
 
   /* (0, 1), (1, 0), and the same with whole tiles of zeros around them. */
   lottery l = lottery_new(TOMBOLA_F32, 1, _i < 4 ? 2 : 700);
@@ -203,6 +203,35 @@ TEST_LOOP(a_zero_weight_is_not_drawn_at_either_end_of_the_uniform, 8) {
   tensor_set(l.weights, only ? 0 : 1, 1e-30);
   l.gen = gen;
   check_multinomial(&l, 2, false);
+}
+
+/* A random draw hardly depends on a weight's last bits. These are the two U, or the two V, on either side of
+ * a change of class, so that a single unit of Q or w decides them. */
+TEST_CASES(draws_on_both_sides_of_an_edge, 4 * LOGIT_KINDS, 4) {
+  BEGIN_CASE(_i);
+  lottery l = lottery_new(types[_i % 4], 1, 900);
+  fill_weights(&l, _i / 4);
+  double *weights = NEW(double, l.n);
+  for (int64_t i = 0; i < l.n; i++)
+    weights[i] = tensor_get(l.weights, i);
+  for (int of_v = 0; of_v < 2; of_v++) {
+    block b;
+    b.u = rng_next(&case_rng);
+    b.v = rng_next(&case_rng);
+    uint64_t *moved = of_v ? &b.v : &b.u;
+    int64_t start, index;
+    model_multinomial(weights, l.n, generator_that_gives(b), 0, 1, true, &start);
+    for (uint64_t step = 1ULL << 63, low = *moved; step > 0; step /= 2, *moved = low) {
+      *moved = low + step;
+      model_multinomial(weights, l.n, generator_that_gives(b), 0, 1, true, &index);
+      low = *moved > low && index == start ? *moved : low;
+    }
+    for (int side = 0; side < 2; side++, ++*moved)
+      for (int64_t samples = 1; samples <= 40; samples *= 40) {
+        l.gen = generator_that_gives(b);
+        check_multinomial(&l, samples, true);
+      }
+  }
 }
 
 TEST_LOOP(bad_weights_mark_their_own_rows, 12) {

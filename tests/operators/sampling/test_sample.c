@@ -125,9 +125,10 @@ TEST_CASES(late_proposals_and_the_draw_after_all_have_failed, 4, 1) {
   BEGIN_FIXED_CASE(_i);
   batch b = batch_new(type_number(_i), is_brief() ? 12 : 32, is_brief() ? 400 : 3001);
   for (int64_t row = 0; row < b.rows; row++) {
-    fill_row(b.logits, row, b.n,
-             _i < 2 ? (row_kind[]){ROW_EQUAL, ROW_BF16_TIES, ROW_FLAT}[row % 3] : ROW_ASCENDING);
-    b.requests[row].temperature = 8;
+    fill_row(b.logits, row, b.n, (row_kind[]){ROW_EQUAL, ROW_BF16_TIES, ROW_FLAT}[row % 3]);
+    for (int64_t i = 5; i < b.n && _i >= 2; i += TILE)
+      tensor_set(b.logits, row * b.n + i, 30); /* all that min-p keeps */
+    b.requests[row].temperature = _i < 2 ? 8 : 200;
     if (_i < 2)
       b.requests[row].top_p = 0.012F;
     else
@@ -175,6 +176,37 @@ TEST_CASES(a_cut_right_at_the_first_proposal, 2 * LOGIT_KINDS, 6) {
       tensor_set(b.logits, row * b.n + i, logits[i]);
   }
   batch_check(&b);
+}
+
+/* Whether a point lies within `reach` of the start or the end of the entry that it picks. */
+static bool is_near_an_edge(const uint64_t *weights, int64_t n, uint64_t point, uint64_t reach) {
+  return model_invert(weights, n, point - reach) != model_invert(weights, n, point + reach);
+}
+
+/* A random draw hardly depends on a weight's last bits. These positions were found by a search: with seed 1,
+ * the first proposal falls within one unit of w of the next token, or within 2^-33 of the next tile. */
+TEST(proposals_at_the_edge_of_a_token_or_a_tile) {
+  static const uint64_t positions[] = {3959751,    6173775,    20997031,   22568855,
+                                       29525778,   60255430,   1116648199, 1303588583,
+                                       1870580047, 2557476051, 2906089691, 5013076142};
+  BEGIN_CASE(0);
+  batch b = batch_new(TOMBOLA_F32, COUNT_OF(positions), 8 * TILE);
+  for (int64_t row = 0; row < b.rows; row++) {
+    for (int64_t i = 0, tile = 0; i < b.n; tile = ++i / TILE)
+      tensor_set(b.logits, row * b.n + i,
+                 (double)(tile * 5 % 8) / 8 - (i % TILE == tile * 17 ? 0 : 4 + (double)(i * 37 % 101) / 16));
+    b.requests[row].seed = 1;
+    b.requests[row].position = positions[row];
+    b.requests[row].temperature = 0.9F;
+  }
+  tiling t = model_tiling(&batch_check(&b)->final);
+  for (int64_t row = 0; row < b.rows; row++) {
+    block random = model_block(1, positions[row], TAG_PROPOSAL, 0);
+    int64_t tile = model_propose(&t, random) / TILE;
+    EXPECT(is_near_an_edge(t.q, t.tiles, model_below(random.u, t.total), t.total >> 33) ||
+               is_near_an_edge(t.w + tile * TILE, TILE, model_below(random.v, t.s[tile]), 1),
+           "row %" PRId64 " is at no edge", row);
+  }
 }
 
 TEST_CASES(logits_at_the_ends_of_their_range, 12, 2) {
