@@ -51,7 +51,7 @@ static void apply(struct llama_sampler *sampler, llama_token_data_array *candida
     state->logits[data[index].id] = data[index].logit;
   }
 
-  int32_t token;
+  int32_t token = -1;
   if (draw(state, &token) != TOMBOLA_OK) {
     warnx("%s", tombola_error_message());
     return;

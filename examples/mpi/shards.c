@@ -31,7 +31,7 @@ static void fill(tombola_generator *generator, float *logits, int first, int cou
 }
 
 static int32_t sample(const float *row, int count, int step) {
-  int32_t token;
+  int32_t token = -1;
   DLTensor logits = TOMBOLA_DENSE(NULL, row, TOMBOLA_F32, 1, count);
   DLTensor tokens = TOMBOLA_DENSE(NULL, &token, TOMBOLA_I32, 1);
   must(tombola_sample(context, &(tombola_sample_args){.logits = &logits,
@@ -49,7 +49,7 @@ static int32_t sample(const float *row, int count, int step) {
  * broadcast it. */
 static int32_t sample_from_shards(const float *shard, int first, int count, int ranks, int step) {
   float best[CANDIDATES], all_best[MAX_RANKS * CANDIDATES];
-  int32_t tokens[CANDIDATES], all_tokens[MAX_RANKS * CANDIDATES];
+  int32_t tokens[CANDIDATES] = {0}, all_tokens[MAX_RANKS * CANDIDATES];
   DLTensor x = TOMBOLA_DENSE(NULL, shard, TOMBOLA_F32, count);
   DLTensor values = TOMBOLA_DENSE(NULL, best, TOMBOLA_F32, CANDIDATES);
   DLTensor indices = TOMBOLA_DENSE(NULL, tokens, TOMBOLA_I32, CANDIDATES);

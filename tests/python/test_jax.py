@@ -1,7 +1,6 @@
 """The package with JAX's arrays, on JAX's default device."""
 
 import jax.numpy as jnp
-
 import tombola
 
 

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-
 import tombola
 
 PHILOX_OF_ZEROS = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
@@ -17,6 +16,13 @@ PHILOX_OF_ZEROS = [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
 
 def words(count=3):
     return np.zeros(count, np.uint64)
+
+
+def test_workspace_size_runs_nothing(probes):
+    x, out = np.ones((4, 1024), np.int32), np.zeros((4, 1024), np.int32)
+    assert probes.reverse.workspace_size(x, out=out) == x.nbytes and not out.any()
+    with pytest.raises(tombola.Error, match="out is required"):
+        probes.reverse.workspace_size(x)
 
 
 def test_a_stock_operator_gives_the_known_answer():

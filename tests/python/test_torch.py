@@ -1,9 +1,8 @@
 """The package with PyTorch's tensors, streams and graphs."""
 
 import pytest
-import torch
-
 import tombola
+import torch
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])

@@ -30,9 +30,9 @@ typedef enum tombola_argument_kind {
 } tombola_argument_kind;
 
 enum {
-  TOMBOLA_OPTIONAL = 1,     /* may be left out; a scalar then takes `fallback` */
-  TOMBOLA_STRIDED = 2,      /* the last axis may have any stride; otherwise it must be dense */
-  TOMBOLA_EITHER_SIGN = 4,  /* a u64 scalar that also takes negative integers; see tombola_binding.negative */
+  TOMBOLA_OPTIONAL = 1,    /* may be left out; a scalar then takes `fallback` */
+  TOMBOLA_STRIDED = 2,     /* the last axis may have any stride; otherwise it must be dense */
+  TOMBOLA_EITHER_SIGN = 4, /* a u64 scalar that also takes negative integers; see tombola_binding.negative */
   TOMBOLA_EITHER_SIGNEDNESS = 8, /* an integer tensor of the other signedness is taken for its bits */
 };
 
@@ -104,7 +104,13 @@ typedef struct tombola_kernel {
 
 typedef tombola_status tombola_host_code(tombola_frame *frame);
 
-enum { TOMBOLA_HOST_CPU, TOMBOLA_HOST_GPU, TOMBOLA_HOST_CHECKED, TOMBOLA_HOST_CHECKED_GPU, TOMBOLA_HOST_COUNT };
+enum {
+  TOMBOLA_HOST_CPU,
+  TOMBOLA_HOST_GPU,
+  TOMBOLA_HOST_CHECKED,
+  TOMBOLA_HOST_CHECKED_GPU,
+  TOMBOLA_HOST_COUNT
+};
 
 struct tombola_operator {
   uint64_t abi_version; /* stays the first word in every version */
@@ -114,7 +120,7 @@ struct tombola_operator {
   uint64_t dimension_count;
   const char *const *dimensions;
   uint64_t cause_count;
-  const char *const *causes;                  /* causes[c - 1] describes cause c */
+  const char *const *causes;                   /* causes[c - 1] describes cause c */
   tombola_host_code *host[TOMBOLA_HOST_COUNT]; /* null where not generated */
   uint64_t kernel_count;
   const tombola_kernel *const *kernels;

@@ -144,16 +144,21 @@ TOMBOLA_API tombola_status tombola_copy_to_device(tombola_context *context, void
 TOMBOLA_API tombola_status tombola_copy_to_host(tombola_context *context, void *host, const void *device,
                                                 size_t bytes);
 
-/* Describes dense memory on the context's device, or on the host for NULL. The result points at `shape`. */
-TOMBOLA_API DLTensor tombola_tensor(const tombola_context *context, const void *data, tombola_type type,
-                                    int rank, const int64_t *shape);
+/* Describes dense memory on the context's device, or on the host for NULL. The result points at `shape`.
+ * The attribute, and the macro's conditional, keep compilers from warning of outputs that start unwritten. */
+#if defined(__GNUC__) && __GNUC__ >= 11
+__attribute__((access(none, 2)))
+#endif
+TOMBOLA_API DLTensor
+tombola_tensor(const tombola_context *context, const void *data, tombola_type type, int rank,
+               const int64_t *shape);
 
 #ifndef __cplusplus
 /* The same with the extents in place, valid to the end of the enclosing block:
  *   DLTensor logits = TOMBOLA_DENSE(context, memory, TOMBOLA_F32, rows, vocabulary); */
 #define TOMBOLA_DENSE(context, data, type, ...)                                                              \
-  tombola_tensor(context, data, type, (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)),             \
-                 (int64_t[]){__VA_ARGS__})
+  tombola_tensor(context, 1 ? (data) : NULL, type,                                                           \
+                 (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
 #endif
 
 /* Workspace. By default the context keeps one for each stream, and grows it when a call needs more. */

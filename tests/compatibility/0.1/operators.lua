@@ -29,7 +29,7 @@ op "draw_each" {
 }
 
 op "summarize" {
-  doc = "Of the values above a limit: their count, sum and greatest, the last one's index, and how many are at odd places.",
+  doc = "Of the values above a limit: their count, sum and greatest, the last index, and the count at odd places.",
   types = { T = { f32, f64 } },
   input("x", "T", { "rows", "n" }, { strided = true }),
   per_row("limit", f32, "rows", { default = 0 }),
