@@ -74,8 +74,28 @@ static void add_to_partial(emitter *e, ir_ref ref, value x) {
                  state->partial);
 }
 
+/* Adds u32 to a 64-bit sum without widening them. Read as 64 bits, a pair is low + 2^32 high, so a sum of the
+ * high halves is enough to correct the sum of the pairs. */
+static void add_words_to_partial(emitter *e, ir_ref ref, value words) {
+  const ir_instruction *accumulator = &e->code[ref];
+  value partial = e->values[ref].partial, so_far = build_read(e, partial);
+  if (e->mask)
+    words = BUILD(Select, e->mask, words, LLVMConstNull(LLVMTypeOf(words)));
+  value pairs = BUILD(BitCast, words, LLVMVectorType(LLVMInt64Type(), e->lanes / 2));
+  value highs = BUILD(LShr, pairs, build_integer_like(pairs, 32));
+  pairs = folded(e, accumulator, combine_numbers, pairs, build_lane_count(so_far));
+  highs = folded(e, accumulator, combine_numbers, highs, build_lane_count(so_far));
+  value lows = BUILD(Sub, pairs, BUILD(Shl, highs, build_integer_like(highs, 32)));
+  LLVMBuildStore(e->builder, BUILD(Add, so_far, BUILD(Add, lows, highs)), partial);
+}
+
 void emit_accumulate(emitter *e, ir_ref ref) {
-  const ir_instruction *in = &e->code[ref], *accumulator = &e->code[in->a];
+  const ir_instruction *in = &e->code[ref], *accumulator = &e->code[in->a], *term = &e->code[in->b];
+  if (e->values[in->a].partial && accumulator->immediate == IR_SUM && ir_bits(in->type) == 64 &&
+      term->opcode == IR_CONVERT && e->code[term->a].type == TOMBOLA_U32 && e->of[in->b].spread) {
+    add_words_to_partial(e, in->a, emit_operand(e, term->a, e->lanes));
+    return;
+  }
   value x = emit_operand(e, in->b, e->lanes);
   value counts = e->code[e->of[ref].level].opcode == IR_SWEEP ? e->mask : warp_is_leader(e);
   if (counts)
@@ -136,18 +156,22 @@ static value inclusive_sums(emitter *e, value x) {
 }
 
 value emit_scan(emitter *e, ir_ref ref) {
-  const ir_instruction *in = &e->code[ref], *term = &e->code[in->b];
+  const ir_instruction *in = &e->code[ref];
   value x = emit_operand(e, in->b, e->lanes), running = e->values[in->a].lanes, before, total;
   if (e->mask)
     x = BUILD(Select, e->mask, x, LLVMConstNull(LLVMTypeOf(x)));
   if (e->in_step) {
-    before = warp_prefix(e, x, term->opcode == IR_CONST && term->immediate == 1, &total);
+    before = warp_prefix(e, x, emit_counts_lanes(e, ref), &total);
   } else {
     value sums = inclusive_sums(e, x);
     before = BUILD(Sub, sums, x);
-    total = build_lane(e, sums, e->lanes - 1);
+    total = !e->gpu && e->mask && emit_counts_lanes(e, ref)
+                ? emit_lanes_on(e, e->mask, build_scalar_type(in->type))
+                : build_lane(e, sums, e->lanes - 1);
   }
   value so_far = build_read(e, running);
+  e->values[ref].first = so_far;
+  e->values[ref].counted = e->mask;
   LLVMBuildStore(e->builder, BUILD(Add, so_far, total), running);
   return BUILD(Add, build_splat(e, so_far, e->lanes), before);
 }

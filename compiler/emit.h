@@ -2,7 +2,8 @@
  * times lanes: one thread with a register's worth of lanes on x86, and many threads with a few on a GPU.
  *
  * A sweep is emitted twice: wide, where varying values are vectors and branches on them become masks, and
- * narrow for what is left over. In wide code the mask is never empty, so uniform work may run unguarded. */
+ * narrow for what is left over, or on AVX-512 as one register under a mask. In wide code the mask is never
+ * empty where there is uniform work, which may therefore run unguarded. */
 #ifndef TOMBOLAC_EMIT_H
 #define TOMBOLAC_EMIT_H
 
@@ -27,6 +28,7 @@ typedef struct team {
 typedef struct emitted {
   value lanes; /* a scalar unless the value has a spread in wide code; a pointer for a buffer or a variable */
   value first; /* a stepping value's lane 0 */
+  value counted; /* a SCAN's mask; its `first` is the sum of the earlier turns */
   value partial, seen_nan; /* an accumulator's vectors during a wide x86 loop */
 } emitted;
 
@@ -121,6 +123,13 @@ value emit_scratch(emitter *e, ir_ref ref);
 value emit_load(emitter *e, ir_ref ref);
 void emit_store(emitter *e, ir_ref ref);
 value emit_update(emitter *e, ir_ref ref);
+void emit_masked_store(emitter *e, value address, value data, unsigned alignment, value mask);
+
+/* packing.c */
+bool emit_counts_lanes(const emitter *e, ir_ref scan);
+value emit_lanes_on(emitter *e, value mask, LLVMTypeRef type);
+bool emit_can_pack(const emitter *e, ir_ref ref);
+void emit_packed_store(emitter *e, ir_ref ref);
 
 /* accumulators.c */
 value emit_accumulator(emitter *e, ir_ref ref);

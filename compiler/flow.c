@@ -2,6 +2,8 @@
  */
 #include "emit.h"
 
+enum { MOST_UNBRANCHED = 12 };
+
 unsigned emit_lanes_of(const emitter *e, ir_ref ref) {
   return e->of[ref].spread ? e->lanes : 1;
 }
@@ -37,12 +39,62 @@ static value narrowed(emitter *e, value mask, value condition) {
   return mask ? BUILD(And, mask, condition) : condition;
 }
 
-static void emit_masked_arm(emitter *e, ir_ref first, ir_ref end, value condition) {
+/* Whether an arm costs less than a branch that is hard to predict, and does no harm under an empty mask. */
+static bool is_cheap(const emitter *e, ir_ref first, ir_ref end) {
+  unsigned cost = 0;
+  for (ir_ref ref = first; ref < end; ref++) {
+    const ir_instruction *in = &e->code[ref];
+    switch (in->opcode) {
+    case IR_NONE:
+    case IR_CONST:
+    case IR_TENSOR:
+    case IR_ELSE:
+    case IR_END: continue;
+    case IR_ADD:
+    case IR_SUB:
+    case IR_MUL:
+    case IR_MIN:
+    case IR_MAX:
+    case IR_AND:
+    case IR_OR:
+    case IR_XOR:
+    case IR_SHL:
+    case IR_SHR:
+    case IR_EQ:
+    case IR_NE:
+    case IR_LT:
+    case IR_LE:
+    case IR_SELECT:
+    case IR_CONVERT:
+    case IR_BITCAST:
+    case IR_CANONICAL:
+    case IR_ACCUMULATE:
+    case IR_SCAN:
+    case IR_GET: break;
+    case IR_IF:
+      if (!e->of[in->a].spread)
+        return false;
+      break;
+    case IR_SET:
+      if (!e->of[in->a].spread || e->code[in->a].immediate)
+        return false;
+      break;
+    default:
+      if (!emit_can_pack(e, ref))
+        return false;
+    }
+    cost += in->opcode == IR_STORE || e->of[ref].spread;
+  }
+  return cost <= MOST_UNBRANCHED;
+}
+
+static void emit_masked_arm(emitter *e, ir_ref branch, ir_ref first, ir_ref end, value condition) {
   if (first == end)
     return;
   value outer = e->mask;
   e->mask = narrowed(e, outer, condition);
-  block after = build_if(e, e->in_step ? NULL : build_any(e, e->mask));
+  bool always = e->in_step || (!e->gpu && !analyse_is_rare(e->program, branch) && is_cheap(e, first, end));
+  block after = build_if(e, always ? NULL : build_any(e, e->mask));
   emit_region(e, first, end);
   build_enter(e, after);
   e->mask = outer;
@@ -52,8 +104,8 @@ static void emit_if(emitter *e, ir_ref ref) {
   const facts *fact = &e->of[ref];
   value condition = e->values[e->code[ref].a].lanes;
   if (e->in_step || build_lane_count(condition) > 1) {
-    emit_masked_arm(e, ref + 1, fact->otherwise, condition);
-    emit_masked_arm(e, fact->otherwise + 1, fact->end, BUILD(Not, condition));
+    emit_masked_arm(e, ref, ref + 1, fact->otherwise, condition);
+    emit_masked_arm(e, ref, fact->otherwise + 1, fact->end, BUILD(Not, condition));
     return;
   }
   block here = LLVMGetInsertBlock(e->builder), otherwise = build_if(e, condition), after = build_block(e);
@@ -224,7 +276,7 @@ static void emit_instruction(emitter *e, ir_ref ref) {
     *result = emit_part(e, ref, 0);
     break;
   case IR_PART: *result = emit_part(e, in->a, in->immediate); break;
-  case IR_STORE: emit_store(e, ref); break;
+  case IR_STORE: (emit_can_pack(e, ref) ? emit_packed_store : emit_store)(e, ref); break;
   case IR_UPDATE:
   case IR_TAKE: *result = emit_update(e, ref); break;
   case IR_ACCUMULATOR: *result = emit_accumulator(e, ref); break;

@@ -75,6 +75,45 @@ static value interleaved(emitter *e, const value *parts, unsigned run) {
   return build_shuffle(e, all, all, picks, lanes * run);
 }
 
+void emit_masked_store(emitter *e, value address, value data, unsigned alignment, value mask) {
+  masked(e, "llvm.masked.store", &(access){.bytes = alignment}, address, LLVMTypeOf(data), data, mask);
+}
+
+static value spilled(emitter *e, value vector) {
+  value local = build_local(e, LLVMTypeOf(vector));
+  LLVMBuildStore(e->builder, vector, local);
+  return local;
+}
+
+/* A loop over the lanes that are on, as few usually are. */
+typedef struct lane_loop {
+  value lane, address, data, remaining;
+  block head;
+} lane_loop;
+
+static lane_loop open_active_lanes(emitter *e, const access *at) {
+  LLVMTypeRef bits = LLVMIntType(at->lanes), index = LLVMInt64Type();
+  value offsets = spilled(e, emit_operand(e, at->in->b, at->lanes)), operands = spilled(e, at->data);
+  lane_loop loop = {.remaining = spilled(e, e->mask ? BUILD(BitCast, e->mask, bits) : LLVMConstAllOnes(bits)),
+                    .head = build_block(e)};
+  build_enter(e, loop.head);
+  value arguments[] = {build_read(e, loop.remaining), LLVMConstAllOnes(LLVMInt1Type())};
+  loop.lane = BUILD(IntCast2, build_math(e, "llvm.cttz", arguments, 2), index, false);
+  loop.address =
+      build_element(e, at->type, at->buffer, BUILD(Load2, index, build_element(e, index, offsets, loop.lane)));
+  loop.data = BUILD(Load2, at->type, build_element(e, at->type, operands, loop.lane));
+  return loop;
+}
+
+static void close_active_lanes(emitter *e, lane_loop loop) {
+  value active = build_read(e, loop.remaining);
+  active = BUILD(And, active, BUILD(Sub, active, build_integer_like(active, 1)));
+  LLVMBuildStore(e->builder, active, loop.remaining);
+  block after = build_block(e);
+  LLVMBuildCondBr(e->builder, BUILD(IsNotNull, active), loop.head, after);
+  LLVMPositionBuilderAtEnd(e->builder, after);
+}
+
 static value gather_or_scatter(emitter *e, const access *at) {
   LLVMTypeRef type = LLVMVectorType(at->type, at->lanes);
   value mask = e->mask ? e->mask : LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), at->lanes));
@@ -90,6 +129,12 @@ static value gather_or_scatter(emitter *e, const access *at) {
 }
 
 static value x86_access(emitter *e, const access *at) {
+  if (at->data && e->mask && at->run == 1 && !is_consecutive(e, at)) {
+    lane_loop loop = open_active_lanes(e, at);
+    transfer(e, loop.address, at->type, loop.data, at->bytes);
+    close_active_lanes(e, loop);
+    return NULL;
+  }
   if (at->lanes > 1 && !is_consecutive(e, at))
     return gather_or_scatter(e, at);
   LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);
@@ -275,31 +320,11 @@ static value update_element(emitter *e, const access *at, value address, value x
   return before;
 }
 
-static value spilled(emitter *e, value vector) {
-  value local = build_local(e, LLVMTypeOf(vector));
-  LLVMBuildStore(e->builder, vector, local);
-  return local;
-}
-
-/* A loop over the lanes that are on, as few usually are. */
 static void update_active_lanes(emitter *e, const access *at, value results) {
-  LLVMTypeRef bits = LLVMIntType(at->lanes);
-  value offsets = spilled(e, emit_operand(e, at->in->b, at->lanes)), operands = spilled(e, at->data);
-  value remaining = spilled(e, e->mask ? BUILD(BitCast, e->mask, bits) : LLVMConstAllOnes(bits));
-  block head = build_block(e), after = build_block(e);
-  build_enter(e, head);
-  value active = build_read(e, remaining);
-  value lane =
-      BUILD(IntCast2, build_math(e, "llvm.cttz", (value[]){active, LLVMConstAllOnes(LLVMInt1Type())}, 2),
-            LLVMInt64Type(), false);
-  value offset = BUILD(Load2, LLVMInt64Type(), build_element(e, LLVMInt64Type(), offsets, lane));
-  value x = BUILD(Load2, at->type, build_element(e, at->type, operands, lane));
-  value before = update_element(e, at, build_element(e, at->type, at->buffer, offset), x);
-  LLVMBuildStore(e->builder, before, build_element(e, at->type, results, lane));
-  active = BUILD(And, active, BUILD(Sub, active, build_integer_like(active, 1)));
-  LLVMBuildStore(e->builder, active, remaining);
-  LLVMBuildCondBr(e->builder, BUILD(IsNotNull, active), head, after);
-  LLVMPositionBuilderAtEnd(e->builder, after);
+  lane_loop loop = open_active_lanes(e, at);
+  value before = update_element(e, at, loop.address, loop.data);
+  LLVMBuildStore(e->builder, before, build_element(e, at->type, results, loop.lane));
+  close_active_lanes(e, loop);
 }
 
 value emit_update(emitter *e, ir_ref ref) {

@@ -93,6 +93,47 @@ static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
   e->team = whole;
 }
 
+/* The rest of a sweep from `first` on, one register at a time under a mask. */
+static void emit_masked_rest(emitter *e, ir_ref ref, value first, value count) {
+  bool one_turn = e->lanes == emit_register_lanes(e);
+  e->width = e->lanes = emit_register_lanes(e);
+  block here = LLVMGetInsertBlock(e->builder), after = build_if(e, BUILD(ICmp, LLVMIntSLT, first, count));
+  counted_loop loop = {.index = first};
+  if (!one_turn) {
+    build_mark_rare(here);
+    loop = build_for(e, first, count, build_i64(e->lanes));
+  }
+  value numbers[MAX_LANES];
+  for (unsigned lane = 0; lane < e->lanes; lane++)
+    numbers[lane] = build_i32(lane);
+  value left = BUILD(Trunc, BUILD(Sub, count, loop.index), LLVMInt32Type());
+  e->mask = BUILD(ICmp, LLVMIntSLT, LLVMConstVector(numbers, e->lanes), build_splat(e, left, e->lanes));
+  emit_stepping(e, ref, loop.index);
+  emit_region(e, ref + 1, e->of[ref].end);
+  e->mask = NULL;
+  if (!one_turn)
+    build_end_for(e, loop);
+  build_enter(e, after);
+}
+
+/* AVX-512 can mask every access, so it needs no narrow code. */
+static void emit_masked_sweep(emitter *e, ir_ref ref, value count) {
+  int64_t most = e->of[e->code[ref].a].range.highest;
+  value covered = BUILD(And, count, build_i64(-(uint64_t)e->lanes));
+  emit_open_partials(e, ref);
+  if (most >= 2 * (int64_t)e->lanes) {
+    emit_turns(e, ref, build_i32(0), covered, build_i32(e->lanes));
+  } else if (most >= e->lanes) {
+    block after = build_if(e, BUILD(IsNotNull, covered));
+    emit_stepping(e, ref, build_i64(0));
+    emit_region(e, ref + 1, e->of[ref].end);
+    build_enter(e, after);
+  }
+  emit_masked_rest(e, ref, covered, count);
+  emit_close_partials(e, ref);
+  e->width = e->lanes = 1;
+}
+
 void emit_sweep(emitter *e, ir_ref ref) {
   value count = length_of(e, ref), covered = build_integer_like(count, 0);
   if (e->gpu && (e->of[ref].scans || e->of[ref].ranks)) {
@@ -100,6 +141,10 @@ void emit_sweep(emitter *e, ir_ref ref) {
     return;
   }
   choose_lanes(e, ref);
+  if (e->lanes > 1 && e->target == TARGET_V4) {
+    emit_masked_sweep(e, ref, count);
+    return;
+  }
   if (e->lanes > 1)
     covered = emit_wide_loop(e, ref, count);
   e->width = e->lanes = 1;

@@ -1,0 +1,72 @@
+/* Appends on AVX-512. A store at the position that a count of lanes gives, as in `list[count:add(1)] = x`,
+ * packs those lanes together and writes them at once, where a scatter would write one at a time. */
+#include "emit.h"
+
+bool emit_counts_lanes(const emitter *e, ir_ref scan) {
+  const ir_instruction *term = &e->code[e->code[scan].b];
+  return e->code[scan].opcode == IR_SCAN && term->opcode == IR_CONST && term->immediate == 1;
+}
+
+/* The SCAN that an offset follows at a uniform distance, or 0. */
+static ir_ref count_behind(const emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if (in->opcode == IR_CONVERT && e->code[in->a].type == TOMBOLA_I32 && in->type == TOMBOLA_I64)
+    return emit_counts_lanes(e, in->a) ? in->a : 0;
+  if (in->opcode == IR_ADD && (!e->of[in->a].spread || !e->of[in->b].spread))
+    return count_behind(e, e->of[in->a].spread ? in->a : in->b);
+  return emit_counts_lanes(e, ref) ? ref : 0;
+}
+
+bool emit_can_pack(const emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  return e->target == TARGET_V4 && e->lanes > 1 && in->opcode == IR_STORE && in->immediate == 1 &&
+         count_behind(e, in->b);
+}
+
+/* The offset of the first lane that was counted. */
+static value first_offset(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if (!e->of[ref].spread)
+    return e->values[ref].lanes;
+  if (in->opcode == IR_SCAN)
+    return e->values[ref].first;
+  if (in->opcode == IR_CONVERT)
+    return BUILD(SExt, first_offset(e, in->a), LLVMInt64Type());
+  return BUILD(Add, first_offset(e, in->a), first_offset(e, in->b));
+}
+
+static value as_bits(emitter *e, value mask, LLVMTypeRef type) {
+  return BUILD(ZExt, BUILD(BitCast, mask, LLVMIntType(build_lane_count(mask))), type);
+}
+
+value emit_lanes_on(emitter *e, value mask, LLVMTypeRef type) {
+  value bits = BUILD(BitCast, mask, LLVMIntType(build_lane_count(mask)));
+  return BUILD(IntCast2, build_math(e, "llvm.ctpop", &bits, 1), type, false);
+}
+
+/* Narrow elements are widened, as x86-64-v4 packs only 32 and 64 bits. */
+static value packed(emitter *e, value x, value mask, unsigned bits) {
+  LLVMTypeRef type = LLVMTypeOf(x);
+  if (bits < 32)
+    x = BUILD(ZExt, x, build_type_like(x, LLVMInt32Type()));
+  x = build_math(e, "llvm.x86.avx512.mask.compress", (value[]){x, x, mask}, 3);
+  return bits < 32 ? BUILD(Trunc, x, type) : x;
+}
+
+void emit_packed_store(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  unsigned bits = ir_bits(in->type), piece = bits == 64 ? 8 : 16;
+  value all = LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), e->lanes));
+  value counted = e->values[count_behind(e, in->b)].counted, stored = e->mask ? e->mask : all;
+  value data = emit_operand(e, in->c, e->lanes), offset = first_offset(e, in->b);
+  for (unsigned first = 0; first < e->lanes; first += piece) {
+    value own = build_slice(e, counted ? counted : all, first, piece, 1);
+    value masks[] = {as_bits(e, build_slice(e, stored, first, piece, 1), LLVMInt32Type()),
+                     as_bits(e, own, LLVMInt32Type())};
+    value places = build_intrinsic(e, "llvm.x86.bmi.pext.32", NULL, 0, masks, 2);
+    emit_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
+                      packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
+                      BUILD(BitCast, BUILD(Trunc, places, LLVMIntType(piece)), LLVMTypeOf(own)));
+    offset = BUILD(Add, offset, emit_lanes_on(e, own, LLVMInt64Type()));
+  }
+}
