@@ -123,7 +123,7 @@ TEST_LOOP_ON(top_k_at_every_edge, COUNT_OF(edges) + 4, ON_FAST) {
 
 TEST_CASES(late_proposals_and_the_draw_after_all_have_failed, 4, 1) {
   BEGIN_FIXED_CASE(_i);
-  batch b = batch_new(type_number(_i), is_brief() ? 12 : 32, is_brief() ? 400 : 3001);
+  batch b = batch_new(type_number(_i), is_brief() ? 6 : 32, is_brief() ? 400 : 3001);
   for (int64_t row = 0; row < b.rows; row++) {
     fill_row(b.logits, row, b.n, (row_kind[]){ROW_EQUAL, ROW_BF16_TIES, ROW_FLAT}[row % 3]);
     for (int64_t i = 5; i < b.n && _i >= 2; i += TILE)
@@ -135,13 +135,33 @@ TEST_CASES(late_proposals_and_the_draw_after_all_have_failed, 4, 1) {
       b.requests[row].min_p = 0.99F;
   }
   batch_add_edits(&b, _i == 1 ? WITH_MASK : 0);
-  const answer *answers = batch_check(&b);
-  int late = 0, exhausted = 0;
-  for (int64_t row = 0; row < b.rows; row++) {
-    late += answers[row].failed_proposals > 16 && answers[row].failed_proposals < PROPOSALS;
-    exhausted += answers[row].failed_proposals == PROPOSALS;
+  /* Row 0 takes the last proposal, and row 1 would have taken the next. */
+  for (int row = 0; row < 2; row++) {
+    request *r = &b.requests[row];
+    distribution d = model_distribution(batch_row(&b, row), b.n, r);
+    tiling t = model_tiling(&d);
+    for (int failed = 0; failed != PROPOSALS - 1 + row;)
+      for (r->position++, failed = 0;
+           !d.kept[model_propose(&t, model_block(r->seed, r->position, TAG_PROPOSAL, failed))];)
+        failed++;
   }
-  EXPECT(late && exhausted, "only %d rows took a late proposal, and %d none", late, exhausted);
+  const answer *answers = batch_check(&b);
+  EXPECT(answers[0].failed_proposals == PROPOSALS - 1 && answers[1].failed_proposals == PROPOSALS,
+         "the model's proposals differ from this test's");
+}
+
+/* Equal logits and a dyadic top_p: a prefix weighs exactly what is asked, and the next token is not needed.
+ */
+TEST_CASES(top_p_stops_at_a_mass_of_exactly_p, 6, 3) {
+  BEGIN_CASE(_i);
+  batch b = batch_new(type_number(_i), _i < 3 ? 3 : 40, _i % 3 == 2 ? 1024 : 8);
+  for (int64_t row = 0; row < b.rows; row++) {
+    fill_row(b.logits, row, b.n, ROW_EQUAL);
+    b.requests[row].top_k = _i % 3 ? b.n / 2 : 0;
+    b.requests[row].top_p = 0.25F * (float)(1 + row % 3);
+  }
+  int64_t kept = batch_check(&b)[1].final.count;
+  EXPECT(kept == b.n / (_i % 3 ? 4 : 2), "the model keeps %" PRId64, kept);
 }
 
 /* All rows are one, with one seed. Their top_p or min_p are neighbouring floats, around the value at which
