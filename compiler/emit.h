@@ -21,6 +21,7 @@ typedef struct team {
   value size, rank; /* i32 */
   value copy;       /* i32: which of the block's copies of its scratch is its own */
   value members;    /* i32: its lanes of the warp, as bits */
+  value together;   /* i32: those, or the lanes of all teams that are sure to run the same code */
   unsigned span;    /* its threads within one warp */
   bool many_warps;
 } team;
@@ -52,6 +53,7 @@ typedef struct emitter {
   value mask; /* null when every lane is on */
   /* A GPU sweep in index order: all threads stay in step, under masks that may be empty. */
   bool in_step;
+  bool has_waited; /* for the launch before, on every path to here */
   struct {
     block exit;
     value live; /* where a loop under a mask keeps its lanes */
@@ -146,6 +148,9 @@ value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRe
                const value *arguments, unsigned count, bool touches_others);
 value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
 value warp_is_leader(emitter *e); /* null where one thread runs the code anyway */
+void warp_wait_for_earlier_launch(emitter *e);
+value warp_ballot(emitter *e, value flag);
+void warp_keep_branch(emitter *e, value nonzero);
 void warp_barrier(emitter *e);
 value warp_broadcast(emitter *e, value x);
 value warp_total(emitter *e, ir_combine how, unsigned type, value x, value identity, unsigned exchange);

@@ -153,7 +153,11 @@ static void emit_break(emitter *e, ir_ref ref) {
 /* Where threads keep in step, whatever needs no other thread is better off behind a real branch. */
 static void emit_branch_or_loop(emitter *e, ir_ref ref) {
   bool in_step = e->in_step, goes_alone = in_step && !e->of[ref].scans && !e->of[ref].ranks;
-  value mask = e->mask;
+  value mask = e->mask, together = e->team.together;
+  ir_ref condition = e->code[ref].a;
+  if (e->code[e->of[ref].level].opcode == IR_TILES &&
+      (!condition || (condition >= e->of[ref].level && !e->of[condition].hoisted_as)))
+    e->team.together = e->team.members; /* the teams of a warp may part here */
   block after = build_if(e, goes_alone ? mask : NULL);
   if (goes_alone) {
     e->in_step = false;
@@ -163,6 +167,7 @@ static void emit_branch_or_loop(emitter *e, ir_ref ref) {
   build_enter(e, after);
   e->in_step = in_step;
   e->mask = mask;
+  e->team.together = together;
 }
 
 static value emit_variable(emitter *e, ir_ref ref) {
@@ -295,11 +300,26 @@ static void emit_instruction(emitter *e, ir_ref ref) {
   }
 }
 
+/* An IF is left to the instructions inside it. */
+static bool touches_global_memory(const emitter *e, ir_ref ref) {
+  ir_ref last = e->of[ref].end && e->code[ref].opcode != IR_IF ? e->of[ref].end : ref;
+  for (; ref <= last; ref++) {
+    unsigned opcode = e->code[ref].opcode;
+    if ((opcode == IR_LOAD || opcode == IR_STORE || opcode == IR_UPDATE) &&
+        e->code[e->code[ref].a].opcode != IR_SCRATCH)
+      return true;
+  }
+  return false;
+}
+
 void emit_region(emitter *e, ir_ref first, ir_ref end) {
   value mask = e->mask;
+  bool has_waited = e->has_waited;
   block all_gone = NULL;
   for (ir_ref ref = first; ref < end; ref++) {
     const facts *fact = &e->of[ref];
+    if (e->gpu && !e->has_waited && touches_global_memory(e, ref))
+      warp_wait_for_earlier_launch(e);
     if (e->gpu && fact->barrier)
       warp_barrier(e);
     emit_instruction(e, ref);
@@ -315,4 +335,5 @@ void emit_region(emitter *e, ir_ref first, ir_ref end) {
   }
   build_enter(e, all_gone);
   e->mask = mask;
+  e->has_waited = has_waited;
 }

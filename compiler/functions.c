@@ -25,7 +25,7 @@ static emitter begin(LLVMModuleRef module, const analysis *program, target targe
                .prologue = LLVMCreateBuilder(),
                .function = LLVMAddFunction(module, name, type),
                .values = support_zeroed(program->program->length, sizeof(emitted)),
-               .team = {build_i32(1), build_i32(0), build_i32(0), build_i32(1), 1, false},
+               .team = {build_i32(1), build_i32(0), build_i32(0), build_i32(1), build_i32(1), 1, false},
                .width = 1,
                .lanes = 1};
   build_attribute(e.function, "nounwind", NULL);
@@ -221,15 +221,13 @@ static void run_gpu_group(emitter *e, ir_ref kernel) {
   LLVMSetFunctionCallConv(e->function, LLVMPTXKernelCallConv);
   build_attribute(e->function, "convergent", NULL);
   bound_block(e, in->immediate * packed);
-  if (e->target == TARGET_SM_90)
-    warp_asm(e, "griddepcontrol.wait; griddepcontrol.launch_dependents;", "~{memory}", LLVMVoidType(), NULL,
-             0, true);
 
   value thread = warp_register(e, "tid.x"), parameters = LLVMGetParam(e->function, 0);
   const ir_instruction *threads = &e->code[in->b];
   e->team = (team){threads->opcode == IR_CONST ? build_i32(threads->immediate) : warp_register(e, "ntid.x"),
                    thread,
                    build_i32(0),
+                   build_i32(UINT32_MAX),
                    build_i32(UINT32_MAX),
                    WARP,
                    packed == 1};
@@ -246,6 +244,7 @@ static void run_gpu_group(emitter *e, ir_ref kernel) {
       build_if(e, packed > 1 ? BUILD(ICmp, LLVMIntSLT, group, BUILD(ExtractValue, parameters, 1)) : NULL);
   emit_region(e, kernel + 1, e->of[kernel].end);
   build_enter(e, after);
+  warp_wait_for_earlier_launch(e); /* in any case, since the next launch waits for this one alone */
 }
 
 value emit_kernel(LLVMModuleRef module, const analysis *program, ir_ref kernel, target target,

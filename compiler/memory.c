@@ -223,6 +223,8 @@ static value gpu_access(emitter *e, const access *at) {
     LLVMBuildBr(e->builder, after);
     LLVMPositionBuilderAtEnd(e->builder, unaligned);
     gpu_pieces(e, at, chunk, 1, loaded);
+    if (!at->data && count > piece && e->code[at->in->a].opcode != IR_SCRATCH)
+      warp_keep_branch(e, address);
     build_enter(e, after);
   } else {
     gpu_pieces(e, at, chunk, 1, loaded);

@@ -151,17 +151,40 @@ void emit_sweep(emitter *e, ir_ref ref) {
   emit_turns(e, ref, BUILD(Add, covered, as_wide_as(e, count, e->team.rank)), count, e->team.size);
 }
 
+/* Teams that share a warp take their turns together, so that a shuffle can name all their lanes. With a mask
+ * for each team, ptxas would put a slow test before every one. */
+static void emit_shared_warp(emitter *e, ir_ref ref, team own, value number, value teams) {
+  value count = length_of(e, ref), place = BUILD(URem, number, build_i32(WARP / own.span));
+  counted_loop loop =
+      build_for(e, as_wide_as(e, count, BUILD(Sub, number, place)), count, as_wide_as(e, count, teams));
+  value index = BUILD(Add, loop.index, as_wide_as(e, count, place));
+  value has_tile = BUILD(ICmp, LLVMIntULT, index, count);
+  team group = e->team;
+  own.together = warp_ballot(e, has_tile);
+  e->team = own;
+  block after = build_if(e, has_tile);
+  emit_stepping(e, ref, BUILD(ZExt, index, LLVMInt64Type()));
+  emit_region(e, ref + 1, e->of[ref].end);
+  build_enter(e, after);
+  e->team = group;
+  build_end_for(e, loop);
+}
+
 void emit_tiles(emitter *e, ir_ref ref) {
   team group = e->team;
   unsigned span = e->gpu ? (unsigned)e->code[ref].immediate : 1;
   value size = build_i32(span), number = BUILD(UDiv, group.rank, size), teams = BUILD(UDiv, group.size, size);
   value first_member = BUILD(And, group.rank, build_i32(WARP - span));
-  e->team =
-      (team){.size = size,
+  team own = {.size = size,
              .rank = BUILD(URem, group.rank, size),
              .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
              .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
-             .span = span};
+             .together = group.together, .span = span};
+  if (e->gpu && span > 1 && span < WARP) {
+    emit_shared_warp(e, ref, own, number, teams);
+    return;
+  }
+  e->team = own;
   emit_turns(e, ref, number, length_of(e, ref), teams);
   e->team = group;
 }

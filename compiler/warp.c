@@ -43,11 +43,28 @@ value warp_is_leader(emitter *e) {
   return e->team.span > 1 ? BUILD(IsNull, e->team.rank) : NULL;
 }
 
+/* A launch may start while the one before is running, and do all that touches no global memory. */
+void warp_wait_for_earlier_launch(emitter *e) {
+  if (e->target == TARGET_SM_90 && !e->has_waited)
+    warp_asm(e, "griddepcontrol.wait; griddepcontrol.launch_dependents;", "~{memory}", LLVMVoidType(), NULL,
+             0, true);
+  e->has_waited = true;
+}
+
+/* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the
+ * other arm issue these instructions too, and wait for their registers. */
+void warp_keep_branch(emitter *e, value nonzero) {
+  value call = warp_asm(e, "{ .reg .pred p; setp.eq.u32 p, $0, 0; again${:uid}: @p nanosleep.u32 0; @p bra again${:uid}; }", "r",
+                        LLVMVoidType(), &nonzero, 1, true);
+  LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                                  LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
+}
+
 void warp_barrier(emitter *e) {
   if (e->team.many_warps)
     warp_asm(e, "bar.sync 0;", "~{memory}", LLVMVoidType(), NULL, 0, true);
   else if (e->team.span > 1)
-    warp_asm(e, "bar.warp.sync $0;", "r,~{memory}", LLVMVoidType(), &e->team.members, 1, true);
+    warp_asm(e, "bar.warp.sync $0;", "r,~{memory}", LLVMVoidType(), &e->team.together, 1, true);
 }
 
 static value shuffle(emitter *e, const char *mode, value x, value selector) {
@@ -62,7 +79,7 @@ static value shuffle(emitter *e, const char *mode, value x, value selector) {
   char text[64];
   unsigned bounds = (WARP - e->team.span) << 8 | (strcmp(mode, "up") ? WARP - 1 : 0);
   snprintf(text, sizeof text, "shfl.sync.%s.b32 $0, $1, $2, %u, $3;", mode, bounds);
-  value arguments[] = {BUILD(BitCast, x, word), selector, e->team.members};
+  value arguments[] = {BUILD(BitCast, x, word), selector, e->team.together};
   return BUILD(BitCast, warp_asm(e, text, "=r,r,r,r", word, arguments, 3, true), type);
 }
 
@@ -70,9 +87,9 @@ value warp_broadcast(emitter *e, value x) {
   return shuffle(e, "idx", x, build_i32(0));
 }
 
-static value ballot(emitter *e, value flag) {
+value warp_ballot(emitter *e, value flag) {
   value votes = warp_asm(e, "vote.sync.ballot.b32 $0, $1, $2;", "=r,b,r", LLVMInt32Type(),
-                         (value[]){flag, e->team.members}, 2, true);
+                         (value[]){flag, e->team.together}, 2, true);
   return BUILD(And, votes, e->team.members);
 }
 
@@ -132,7 +149,7 @@ value warp_total(emitter *e, ir_combine how, unsigned type, value x, value ident
 
 static value prefix_in_warp(emitter *e, value x, bool x_is_flag, value *total) {
   if (x_is_flag) {
-    value flags = ballot(e, BUILD(IsNotNull, x));
+    value flags = warp_ballot(e, BUILD(IsNotNull, x));
     *total = count_bits(e, flags, LLVMTypeOf(x));
     return count_bits(e, earlier_lanes(e, flags), LLVMTypeOf(x));
   }

@@ -44,7 +44,7 @@ local function with_replacement(a, F, types)
   tiles.pass(a.rows, a.n, tiles.SIZE, function(row, each_tile)
     local view = a.weights[row]
     elements.switch(a.weights, types, function(T)
-      each_tile(T.bits, tiles.SIZE, function(tile, length, hints)
+      each_tile(T.bits, function(tile, length, hints)
         weights:measure(row, F, function(i)
           return F(view:as(T)[i])
         end, tile, length, hints)

@@ -99,7 +99,7 @@ op "speculative_verify" {
       local step = passed[row]
       if step ~= BAD then
         local weight = residual(a, row, step, step < drafts_of(row))
-        each_tile(32, tiles.SIZE, function(tile, length, hints)
+        each_tile(32, function(tile, length, hints)
           weights:measure(row, f32, weight, tile, length, hints)
         end)
       end
@@ -116,7 +116,7 @@ op "speculative_verify" {
         elseif is_empty then
           subtracts = false
           for tile in sweep(tiles.count(a.n)) do
-            weights:measure(row, f32, residual(a, row, step, false), tile, min(a.n - tile * tiles.SIZE, tiles.SIZE), {})
+            weights:measure(row, f32, residual(a, row, step, false), tile, tiles.length(a.n, tile), {})
           end
         else
           last = weights:draw(row, residual(a, row, step, subtracts),

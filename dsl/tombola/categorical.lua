@@ -134,7 +134,7 @@ function Categorical:tabulate(row, weight, tile, within)
   local first, exponent, running = tile * tiles.SIZE, self.exponents[row][tile], prefix_sum(u64)
   if exponent > NO_WEIGHT and exponent < BAD_WEIGHT then
     local integer = as_integers(weight, exponent)
-    for i in sweep(min(self.n - first, tiles.SIZE)) do
+    for i in sweep(tiles.length(self.n, tile)) do
       local own = integer(first + i)
       within[first + i] = running:add(own) + own
     end

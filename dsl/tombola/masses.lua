@@ -48,16 +48,16 @@ end
 ---@param point Value
 ---@return Value
 function masses.find_tile(sums, point)
-  local first, span = i64(0), #sums - 1
+  local first, span = i32(0), i32(#sums - 1)
   while span > 1 do
     local step, passed = (span + (PROBES - 1)) >> 5, sum(i32)
     for probe in sweep(PROBES, { width = 1 }) do
-      passed:add(i32(sums[first + min((probe + 1) * step, span)] <= point))
+      passed:add(i32(sums[first + min((i32(probe) + 1) * step, span)] <= point))
     end
-    local skipped = i64(passed:get()) * step
+    local skipped = passed:get() * step
     first, span = first + skipped, min(step, span - skipped)
   end
-  return first
+  return i64(u32(first))
 end
 
 --- In a group or tile: the entry of a tile at which the running sum of the weights exceeds `point`.
@@ -68,9 +68,18 @@ end
 ---@return Value index
 function masses.find_entry(tile, n, weight, point)
   local first, running, passed = tile * tiles.SIZE, prefix_sum(u64), sum(i32)
-  for i in sweep(min(n - first, tiles.SIZE)) do
-    local own = weight(first + i)
-    passed:add(i32(running:add(own) + own <= point))
+  local length, run = tiles.length(n, tile), target.gpu and 4 or 1 -- a warp takes the tile in one turn
+  for step in sweep((length + (run - 1)) // run) do
+    local through, total = {}, u64(0)
+    for j = 1, run do
+      local i = step * run + (j - 1)
+      total = total + (j == 1 and weight(first + i) or where(i < length, weight(first + min(i, length - 1)), 0))
+      through[j] = total
+    end
+    local before = running:add(total)
+    for j = 1, run do
+      passed:add(i32(before + through[j] <= point))
+    end
   end
   return first + i64(passed:get())
 end
@@ -85,7 +94,7 @@ end
 function masses.draw(sums, n, weigher, for_tile, for_entry)
   local tile = masses.find_tile(sums, masses.below(for_tile, sums[#sums - 1]))
   local first, weight, total = tile * tiles.SIZE, weigher(tile), sum(u64)
-  for i in sweep(min(n - first, tiles.SIZE), { width = 4 }) do
+  for i in sweep(tiles.length(n, tile), { width = 4 }) do
     total:add(weight(first + i))
   end
   return masses.find_entry(tile, n, weight, masses.below(for_entry, total:get()))

@@ -17,6 +17,13 @@ function tiles.count(n, shift)
   return min(max(((n - 1) >> (shift or 7)) + 1, 0), MOST_TILES)
 end
 
+---@param n Value
+---@param tile Value
+---@return Value
+function tiles.length(n, tile)
+  return where(tile < n >> 7, tiles.SIZE, n & (tiles.SIZE - 1))
+end
+
 --- The hints for reading tiles of `size` elements, each of `bits` bits, in one turn where possible.
 ---@param bits integer
 ---@param size integer
@@ -31,28 +38,33 @@ function tiles.hints(bits, size)
   return { team = team }, { width = width, unroll = size // (width * team) }
 end
 
----@alias EachTile fun(bits: integer, size: integer, visit: fun(tile: Value, length: Value, hints: table))
+---@alias EachTile fun(bits: integer, visit: fun(tile: Value, length: Value, hints: table))
 
 --- In host code: launches the pass over all tiles. `body(row, each_tile)` runs for each piece of a row, and calls
 --- `each_tile` once it knows the width of the row's elements.
 ---@param rows Value
 ---@param n Value
----@param size Value|integer the size of a tile, which divides 128
+---@param size integer the size of a tile, which divides 128
 ---@param body fun(row: Value, each_tile: EachTile)
 function tiles.pass(rows, n, size, body)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
   local piece = target.gpu and where(rows * n <= 1 << 21, i64(2048), where(rows * n <= 1 << 24, i64(4096), 16384))
     or i64(16384)
   local threads = min(min(n, piece) // 16 + 31, 256)
-  local per_piece, count = piece // size, ceil_div(n, size)
-  expect(count <= MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size)
-  for row, part in groups(rows, ceil_div(n, piece), { threads = threads, max_threads = 256 }) do
-    body(row, function(bits, fixed_size, visit)
-      local outer, inner = tiles.hints(bits, fixed_size)
-      local first = i64(i32(part) * i32(per_piece))
-      for step in sweep(min(i32(count) - i32(first), i32(per_piece)), outer) do
-        local tile = i64(u32(first) + u32(step))
-        visit(tile, min(n - tile * fixed_size, fixed_size), inner)
+  local per_piece, whole_tiles = piece // size, n // size
+  local whole_parts = ceil_div(whole_tiles, per_piece)
+  expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
+  -- A short last tile has a group of its own, so that the others' length is a constant.
+  for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
+    body(row, function(bits, visit)
+      local outer, inner = tiles.hints(bits, size)
+      local first = i32(part) * i32(per_piece)
+      if rarely(part == whole_parts) then
+        visit(whole_tiles, n & (size - 1), target.gpu and { width = 1 } or {})
+      else
+        for step in sweep(min(i32(whole_tiles) - first, i32(per_piece)), outer) do
+          visit(i64(u32(first) + u32(step)), size, inner)
+        end
       end
     end)
   end

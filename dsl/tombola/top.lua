@@ -72,7 +72,7 @@ local function find_maxima(job, maxima, narrow)
   local function pass(size)
     tiles.pass(job.rows, job.n, size, function(row, each_tile)
       local function reduce(key, bits)
-        each_tile(bits, size, function(tile, length, hints)
+        each_tile(bits, function(tile, length, hints)
           local greatest = maximum(job.key_type)
           for i in sweep(length, hints) do
             greatest:add(key(tile * size + i))

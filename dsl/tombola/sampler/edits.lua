@@ -2,7 +2,6 @@
 --
 -- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a *patch*.
 -- Patches are in token order, so counting bits finds one, and a tile's patches stand together.
-local lists = require "tombola.lists"
 local tiles = require "tombola.tiles"
 
 local edits = {}
@@ -43,7 +42,7 @@ end
 
 ---@class Patches One row's
 ---@field touched Tensor a bit per token, four words a tile
----@field starts Tensor where each word's patches begin
+---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field owners Tensor the last entry that names the token, counting the history first and then the bias
 ---@field tallies Tensor
 ---@field logits Tensor the edited values
@@ -53,7 +52,8 @@ end
 ---@return Value
 local function patch_of(patches, token)
   local earlier = patches.touched[token >> 5] & (u32(1) << i32(token)) - 1
-  return i64(patches.starts[token >> 5] + i32(popcount(earlier)))
+  local start = patches.starts:load((token >> 7) * 2, 2)
+  return i64(start[1] + (start[2] >> (i32(token) >> 2 & 24) & 255) + i32(popcount(earlier)))
 end
 
 ---@param words Tensor
@@ -123,16 +123,13 @@ local function build(row, patches)
 
   local running = prefix_sum(i32)
   for tile in sweep(tiles.count(row.n), { width = 1 }) do
-    local starts, size = {}, i32(0)
+    local within, size = i32(0), i32(0)
     for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
-      starts[j], size = size, size + i32(popcount(word))
+      within, size = within | size << 8 * (j - 1), size + i32(popcount(word))
     end
-    local before = running:add(size)
-    patches.starts:store(tile * 4, lists.map(starts, function(start)
-      return before + start
-    end))
+    patches.starts:store(tile * 2, { running:add(size), within })
   end
-  patches.starts[#patches.touched] = running:get()
+  patches.starts[tiles.count(row.n) * 2] = running:get()
 
   local prompt = a.prompt_length[request]
   each_entry(function(entry, token)
@@ -166,10 +163,16 @@ function edits.stage(a)
     a.mask_words, a.n, ceil_div(a.n, 32))
   expect(a.given.bias_tokens == a.given.bias_values, "bias_tokens and bias_values must be given together")
   expect(a.biases + a.history_room < 1 << 31, "history and bias_tokens must have fewer than 2^31 entries a row")
+  for _, pair in ipairs({ { "history", a.history_room }, { "bias_tokens", a.biases } }) do
+    local name, room = table.unpack(pair)
+    local length = a[name .. "_length"]
+    expect(length.is_tensor or length.value <= room, ("%s_length is {}, but %s has only {} columns"):format(name, name),
+      length.value, room)
+  end
 
   local is_patched = a.given.history | a.given.bias_tokens
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
-  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 4 + 4)
+  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
   local owners, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(f32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
@@ -234,8 +237,8 @@ function edits.stage(a)
         visit(logit)
       end
       if is_patched then
-        local first = i64(patches.starts[tile * 4])
-        for j in sweep(i64(patches.starts[tile * 4 + 4]) - first, { width = 1 }) do
+        local first = i64(patches.starts[tile * 2])
+        for j in sweep(i64(patches.starts[tile * 2 + 2]) - first, { width = 1 }) do
           visit(patches.logits[first + j])
         end
       end

@@ -38,10 +38,12 @@ return function(list, capacity)
     end)
   end
 
-  function view.keep(test)
-    view.map(function(logit, index)
-      return where(test(logit, index), logit, DROPPED)
-    end)
+  function view.keep(test, floor_is_on)
+    if floor_is_on == nil or floor_is_on then
+      view.map(function(logit, index)
+        return where(test(logit, index), logit, DROPPED)
+      end)
+    end
   end
 
   function view.take(on, wanted, key, weight)

@@ -3,6 +3,7 @@
 -- candidates, proposals, or the whole row.
 local Plan = require "tombola.sampler.plan"
 local Row = require "tombola.sampler.row"
+local Spread = require "tombola.sampler.spread"
 local candidates = require "tombola.candidates"
 local list_view = require "tombola.sampler.list_view"
 local masses = require "tombola.masses"
@@ -17,7 +18,8 @@ local pipeline = {}
 
 pipeline.MOST_LISTED = 256
 local CAPACITY = { entries = 512, tiles = 256, words = 1024 }
-local CLOSED = -2 -- in place of a proposed token
+local LEAST_SPREAD = 8192 -- shorter rows are read again by their own group
+local CLOSED = -3 -- in place of a proposed token
 
 ---@class Sampling What to do with the kept set
 ---@field a table the operator's arguments: at least `logits`, `rows` and `n`
@@ -75,6 +77,14 @@ function pipeline.reader(job, row)
   end
 end
 
+---@param job Sampling
+---@param plan Plan
+---@param row Row
+---@return fun(index: Value): Value logit after the leading maps
+local function reader_of(job, plan, row)
+  return plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read
+end
+
 --- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
 ---@param job Sampling
 ---@param index Value
@@ -128,7 +138,7 @@ local function measure(job, plan, records)
           local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
           local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
-          each_tile(bits, tiles.SIZE, function(tile, length, hints)
+          each_tile(bits, function(tile, length, hints)
             local function record(into, logits, with_scale, with_mass)
               softmax.measure(pipeline.record_of(into, row), tile, function(visit)
                 logits.each(tile, length, hints, visit)
@@ -148,10 +158,12 @@ end
 --- In a group: takes the tiles' sums to the row's scale, and makes them running sums.
 ---@param row Row
 ---@param record TileRecord
+---@param counts? fun(best: Value): Value tiles whose best logit fails this get no mass
 ---@return Value total
-function pipeline.accumulate(row, record)
+function pipeline.accumulate(row, record, counts)
   return masses.accumulate(record.sums, function(sum, tile)
-    return softmax.tile_mass(row, sum, record.maxima[tile])
+    local best = record.maxima[tile]
+    return softmax.tile_mass(row, counts and where(counts(best), sum, 0) or sum, best)
   end)
 end
 
@@ -204,7 +216,7 @@ local function run_way(job, plan, way, row, record, k)
   row:refuse(row.best == -math.huge, "nothing_allowed")
   row.whole_weight = job.wants_whole_weight and pipeline.accumulate(row, record) or nil
   if not row.is_bad:get() then
-    token = way.run(row, record, plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read, k)
+    token = way.run(row, record, reader_of(job, plan, row), k)
   end
   return token
 end
@@ -239,6 +251,52 @@ local function launch(job, plan, records, way)
   end
 end
 
+--- On a GPU this launch may run twice, around those that weigh the proposals it could not judge cheaply.
+---@param job Sampling
+---@param plan Plan
+---@param records TileRecord
+---@param proposed Tensor receives each row's token, or what became of it
+---@param spread? Spread
+local function launch_proposals(job, plan, records, proposed, spread)
+  local rows, n = job.a.rows, job.a.n
+  local spreads = spread ~= nil and n >= LEAST_SPREAD and plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
+  for phase in range(where(spreads, 2, 1)) do
+    if spread and phase == 1 then
+      spread:launch(rows, function(index, visit)
+        pipeline.open_row(job, index, function(opened, has_request)
+          if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
+            local row = opened:copy()
+            row.unit_bits = masses.unit_bits(n)
+            visit(row, pipeline.record_of(records, row), reader_of(job, plan, row), plan:value(row, "top_p", f32(1)))
+          end
+        end)
+      end)
+    end
+    launch(job, plan, records, {
+      takes = function(k, index)
+        return k == 0 and (phase == 0 or proposed[index] == proposals.SUBMITTED)
+      end,
+      run = function(row, record, read)
+        local min_p = plan:value(row, "min_p", f32(0))
+        local passes_min_p = stages.min_p_test(row, min_p)
+        if phase == 0 then
+          pipeline.accumulate(row, record, passes_min_p)
+        end
+        return proposals.draw {
+          row = row, record = record, read = read, threads = tiles.row_groups(rows, n).threads,
+          top_p = plan:value(row, "top_p", f32(1)), passes_min_p = passes_min_p, has_min_p = min_p > 0,
+          spread = spread, submits = spreads and phase == 0, resumes = phase == 1,
+        }
+      end,
+      hands_on = function(index, token, is_good)
+        local is_unfinished = is_good and (token < 0 or finishes(job))
+        proposed[index] = where(is_unfinished, token, CLOSED)
+        return is_unfinished
+      end,
+    })
+  end
+end
+
 --- In host code: whether some row may need each way. Scalar parameters rule most of them out.
 ---@param job Sampling
 ---@param plan Plan
@@ -265,7 +323,8 @@ end
 function pipeline.run(job)
   local a, plan = job.a, Plan.new(job.stages)
   local records, proposed = pipeline.new_record(a.rows, a.n), workspace(i64, a.rows)
-  local threads, proposes = tiles.row_groups(a.rows, a.n).threads, job.draws and plan.is_simple
+  local proposes = job.draws and plan.is_simple
+  local spread = proposes and target.gpu and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,
       "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot", a.requests, a.rows)
@@ -296,24 +355,7 @@ function pipeline.run(job)
       })
     end
     if proposes and unbounded then
-      launch(job, own_plan, records, {
-        takes = function(k)
-          return k == 0
-        end,
-        run = function(row, record, read)
-          local min_p = plan:value(row, "min_p", f32(0))
-          pipeline.accumulate(row, record)
-          return proposals.draw {
-            row = row, record = record, read = read, threads = threads, top_p = plan:value(row, "top_p", f32(1)),
-            passes_min_p = stages.min_p_test(row, min_p), has_min_p = min_p > 0,
-          }
-        end,
-        hands_on = function(index, token, is_good)
-          local is_unfinished = is_good and (token < 0 or finishes(job))
-          proposed[index] = where(is_unfinished, token, CLOSED)
-          return is_unfinished
-        end,
-      })
+      launch_proposals(job, own_plan, records, proposed, spread)
     end
   end)
 

@@ -15,7 +15,7 @@ local INFINITY = math.huge
 
 ---@class View Dropped tokens have the logit -inf
 ---@field each fun(visit: fun(logit: Value, index: Value))
----@field keep fun(test: LogitTest, is_floor?: boolean) a floor passes all logits from some value up, at any index
+---@field keep fun(test: LogitTest, floor_is_on?: Value) a floor passes all logits from some value up
 ---@field map fun(change: LogitTest)
 ---@field take fun(on: Value, wanted: Value, key?: LogitTest, weight?: fun(logit: Value): Value) keeps a prefix
 ---@field draw fun(weight: (fun(logit: Value): Value), random: Value): Value

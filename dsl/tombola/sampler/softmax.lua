@@ -31,13 +31,13 @@ end
 --- 2^power as `significand` / 2^(TILE_BITS + halvings).
 ---@param power Value at most 0; a NaN counts as `lowest`
 ---@param lowest Value|integer
----@return Value significand a u32
+---@return Value significand an f32
 ---@return Value halvings in its low bits
 local function exp2(power, lowest)
   power = max(power, lowest)
   local shifted = NO_FRACTION - power
   local fraction = power + (shifted - NO_FRACTION)
-  return u32(truncate(i32, elementary.polynomial(COEFFICIENTS, fraction))), number_bits(shifted)
+  return elementary.polynomial(COEFFICIENTS, fraction), number_bits(shifted)
 end
 
 --- A token's weight beside the best of its tile, which weighs 2^30.
@@ -47,7 +47,7 @@ end
 ---@return Value a u64
 function softmax.tile_weight(logit, best, scale)
   local significand, halvings = exp2((logit - best) * scale, -(TILE_BITS + 1))
-  return u64(significand >> halvings)
+  return u64(u32(truncate(i32, significand)) >> halvings)
 end
 
 ---@class Scale How a row's logits become weights
@@ -60,7 +60,20 @@ end
 ---@return Value a u64
 function softmax.weight(row, logit)
   local significand, halvings = exp2((logit - row.best) * row.scale, f32(-1 - row.unit_bits))
-  return u64(significand) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
+  return u64(u32(truncate(i32, significand))) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
+end
+
+--- Weights on a scale of `bits`, for logits that are known to weigh less than 2^31 on it.
+---@param best Value
+---@param scale Value
+---@param bits Value
+---@return fun(logit: Value): Value a u32
+function softmax.coarse_weigher(best, scale, bits)
+  local lowest, growth = f32(-2 - bits), u32(bits - TILE_BITS)
+  return function(logit)
+    local significand, halvings = exp2((logit - best) * scale, lowest)
+    return u32(truncate(i32, bitcast(f32, number_bits(significand) + (growth - halvings << 23))))
+  end
 end
 
 --- Takes a sum of tile weights to the row's scale.

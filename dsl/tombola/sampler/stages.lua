@@ -70,7 +70,7 @@ end
 ---@return Stage
 function stages.min_p(min_p)
   return filter("min_p", min_p, f32, 1, function(row, value)
-    row.view.keep(stages.min_p_test(row, value), true)
+    row.view.keep(stages.min_p_test(row, value), value > 0)
   end)
 end
 

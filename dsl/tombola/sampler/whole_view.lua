@@ -27,7 +27,7 @@ local function view_of(state, n, record)
         is_live = is_live & floor_test(best, tile * tiles.SIZE)
       end
       open(tile, function(visit)
-        for i in sweep(where(is_live, min(n - tile * tiles.SIZE, tiles.SIZE), 0), { width = 4 }) do
+        for i in sweep(where(is_live, tiles.length(n, tile), 0), { width = 4 }) do
           local index = tile * tiles.SIZE + i
           local logit = state.read(index)
           if logit > DROPPED then
@@ -57,13 +57,13 @@ local function view_of(state, n, record)
     end
   end
 
-  function view.keep(test, is_floor)
+  function view.keep(test, floor_is_on)
     local before = state.read
     function state.read(index)
       local logit = before(index)
       return where(test(logit, index), logit, DROPPED)
     end
-    if is_floor and state.maxima_hold then
+    if floor_is_on ~= nil and state.maxima_hold then
       table.insert(state.floors, test)
     end
   end
@@ -88,7 +88,7 @@ local function view_of(state, n, record)
     local bound = { key = bound_key, index = bound_index }
     view.keep(function(logit, index)
       return order.within(bound, key_of(logit, index), index)
-    end, not key)
+    end, not key and true or nil)
   end
 
   function view.draw(weight, random)

@@ -41,6 +41,7 @@ typedef struct distribution {
   cause cause;
   int64_t n;
   float *x, greatest, scale; /* the edited logits, M and c */
+  float least;               /* the y below which min-p drops a token */
   int bits;                  /* B */
   int64_t *order;            /* the tokens by rank, of which the first `count` are kept */
   int64_t count;

@@ -105,7 +105,7 @@ static void keep(distribution *d, int64_t count) {
 
 /* Ranks and weighs a row, and keeps all that is not -inf. A bad row is ranked only. */
 static distribution weigh(float *x, int64_t n, float temperature) {
-  distribution d = {.n = n, .x = x, .greatest = greatest_of(x, n), .bits = model_weight_bits(n)};
+  distribution d = {.n = n, .x = x, .greatest = greatest_of(x, n), .least = -INFINITY, .bits = model_weight_bits(n)};
   d.scale = (float)fmin(0x1.71547652b82fep0 / (temperature == 0 ? 1 : temperature), FLT_MAX);
   d.weights = NEW(uint64_t, n);
   d.kept = NEW(bool, n);
@@ -139,7 +139,7 @@ distribution model_distribution(const float *logits, int64_t n, const request *r
   if (d.cause)
     return d;
   if (r->min_p > 0) {
-    float least = (float)(log(r->min_p) * 0x1.71547652b82fep0);
+    float least = d.least = (float)(log(r->min_p) * 0x1.71547652b82fep0);
     while ((d.x[d.order[d.count - 1]] - d.greatest) * d.scale < least)
       keep(&d, d.count - 1);
   }
@@ -164,8 +164,9 @@ tiling model_tiling(const distribution *d) {
     float m = greatest_of(d->x + first, stop - first);
     for (int64_t i = first; i < stop; i++)
       t.s[tile] += t.w[i] = weight(d->x[i], m, d->scale, 30);
+    bool dropped = (m - d->greatest) * d->scale < d->least;
     t.total += t.q[tile] =
-        (uint64_t)((__uint128_t)t.s[tile] * weight(m, d->greatest, d->scale, d->bits) >> 30);
+        dropped ? 0 : (uint64_t)((__uint128_t)t.s[tile] * weight(m, d->greatest, d->scale, d->bits) >> 30);
   }
   return t;
 }

@@ -1,0 +1,142 @@
+-- Top-p's test of a row's first few proposals, spread over a whole GPU. On a flat row the tiles' masses settle nothing,
+-- and the row must be read again, which one group would do slowly. These launches only bound the weight that ranks
+-- above each proposal. Where the bounds leave doubt, the row's own group decides exactly.
+local order = require "tombola.order"
+local softmax = require "tombola.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local PROPOSALS = 4
+local KEPT, DROPPED, UNDECIDED = 0, 1, 2
+
+---@class Spread
+---@field n Value
+---@field scales Tensor each row's best logit and scale
+---@field tokens Tensor
+---@field logits Tensor
+---@field above Tensor by round and proposal
+---@field split Value the tiles of the first round. Most rows need no second
+local Spread = { PROPOSALS = PROPOSALS, KEPT = KEPT, DROPPED = DROPPED, UNDECIDED = UNDECIDED }
+Spread.__index = Spread
+
+--- In host code.
+---@param rows Value
+---@param n Value
+---@return Spread
+function Spread.new(rows, n)
+  local count = tiles.count(n)
+  return setmetatable({
+    n = n, scales = workspace(f32, rows, 2), tokens = workspace(i64, rows, PROPOSALS),
+    logits = workspace(f32, rows, PROPOSALS), above = workspace(u64, rows, 2, PROPOSALS),
+    split = where(rows * n > 1 << 23, count * 3 // 8, count),
+  }, Spread)
+end
+
+--- How far a sum of the tiles' masses, or of the weights here, can be from the exact weight. Rounding the powers costs
+--- under 2^-17 of the total, and so does cutting off the weights of a piece.
+---@param total Value
+---@param n Value
+---@return Value
+function Spread.doubt(total, n)
+  return (total >> 16) + u64(n) * 4
+end
+
+--- In a row's group: hands its proposals over.
+---@param row Row
+---@param read fun(index: Value): Value
+---@param tokens Tensor
+---@param logits Tensor
+function Spread:submit(row, read, tokens, logits)
+  self.scales[row.index]:store(0, { row.best, row.scale })
+  for j in sweep(PROPOSALS) do
+    -- The launches compare values alone, so the ties within a proposal's own tile are counted here.
+    local token, logit, ties = tokens[j], logits[j], sum(i32)
+    for i in sweep(token & (tiles.SIZE - 1), { width = 1, unroll = 2 }) do
+      ties:add(i32(read((token & -tiles.SIZE) + i) == logit))
+    end
+    self.tokens[row.index][j], self.logits[row.index][j] = token, logit
+    self.above[row.index][0][j], self.above[row.index][1][j] = u64(ties:get()) * softmax.weight(row, logit), 0
+  end
+end
+
+--- What the first `rounds` rounds say of a proposal.
+---@param index Value
+---@param sums Tensor
+---@param top_p Value
+---@param j Value
+---@param rounds integer
+---@return Value
+function Spread:verdict(index, sums, top_p, j, rounds)
+  local total, above = sums[#sums - 1], self.above[index][0][j]
+  local unread, doubt = total - sums[self.split], Spread.doubt(total, self.n)
+  local needed = softmax.share(total, top_p)
+  local function judge(least, most)
+    return where(most + doubt < needed, i32(KEPT), where(least >= needed + 2 * doubt, i32(DROPPED), UNDECIDED))
+  end
+  local early = judge(above, above + unread)
+  if rounds == 1 then
+    return early
+  end
+  -- The second round is left out only if the first proposal was kept early.
+  above = above + self.above[index][1][j]
+  return where(early == UNDECIDED, judge(above, above), early)
+end
+
+--- In a group: adds to each proposal's bound the weight that ranks above it in some tiles.
+---@param row Row
+---@param record TileRecord
+---@param read fun(index: Value): Value
+---@param cells Tensor
+---@param first Value
+---@param count Value
+function Spread:weigh(row, record, read, cells, first, count)
+  local scale, logits = self.scales[row.index]:load(0, 2), self.logits[row.index]:load(0, PROPOSALS)
+  local tokens, mass = self.tokens[row.index]:load(0, PROPOSALS), record.sums[first + count] - record.sums[first]
+  local shift = max(33 - i32(leading_zeros(mass + (mass >> 10) + (1 << 16))), 0)
+  local weigh = softmax.coarse_weigher(scale[1], scale[2], row.unit_bits - shift)
+  local least, above = logits[1], {}
+  for j = 1, PROPOSALS do
+    least, above[j] = min(least, logits[j]), sum(u32)
+  end
+
+  local outer, inner = tiles.hints(32, tiles.SIZE)
+  for step in sweep(count, outer) do
+    local tile, limits = first + step, {}
+    for j = 1, PROPOSALS do
+      limits[j] = where(tile < tokens[j] >> 7, order.from_bits(f32, order.to_bits(logits[j]) - 1), logits[j])
+    end
+    for i in sweep(where(record.maxima[tile] >= least, tiles.length(row.n, tile), 0), inner) do
+      local logit = read(tile * tiles.SIZE + i)
+      local weight = weigh(logit)
+      for j = 1, PROPOSALS do
+        above[j]:add(where(logit > limits[j], weight, 0))
+      end
+    end
+  end
+  local totals = {}
+  for j = 1, PROPOSALS do
+    totals[j] = above[j]:get()
+  end
+  for j = 1, PROPOSALS do
+    cells:add(j - 1, u64(totals[j]) << shift)
+  end
+end
+
+--- In host code: launches the rounds. `open(index, visit)` calls `visit` if that row has submitted proposals.
+---@param rows Value
+---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), top_p: Value))
+function Spread:launch(rows, open)
+  local piece = where(rows * self.n <= 1 << 21, i64(16), 64)
+  for round in range(2) do
+    local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
+    for index, part in groups(rows, ceil_div(stop - start, piece), { threads = 128, max_threads = 1024 }) do
+      open(index, function(row, record, read, top_p)
+        if round == 0 or self:verdict(index, record.sums, top_p, i64(0), 1) ~= KEPT then
+          local first = start + part * piece
+          self:weigh(row, record, read, self.above[index][round], first, min(stop - first, piece))
+        end
+      end)
+    end
+  end
+end
+
+return Spread
