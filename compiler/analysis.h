@@ -29,6 +29,7 @@ typedef struct facts {
   ir_ref otherwise, end; /* of a region */
   bool breaks;           /* an IF: it holds a BREAK that leaves it */
   bool scans, ranks;     /* a SWEEP or an IF in one: it holds a SCAN, or a TAKE in index order */
+  bool dismisses;        /* a KEEP_THREADS that can be followed, or a KERNEL that holds one */
   unsigned copies;       /* a SCRATCH: how many a GPU block holds */
 
   /* captures.c */

@@ -48,6 +48,7 @@ typedef struct emitter {
   const value *kernels; /* in host code: each KERNEL's descriptor */
 
   team team;
+  value threads_left; /* a local, in a kernel that dismisses threads */
   /* Lane l of a thread takes iteration first + l % width + l / width * width * team.span. */
   unsigned width, lanes;
   value mask; /* null when every lane is on */
@@ -151,6 +152,7 @@ value warp_is_leader(emitter *e); /* null where one thread runs the code anyway 
 void warp_wait_for_earlier_launch(emitter *e);
 value warp_ballot(emitter *e, value flag);
 void warp_keep_branch(emitter *e, value nonzero);
+void warp_keep_threads(emitter *e, value count);
 void warp_barrier(emitter *e);
 value warp_broadcast(emitter *e, value x);
 value warp_total(emitter *e, ir_combine how, unsigned type, value x, value identity, unsigned exchange);

@@ -293,6 +293,10 @@ static void emit_instruction(emitter *e, ir_ref ref) {
   case IR_SET: emit_set(e, in); break;
   case IR_IF:
   case IR_LOOP: emit_branch_or_loop(e, ref); break;
+  case IR_KEEP_THREADS:
+    if (e->gpu && e->of[ref].dismisses)
+      warp_keep_threads(e, e->values[in->a].lanes);
+    break;
   case IR_BREAK: emit_break(e, ref); break;
   case IR_TILES: emit_tiles(e, ref); break;
   case IR_SWEEP: emit_sweep(e, ref); break;
@@ -318,6 +322,8 @@ void emit_region(emitter *e, ir_ref first, ir_ref end) {
   block all_gone = NULL;
   for (ir_ref ref = first; ref < end; ref++) {
     const facts *fact = &e->of[ref];
+    if (e->threads_left && e->code[fact->level].opcode == IR_KERNEL)
+      e->team.size = build_read(e, e->threads_left);
     if (e->gpu && !e->has_waited && touches_global_memory(e, ref))
       warp_wait_for_earlier_launch(e);
     if (e->gpu && fact->barrier)

@@ -236,6 +236,10 @@ static void run_gpu_group(emitter *e, ir_ref kernel) {
     e->team.rank = BUILD(URem, thread, e->team.size);
     e->team.copy = BUILD(UDiv, thread, e->team.size);
   }
+  if (e->of[kernel].dismisses) {
+    e->threads_left = build_local(e, LLVMInt32Type());
+    LLVMBuildStore(e->builder, e->team.size, e->threads_left);
+  }
   value group = BUILD(Mul, BUILD(ZExt, warp_register(e, "ctaid.x"), LLVMInt64Type()), build_i64(packed));
   group = BUILD(Add, BUILD(Add, group, BUILD(ZExt, e->team.copy, LLVMInt64Type())),
                 BUILD(ExtractValue, parameters, 0));

@@ -20,6 +20,20 @@ static void mark_enclosing(analysis *program, ir_ref ref) {
   }
 }
 
+/* Threads can leave only outside loops and tiles, and only if they hold no part of a total still to be read. */
+static bool can_dismiss(const analysis *program, ir_ref ref) {
+  const ir_instruction *code = program->code;
+  ir_ref kernel = program->of[ref].parent;
+  while (code[kernel].opcode == IR_IF)
+    kernel = program->of[kernel].parent;
+  if (code[kernel].opcode != IR_KERNEL || code[kernel].immediate == WARP)
+    return false;
+  for (ir_ref later = ref; later < program->of[kernel].end; later++)
+    if (code[later].opcode == IR_TOTAL && code[later].a < ref && code[code[later].a].immediate != IR_RUNNING)
+      return false;
+  return true;
+}
+
 analysis analyse_regions(const ir_program *program) {
   analysis result = {program, program->code, support_zeroed(program->length, sizeof(facts))};
   facts *of = result.of;
@@ -38,6 +52,9 @@ analysis analyse_regions(const ir_program *program) {
       open = of[open].parent;
     }
   }
+  for (ir_ref ref = 1; ref < program->length; ref++)
+    if (program->code[ref].opcode == IR_KEEP_THREADS && can_dismiss(&result, ref))
+      of[ref].dismisses = of[of[ref].level].dismisses = true;
   return result;
 }
 

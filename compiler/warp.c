@@ -67,6 +67,18 @@ void warp_barrier(emitter *e) {
     warp_asm(e, "bar.warp.sync $0;", "r,~{memory}", LLVMVoidType(), &e->team.together, 1, true);
 }
 
+/* The other warps end. A barrier does not wait for those that have. */
+void warp_keep_threads(emitter *e, value count) {
+  value size = BUILD(ZExt, e->team.size, LLVMInt64Type());
+  count = build_math(e, "llvm.smax", (value[]){build_math(e, "llvm.smin", (value[]){count, size}, 2), build_i64(1)}, 2);
+  e->team.size = BUILD(And, BUILD(Add, BUILD(Trunc, count, LLVMInt32Type()), build_i32(WARP - 1)), build_i32(-WARP));
+  LLVMBuildStore(e->builder, e->team.size, e->threads_left);
+  warp_barrier(e);
+  block stays = build_if(e, BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size));
+  warp_asm(e, "exit;", "~{memory}", LLVMVoidType(), NULL, 0, true);
+  build_enter(e, stays);
+}
+
 static value shuffle(emitter *e, const char *mode, value x, value selector) {
   LLVMTypeRef type = LLVMTypeOf(x), word = LLVMInt32Type();
   if (type == LLVMInt64Type() || type == LLVMDoubleType()) {

@@ -226,6 +226,7 @@ static tombola_status run(check_machine *machine, ir_ref first, ir_ref end) {
     case IR_NONE:
     case IR_CONST:
     case IR_LIST:
+    case IR_KEEP_THREADS:
     case IR_LOOP: break;
     case IR_SLOT: memcpy(&values[ref], frame + 8 * instruction->immediate, 8); break;
     case IR_SET_SLOT: memcpy(frame + 8 * instruction->immediate, &values[a], 8); break;

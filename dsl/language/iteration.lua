@@ -93,6 +93,14 @@ function iteration.sweep(count, hints)
   end)
 end
 
+---@param count any
+function iteration.keep_threads(count)
+  trace.need_kernel("keep_threads")
+  if trace.level().op == "KERNEL" then
+    emit({ op = "KEEP_THREADS", a = values.index(count, "a number of threads") })
+  end
+end
+
 -- A sweep turns out to be over tiles once something inside it needs a sub-group.
 ---@param sweep table
 ---@param refusal string

@@ -267,7 +267,7 @@ local function gather(operator, entries, depth)
       end
       table.insert(operator.causes, given)
       operator.causes[given.name] = #operator.causes
-    elseif operator.named[given.name] or given.name == "given" then
+    elseif operator.named[given.name] or given.name == "given" or given.name == "per_row_arguments" then
       fail_at(given, "the name '%s' is already taken in this operator", given.name)
     else
       -- Operators may share an entry, so each works on its own layer over it.
@@ -321,7 +321,7 @@ local function resolve(operator, choices)
       argument[option] = other or argument[option]
     end
     for _, axis in ipairs(argument.axes) do
-      if operator.named[axis] or choices[axis] or axis == "given" then
+      if operator.named[axis] or choices[axis] or axis == "given" or axis == "per_row_arguments" then
         fail_at(argument, "the name '%s' is already taken in this operator", axis)
       elseif type(axis) == "string" and not operator.dimensions[axis] then
         operator.dimensions[axis] = #operator.dimensions

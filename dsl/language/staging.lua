@@ -133,7 +133,8 @@ end
 ---@return any
 local function per_row(argument)
   local view = tensor(argument)
-  local fields = { value = scalar(argument), is_tensor = is_tensor(argument), tensor = view }
+  local fields = { value = scalar(argument), is_tensor = is_tensor(argument), tensor = view,
+    dimension = argument.axes[1] }
   function fields.allows(_, x)
     return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
   end
@@ -228,6 +229,10 @@ local function arguments_for(operator, variant)
         given[axis] = is_tensor(argument) | (given[axis] or false)
       end
     end
+  end
+  a.per_row_arguments = {}
+  for _, argument in ipairs(operator.arguments) do
+    a.per_row_arguments[#a.per_row_arguments + 1] = argument.kind == "per_row" and a[argument.name] or nil
   end
   a.given = strict(given, "argument")
   return strict(a, "argument or dimension")

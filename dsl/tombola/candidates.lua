@@ -176,6 +176,7 @@ function candidates.gather(row, k, most, capacity)
     end
   end
 
+  keep_threads(max(found * 4, 128))
   local function index(position)
     local spot = i64(spots[position])
     return first_of(spot >> 5) + (spot & 31)

@@ -9,6 +9,9 @@ local order = {}
 --- The index of a cut that takes in every entry with its key.
 order.ALL_TIES = math.maxinteger
 
+--- The hints for comparing one entry of a list in scratch with all the others.
+order.COUNTING = { width = 4 }
+
 --- Whether an entry ranks at or above a cut.
 ---@param cut Cut
 ---@param key Value
@@ -48,9 +51,9 @@ end
 ---@param key fun(position: Value): Value
 ---@param place fun(rank: Value, position: Value)
 function order.rank_by_counting(count, key, place)
-  for position in sweep(count, { team = 8 }) do
+  for position in sweep(count, { team = 4 }) do
     local own, ahead = { key = key(position), index = i32(position) - 1 }, sum(i32)
-    for other in sweep(count, { width = 4 }) do
+    for other in sweep(count, order.COUNTING) do
       ahead:add(i32(order.within(own, key(other), i32(other))))
     end
     place(i64(ahead:get()), position)

@@ -26,21 +26,26 @@ local CAPACITY = { entries = 1536, tiles = 1152, words = 1152 }
 --- Few winners of a short row: a warp finds them one at a time.
 ---@param job TopJob
 local function by_rounds(job)
-  local Key, n = job.key_type, min(job.n, SHORT_ROW)
+  local Key, n = job.key_type, max(min(job.n, SHORT_ROW), 0)
   for row in groups(job.rows, { threads = 32 }) do
     local key, keys, winners = job.keys(row), scratch(Key, SHORT_ROW), scratch(i32, MOST_BY_ROUNDS)
     for i in sweep(n, { unroll = 2 }) do
       keys[i] = key(i)
     end
+    -- Whole turns of the sweeps below need no loop for what is left over.
+    local padded = target.gpu and ((n + 255) >> 8) << 8 or n
+    for i in sweep(padded - n, { width = 1 }) do
+      keys[n + i] = 0
+    end
     for round in range(job.k) do
       local greatest, earliest = maximum(Key), minimum(u32)
-      for i in sweep(n, { width = 4, unroll = 2 }) do
+      for i in sweep(padded, { width = 4, unroll = 2 }) do
         greatest:add(keys[i])
       end
       local best = greatest:get()
-      for i in sweep(n, { width = 4, unroll = 2 }) do
+      for i in sweep(padded, { width = 4, unroll = 2 }) do
         local found = keys[i] == best
-        if best == 0 then -- which earlier winners now look like
+        if rarely(best == 0) then -- which earlier winners now look like
           for earlier in range(round) do
             found = found & (i32(i) ~= winners[earlier])
           end
@@ -95,10 +100,11 @@ local function find_maxima(job, maxima, narrow)
 end
 
 ---@param maxima Tensor
+---@param count Value
 ---@return Value
-local function greatest_of(maxima)
+local function greatest_of(maxima, count)
   local greatest = maximum(maxima.type)
-  for tile in sweep(#maxima) do
+  for tile in sweep(count, { width = target.gpu and 1 or nil }) do
     greatest:add(maxima[tile])
   end
   return greatest:get()
@@ -111,12 +117,12 @@ local function by_list(job, maxima, narrow)
   local Key, k = job.key_type, job.k
   find_maxima(job, maxima, narrow)
   local launch = tiles.row_groups(job.rows, job.n)
-  launch.threads = where(narrow, max(launch.threads, 256), launch.threads)
-  local most = where(narrow, i64(CAPACITY.entries), 256)
+  launch.threads = where(k > MOST_WITH_WIDE_TILES, max(launch.threads, 256), launch.threads)
+  local most, shift = where(k > MOST_WITH_WIDE_TILES, i64(CAPACITY.entries), 256), where(narrow, i64(0), 2)
   for row in groups(job.rows, launch) do
     local list = candidates.gather({
-      n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = where(narrow, i64(0), 2),
-      maxima = maxima[row], best = greatest_of(maxima[row]), least = Key(0),
+      n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = shift,
+      maxima = maxima[row], best = greatest_of(maxima[row], tiles.count(job.n, 5 + shift)), least = Key(0),
     }, k, most, CAPACITY)
     local item = sort.group(CAPACITY.entries, list.count, function(position)
       return ~list.keys[position]
@@ -204,9 +210,10 @@ end
 --- In host code: hands the k best entries of each row to `placer`.
 ---@param job TopJob
 function top.rows(job)
-  local narrow = job.k > MOST_WITH_WIDE_TILES
+  local narrow = job.k > MOST_WITH_WIDE_TILES or job.n < 2 * tiles.SIZE * job.k
   -- Taken on every path, so that the workspace of a large shape serves all smaller ones.
-  local maxima = workspace(job.key_type, job.rows, tiles.count(job.n, where(narrow, i64(5), 7)))
+  local maxima = workspace(job.key_type, job.rows, where(job.k > MOST_WITH_WIDE_TILES, tiles.count(job.n, 5),
+    max(tiles.count(job.n), min(tiles.count(job.n, 5), 8 * min(max(job.k, 0), MOST_WITH_WIDE_TILES)))))
   if job.k > MOST_BY_LIST then
     by_sorting(job)
   elseif job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then
@@ -222,7 +229,7 @@ function top.best(job)
   local maxima = workspace(job.key_type, job.rows, tiles.count(job.n))
   find_maxima(job, maxima, false)
   for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256 }) do
-    local key, best = job.keys(row), greatest_of(maxima[row])
+    local key, best = job.keys(row), greatest_of(maxima[row], #maxima[row])
     local first_tile, first = minimum(i64), minimum(i64)
     for tile in sweep(#maxima[row]) do
       first_tile:add(where(maxima[row][tile] == best, tile, i64.highest))

@@ -43,9 +43,9 @@ end
 ---@class Patches One row's
 ---@field touched Tensor a bit per token, four words a tile
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
----@field owners Tensor the last entry that names the token, counting the history first and then the bias
+---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
 ---@field tallies Tensor
----@field logits Tensor the edited values
+---@field logits Tensor the bits of the edited values. While patches are built: twice the token, plus 1 if in the history
 
 ---@param patches Patches
 ---@param token Value
@@ -69,9 +69,9 @@ end
 local function adjuster(row, patches)
   local a, request = row.a, row.request
   local repetition, frequency = a.repetition_penalty[request], a.frequency_penalty[request]
-  local presence, used = a.presence_penalty[request], length_of(row, "history", a.history_room)
+  local presence = a.presence_penalty[request]
   return function(logit, patch)
-    local bias, tally = i64(patches.owners[patch]) - used, patches.tallies[patch]
+    local bias, tally = patches.biases[patch] - 1, patches.tallies[patch]
     if bias >= 0 then
       logit = logit + a.bias_values[request][bias]
     end
@@ -101,24 +101,34 @@ end
 local function build(row, patches)
   local a, request, beyond = row.a, row.request, maximum(i64)
   local used, biases = length_of(row, "history", a.history_room), length_of(row, "bias_tokens", a.biases)
-  local function each_entry(visit)
-    for entry in sweep(used + biases, { width = 1 }) do
-      local token = entry < used and a.history[request][entry] or a.bias_tokens[request][entry - used]
+  -- Bad tokens are clamped, not passed over, so that a GPU can have several lookups in flight.
+  local function each_entry(name, length, visit)
+    local tokens = a[name][request]
+    for entry in sweep(length, { width = 1, unroll = name == "history" and 4 or 1 }) do
+      local token = tokens[entry]
       beyond:add(token)
-      if token >= 0 and token < row.n then
-        visit(entry, token)
-      end
+      visit(entry, min(max(token, 0), row.n - 1), u64(token) < u64(row.n))
     end
+  end
+  local function each_of_both(visit)
+    each_entry("history", used, function(...)
+      visit(true, ...)
+    end)
+    each_entry("bias_tokens", biases, function(...)
+      visit(false, ...)
+    end)
   end
 
   for word in sweep(#patches.touched) do
     patches.touched[word] = 0
   end
   for patch in sweep(min(used + biases, row.n)) do
-    patches.owners[patch], patches.tallies[patch] = 0, 0
+    patches.biases[patch], patches.tallies[patch], patches.logits[patch] = 0, 0, 0
   end
-  each_entry(function(_, token)
-    patches.touched:union(token >> 5, u32(1) << token)
+  each_of_both(function(_, _, token, is_proper)
+    if is_proper then
+      patches.touched:union(token >> 5, u32(1) << token)
+    end
   end)
 
   local running = prefix_sum(i32)
@@ -132,26 +142,24 @@ local function build(row, patches)
   patches.starts[tiles.count(row.n) * 2] = running:get()
 
   local prompt = a.prompt_length[request]
-  each_entry(function(entry, token)
+  each_of_both(function(is_history, entry, token, is_proper)
     local patch = patch_of(patches, token)
-    patches.owners:max(patch, i32(entry))
-    if entry >= prompt and entry < used then
-      patches.tallies:add(patch, 1)
-    end
-  end)
-  each_entry(function(entry, token)
-    if entry < used then
-      patches.tallies:union(patch_of(patches, token), IN_HISTORY)
+    if is_proper then
+      patches.logits:max(patch, u32(token) * 2 + (is_history and 1 or 0))
+      if not is_history then
+        patches.biases:max(patch, i32(entry) + 1)
+      elseif entry >= prompt then
+        patches.tallies:add(patch, 1)
+      end
     end
   end)
 
   local adjust, masked, logits = adjuster(row, patches), masker(row), a.logits[row.index]
-  each_entry(function(entry, token)
-    local patch = patch_of(patches, token)
-    if patches.owners[patch] == i32(entry) then
-      patches.logits[patch] = masked(adjust(logits[token], patch), token)
-    end
-  end)
+  for patch in sweep(running:get(), { width = 1, unroll = 4 }) do
+    local token = i64(patches.logits[patch] >> 1)
+    patches.tallies[patch] = patches.tallies[patch] | patches.logits[patch] << 31
+    patches.logits[patch] = bitcast(u32, masked(adjust(logits[token], patch), token))
+  end
   return beyond:get() >= row.n
 end
 
@@ -171,20 +179,23 @@ function edits.stage(a)
   end
 
   local is_patched = a.given.history | a.given.bias_tokens
+  expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
   local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
-  local owners, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(f32, rows, room)
+  local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
   local function patches_of(row)
     local r = row.index
-    return { touched = touched[r], starts = starts[r], owners = owners[r], tallies = tallies[r], logits = logits[r] }
+    return { touched = touched[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
   end
 
   local stage = { is_off = not (is_patched | a.given.mask) }
+  stage.checked = { a.history_length, a.bias_tokens_length, a.prompt_length, a.repetition_penalty, a.frequency_penalty,
+    a.presence_penalty }
 
   function stage.prepare(each_row)
-    if is_patched then
+    if is_patched and a.n > 0 then
       each_row(function(row)
         has_bad_token[row.index] = u8(build(row, patches_of(row)))
       end)
@@ -203,7 +214,7 @@ function edits.stage(a)
   end
 
   function stage.check_tokens(row)
-    row:refuse(is_patched and has_bad_token[row.index] == 1, "bad_token")
+    row:refuse(is_patched and a.n > 0 and has_bad_token[row.index] == 1, "bad_token")
   end
 
   function stage.mapper(row)
@@ -219,28 +230,26 @@ function edits.stage(a)
 
   function stage.first(row, plain)
     local patches, masked = patches_of(row), masker(row)
-    local source = {}
+    local source, mask = {}, a.mask[row.request]
     function source.read(token)
       local logit = masked(plain.read(token), token)
       if is_patched and has_bit(patches.touched, token) then
-        logit = patches.logits[patch_of(patches, token)]
+        logit = bitcast(f32, patches.logits[patch_of(patches, token)])
       end
       return logit
     end
     function source.each(tile, length, hints, visit)
+      -- All is loaded before anything is used, so that a GPU waits for memory once.
+      local first = is_patched and patches.starts[tile * 2] or 0
+      local stop = is_patched and patches.starts[tile * 2 + 2] or 0
       for i in sweep(length, hints) do
         local token = tile * tiles.SIZE + i
-        local logit = masked(plain.read(token), token)
-        if is_patched then
-          logit = where(has_bit(patches.touched, token), DROPPED, logit)
-        end
-        visit(logit)
+        local logit, allowed = plain.read(token), a.given.mask and mask[token >> 5] or u32.highest
+        local patched = is_patched and patches.touched[token >> 5] or 0
+        visit(where(allowed & ~patched & u32(1) << i32(token) ~= 0, logit, DROPPED))
       end
-      if is_patched then
-        local first = i64(patches.starts[tile * 2])
-        for j in sweep(i64(patches.starts[tile * 2 + 2]) - first, { width = 1 }) do
-          visit(patches.logits[first + j])
-        end
+      for j in sweep(stop - first, { width = 1 }) do
+        visit(bitcast(f32, patches.logits[i64(first) + j]))
       end
     end
     return source

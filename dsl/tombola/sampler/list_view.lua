@@ -55,17 +55,15 @@ return function(list, capacity)
           weights[position] = weight(logit)
         end
       end
-      for position in sweep(count, { team = 8 }) do
+      for position in sweep(count, { team = 4 }) do
         local own = { key = keys[position], index = i32(position) - 1 }
-        if own.key > DROPPED then
-          local ahead = sum(weight and u64 or i32)
-          for other in sweep(count) do
-            local outranks = order.within(own, keys[other], i32(other))
-            ahead:add(weight and where(outranks, weights[other], 0) or i32(outranks))
-          end
-          if wanted.type(ahead:get()) >= wanted then
-            logits[position] = DROPPED
-          end
+        local ahead = sum(weight and u64 or i32)
+        for other in sweep(where(own.key > DROPPED, count, 0), order.COUNTING) do
+          local outranks = order.within(own, keys[other], i32(other))
+          ahead:add(weight and where(outranks, weights[other], 0) or i32(outranks))
+        end
+        if wanted.type(ahead:get()) >= wanted then
+          logits[position] = DROPPED
         end
       end
     end

@@ -18,8 +18,7 @@ local pipeline = {}
 
 pipeline.MOST_LISTED = 256
 local CAPACITY = { entries = 512, tiles = 256, words = 1024 }
-local LEAST_SPREAD = 8192 -- shorter rows are read again by their own group
-local CLOSED = -3 -- in place of a proposed token
+local CLOSED = -4 -- in place of a proposed token
 
 ---@class Sampling What to do with the kept set
 ---@field a table the operator's arguments: at least `logits`, `rows` and `n`
@@ -210,6 +209,7 @@ end
 local function run_way(job, plan, way, row, record, k)
   local token = i64(-1)
   plan:call("check", row)
+  plan:check_limits(row)
   plan:call("check_tokens", row)
   row.best, row.unit_bits = softmax.best(record, row.n), masses.unit_bits(row.n)
   row:refuse(not (row.best < math.huge), "bad_logit")
@@ -224,9 +224,10 @@ end
 ---@param job Sampling
 ---@param plan Plan
 ---@param records TileRecord
+---@param options table of the launch
 ---@param way Way
-local function launch(job, plan, records, way)
-  for index in groups(job.a.rows, tiles.row_groups(job.a.rows, job.a.n)) do
+local function launch(job, plan, records, options, way)
+  for index in groups(job.a.rows, options) do
     pipeline.open_row(job, index, function(opened, has_request)
       local token, is_taken = i64(-1), true
       if has_request then
@@ -251,7 +252,22 @@ local function launch(job, plan, records, way)
   end
 end
 
---- On a GPU this launch may run twice, around those that weigh the proposals it could not judge cheaply.
+---@param plan Plan
+---@param row Row
+---@param record TileRecord
+---@param read fun(index: Value): Value
+---@param spread? Spread
+---@return Proposing
+local function proposing(plan, row, record, read, spread)
+  local min_p = plan:value(row, "min_p", f32(0))
+  return {
+    row = row, record = record, read = read, spread = spread, threads = tiles.row_groups(row.a.rows, row.n).threads,
+    top_p = plan:value(row, "top_p", f32(1)), passes_min_p = stages.min_p_test(row, min_p), has_min_p = min_p > 0,
+  }
+end
+
+--- For a GPU: launches the proposals that need no second reading of a row, and then that reading, spread out. Most
+--- rows end here, in far less code than the last launch has.
 ---@param job Sampling
 ---@param plan Plan
 ---@param records TileRecord
@@ -259,42 +275,66 @@ end
 ---@param spread? Spread
 local function launch_proposals(job, plan, records, proposed, spread)
   local rows, n = job.a.rows, job.a.n
-  local spreads = spread ~= nil and n >= LEAST_SPREAD and plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
-  for phase in range(where(spreads, 2, 1)) do
-    if spread and phase == 1 then
-      spread:launch(rows, function(index, visit)
-        pipeline.open_row(job, index, function(opened, has_request)
-          if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
-            local row = opened:copy()
-            row.unit_bits = masses.unit_bits(n)
-            visit(row, pipeline.record_of(records, row), reader_of(job, plan, row), plan:value(row, "top_p", f32(1)))
-          end
-        end)
-      end)
-    end
-    launch(job, plan, records, {
-      takes = function(k, index)
-        return k == 0 and (phase == 0 or proposed[index] == proposals.SUBMITTED)
-      end,
-      run = function(row, record, read)
-        local min_p = plan:value(row, "min_p", f32(0))
-        local passes_min_p = stages.min_p_test(row, min_p)
-        if phase == 0 then
-          pipeline.accumulate(row, record, passes_min_p)
+  local options = tiles.row_groups(rows, n)
+  options.threads = min(options.threads, 512)
+  launch(job, plan, records, options, {
+    takes = function(k)
+      return k == 0
+    end,
+    run = function(row, record, read)
+      local task = proposing(plan, row, record, read, spread)
+      task.threads = options.threads
+      pipeline.accumulate(row, record, task.passes_min_p)
+      return proposals.draw_quickly(task)
+    end,
+    hands_on = function(index, token, is_good)
+      local is_unfinished = is_good and (token < 0 or finishes(job))
+      proposed[index] = where(is_unfinished, token, CLOSED)
+      return is_unfinished
+    end,
+  })
+  if spread and plan:may("top_p", f32, f32(1), function(p) return p < 1 end) then
+    spread:launch(rows, function(index, visit)
+      pipeline.open_row(job, index, function(opened, has_request)
+        if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
+          local row = opened:copy()
+          row.unit_bits = masses.unit_bits(n)
+          visit(row, pipeline.record_of(records, row), reader_of(job, plan, row), plan:value(row, "top_p", f32(1)))
         end
-        return proposals.draw {
-          row = row, record = record, read = read, threads = tiles.row_groups(rows, n).threads,
-          top_p = plan:value(row, "top_p", f32(1)), passes_min_p = passes_min_p, has_min_p = min_p > 0,
-          spread = spread, submits = spreads and phase == 0, resumes = phase == 1,
-        }
-      end,
-      hands_on = function(index, token, is_good)
-        local is_unfinished = is_good and (token < 0 or finishes(job))
-        proposed[index] = where(is_unfinished, token, CLOSED)
-        return is_unfinished
-      end,
-    })
+      end)
+    end)
   end
+end
+
+--- The way that can take any row.
+---@param job Sampling
+---@param plan Plan
+---@param proposed? Tensor what `launch_proposals` left
+---@param spread? Spread
+---@return Way
+local function last_way(job, plan, proposed, spread)
+  return {
+    takes = function(k, index)
+      return k > pipeline.MOST_LISTED or k == 0 and (not proposed or proposed[index] ~= CLOSED)
+    end,
+    run = function(row, record, read, k)
+      local token = i64(proposals.ALL_FAILED)
+      if job.draws and plan.is_simple and k == 0 then
+        local task = proposing(plan, row, record, read, spread)
+        token = proposed and proposed[row.index] or i64(proposals.UNJUDGED)
+        if not proposed then
+          pipeline.accumulate(row, record, task.passes_min_p)
+        end
+        if token == proposals.UNJUDGED or token == proposals.SUBMITTED then
+          token = proposals.draw(task, token == proposals.SUBMITTED)
+        end
+      end
+      if token < 0 or finishes(job) then
+        token = run_stages(job, plan, row:copy(whole_view(read, row.n, record)), k, token)
+      end
+      return token
+    end,
+  }
 end
 
 --- In host code: whether some row may need each way. Scalar parameters rule most of them out.
@@ -322,16 +362,16 @@ end
 ---@param job Sampling
 function pipeline.run(job)
   local a, plan = job.a, Plan.new(job.stages)
-  local records, proposed = pipeline.new_record(a.rows, a.n), workspace(i64, a.rows)
-  local proposes = job.draws and plan.is_simple
-  local spread = proposes and target.gpu and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
+  local records, options = pipeline.new_record(a.rows, a.n), tiles.row_groups(a.rows, a.n)
+  local proposed = target.gpu and job.draws and plan.is_simple and workspace(i64, a.rows) or nil
+  local spread = proposed and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,
       "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot", a.requests, a.rows)
   end
 
   plan:call("prepare", function(visit)
-    for index in groups(a.rows, tiles.row_groups(a.rows, a.n)) do
+    for index in groups(a.rows, options) do
       pipeline.open_row(job, index, function(row, has_request)
         if has_request then
           visit(row)
@@ -344,7 +384,7 @@ function pipeline.run(job)
   plan:specialised(function(own_plan)
     measure(job, own_plan, records)
     if listed then
-      launch(job, own_plan, records, {
+      launch(job, own_plan, records, options, {
         takes = function(k)
           return (k > 0) & (k <= pipeline.MOST_LISTED)
         end,
@@ -354,22 +394,13 @@ function pipeline.run(job)
         end,
       })
     end
-    if proposes and unbounded then
+    if proposed and unbounded then
       launch_proposals(job, own_plan, records, proposed, spread)
     end
+    if wide or unbounded and (not proposed or filtered or finishes(job)) then
+      launch(job, own_plan, records, options, last_way(job, own_plan, proposed, spread))
+    end
   end)
-
-  if wide or unbounded and (not proposes or filtered or finishes(job)) then
-    launch(job, plan, records, {
-      takes = function(k, index)
-        return k > pipeline.MOST_LISTED or k == 0 and (not proposes or proposed[index] ~= CLOSED)
-      end,
-      run = function(row, record, read, k)
-        local token = proposes and k == 0 and proposed[row.index] or i64(-1)
-        return run_stages(job, plan, row:copy(whole_view(read, row.n, record)), k, token)
-      end,
-    })
-  end
 end
 
 return pipeline

@@ -57,6 +57,23 @@ function Plan:call(hook, argument)
   end
 end
 
+--- Refuses a row if a per-request tensor breaks the limits in the signature, unless a stage sees to that argument.
+---@param row Row
+function Plan:check_limits(row)
+  local is_checked, is_proper = {}, true
+  for _, stage in ipairs(self.stages) do
+    for _, argument in ipairs(stage.checked or {}) do
+      is_checked[argument] = true
+    end
+  end
+  for _, argument in ipairs(row.a.per_row_arguments) do
+    if argument.dimension == "requests" and not is_checked[argument] then
+      is_proper = is_proper and (not argument.is_tensor or argument:allows(argument[row.request]))
+    end
+  end
+  row:refuse(not is_proper, "bad_parameter")
+end
+
 --- The parameter of a leading filter.
 ---@param row Row
 ---@param kind string

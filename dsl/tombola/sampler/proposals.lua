@@ -13,7 +13,7 @@ local MOST_PROPOSALS, MOST_AT_ONCE = 64, 16
 local KEPT, DROPPED, UNDECIDED = Spread.KEPT, Spread.DROPPED, Spread.UNDECIDED
 
 --- In place of a token.
-proposals.ALL_FAILED, proposals.SUBMITTED = -1, -2
+proposals.ALL_FAILED, proposals.SUBMITTED, proposals.UNJUDGED = -1, -2, -3
 
 ---@class Proposing
 ---@field row Row
@@ -24,8 +24,6 @@ proposals.ALL_FAILED, proposals.SUBMITTED = -1, -2
 ---@field top_p Value
 ---@field threads Value
 ---@field spread? Spread on a GPU
----@field submits Value whether proposals that need the row read may go there
----@field resumes Value whether they are back
 
 --- Sums the tiles' masses by what is known of them without reading them.
 ---@param job Proposing
@@ -56,13 +54,12 @@ end
 ---@return Value estimate what the tiles' masses said
 local function weigh(job, proposal, must_read, first, count)
   local row, sums, above, kept, estimate = job.row, job.record.sums, sum(u64), sum(u64), sum(u64)
-  local outer, inner = tiles.hints(32, tiles.SIZE)
-  for step in sweep(count, outer) do
+  for step in sweep(count, { team = 16 }) do
     local tile = first + step
     if must_read(job.record.maxima[tile]) then
       local start = tile * tiles.SIZE
       local ahead = { key = proposal.key, index = i32(max(min(proposal.index - start, tiles.SIZE), 0)) - 1 }
-      for i in sweep(tiles.length(row.n, tile), inner) do
+      for i in sweep(tiles.length(row.n, tile), { width = 4, unroll = 2 }) do
         local logit = job.read(start + i)
         local weight = where(job.passes_min_p(logit), softmax.weight(row, logit), 0)
         kept:add(weight)
@@ -78,13 +75,13 @@ end
 --- exact weights, so a token too near the edge takes a second round that trusts none of them.
 ---@param job Proposing
 ---@param proposal Cut
----@param may_read Value otherwise the verdict may be UNDECIDED
+---@param may_read boolean otherwise the verdict may be UNDECIDED
 ---@return Value verdict
 local function judge(job, proposal, may_read)
   local count, step = #job.record.maxima, target.gpu and max(job.threads // 4, 128) or 64
   local doubt = Spread.doubt(job.record.sums[count], job.row.n)
   local verdict, reads_all = i32(UNDECIDED), job.has_min_p
-  repeat
+  while true do
     local function must_read(best)
       return job.passes_min_p(best) & (reads_all | (best >= proposal.key))
     end
@@ -97,14 +94,17 @@ local function judge(job, proposal, may_read)
       elseif max(above, peaks) >= softmax.share(total + margin, job.top_p) then
         verdict = i32(DROPPED)
       end
-      if verdict ~= UNDECIDED or first >= count or not may_read then
+      if not may_read or verdict ~= UNDECIDED or first >= count then
         break
       end
       local more_above, more, estimate = weigh(job, proposal, must_read, first, min(count - first, step))
       above, weighed, unread, first = above + more_above, weighed + more, unread - estimate, first + step
     end
+    if not may_read or verdict ~= UNDECIDED then
+      break
+    end
     reads_all = true
-  until verdict ~= UNDECIDED or not may_read
+  end
   return verdict
 end
 
@@ -128,53 +128,87 @@ local function propose(job, number, count, tokens, logits)
   end
 end
 
---- In a group: the first proposal that is kept.
+--- How many proposals are made side by side: a warp each, and no more than are likely to be needed.
 ---@param job Proposing
----@return Value token or ALL_FAILED, or SUBMITTED
-function proposals.draw(job)
-  local row, spread, has_top_p = job.row, job.spread, job.top_p < 1
-  local tokens, logits = scratch(i64, MOST_AT_ONCE), scratch(f32, MOST_AT_ONCE)
-  local at_once = where(job.has_min_p, i64(MOST_AT_ONCE), where(has_top_p, i64(Spread.PROPOSALS), 1))
-  at_once = target.gpu and min(at_once, job.threads >> 5) or i64(1)
+---@return Value
+local function batch_size(job)
+  local wanted = where(job.has_min_p, i64(MOST_AT_ONCE), where(job.top_p < 1, i64(Spread.PROPOSALS), 1))
+  return target.gpu and min(wanted, max(job.threads >> 5, Spread.PROPOSALS)) or i64(1)
+end
 
-  local chosen, refused_logit, refused_token = i64(proposals.ALL_FAILED), f32(-math.huge), i64(0)
-  for number in range(0, MOST_PROPOSALS, at_once) do
+--- Goes through the proposals until one is not dropped.
+---@param job Proposing
+---@param fill fun(number: Value, count: Value, tokens: Tensor, logits: Tensor)
+---@param decide fun(proposal: Cut, number: Value): Value top-p's verdict
+---@return Value token or ALL_FAILED, or UNJUDGED
+---@return Value is_in_first_batch
+---@return Tensor tokens of the last batch
+---@return Tensor logits
+local function first_not_dropped(job, fill, decide)
+  local tokens, logits, at_once = scratch(i64, MOST_AT_ONCE), scratch(f32, MOST_AT_ONCE), batch_size(job)
+  local chosen, number, refused_logit, refused_token = i64(proposals.ALL_FAILED), i64(0), f32(-math.huge), i64(0)
+  while chosen == proposals.ALL_FAILED and number < MOST_PROPOSALS do
     local count = min(at_once, MOST_PROPOSALS - number)
-    local is_back, may_submit = job.resumes and number == 0, job.submits and number == 0 and not job.has_min_p
-    if spread and is_back then
-      for j in sweep(Spread.PROPOSALS, { width = 1 }) do
-        tokens[j], logits[j] = spread.tokens[row.index][j], spread.logits[row.index][j]
-      end
-    else
-      propose(job, number, count, tokens, logits)
+    fill(number, count, tokens, logits)
+    -- What ranks at or below a refused token needs no test.
+    local function is_hopeful(j)
+      return job.passes_min_p(logits[j])
+        & order.within({ key = refused_logit, index = refused_token - 1 }, logits[j], tokens[j])
     end
-
     for j in range(count) do
-      local token, logit = tokens[j], logits[j]
-      -- What ranks at or below a refused token needs no test.
-      if job.passes_min_p(logit) and order.within({ key = refused_logit, index = refused_token - 1 }, logit, token) then
-        local verdict = where(has_top_p, i32(UNDECIDED), KEPT)
-        if spread and is_back then
-          verdict = spread:verdict(row.index, job.record.sums, job.top_p, j, 2)
-        end
-        if verdict == UNDECIDED then
-          verdict = judge(job, { key = logit, index = token }, not may_submit)
-        end
+      if is_hopeful(j) then
+        local token, logit = tokens[j], logits[j]
+        local verdict = job.top_p < 1 and decide({ key = logit, index = token }, number + j) or i32(KEPT)
         if verdict ~= DROPPED then
-          chosen = where(verdict == KEPT, token, proposals.SUBMITTED)
+          chosen = where(verdict == KEPT, token, proposals.UNJUDGED)
           break
         end
         refused_logit, refused_token = logit, token
       end
     end
-    if chosen ~= proposals.ALL_FAILED then
-      break
-    end
+    number = number + count
   end
-  if spread and chosen == proposals.SUBMITTED then
-    spread:submit(row, job.read, tokens, logits)
+  return chosen, number == at_once, tokens, logits
+end
+
+--- In a group: the first proposal that is kept, if that can be told without reading the row.
+---@param job Proposing
+---@return Value token or ALL_FAILED, SUBMITTED or UNJUDGED
+function proposals.draw_quickly(job)
+  keep_threads(where(job.top_p < 1, job.threads, batch_size(job) * 32))
+  local chosen, is_in_first_batch, tokens, logits = first_not_dropped(job, function(...)
+    propose(job, ...)
+  end, function(proposal)
+    return judge(job, proposal, false)
+  end)
+  if job.spread and chosen == proposals.UNJUDGED and is_in_first_batch and not job.has_min_p then
+    job.spread:submit(job.row, job.read, tokens, logits)
+    chosen = i64(proposals.SUBMITTED)
   end
   return chosen
+end
+
+--- In a group: the first proposal that is kept.
+---@param job Proposing
+---@param was_submitted Value
+---@return Value token or ALL_FAILED
+function proposals.draw(job, was_submitted)
+  local spread, index = job.spread, job.row.index
+  return (first_not_dropped(job, function(number, count, tokens, logits)
+    if spread and was_submitted and number == 0 then
+      for j in sweep(Spread.PROPOSALS, { width = 1 }) do
+        tokens[j], logits[j] = spread.tokens[index][j], spread.logits[index][j]
+      end
+    else
+      propose(job, number, count, tokens, logits)
+    end
+  end, function(proposal, number)
+    local verdict = i32(UNDECIDED)
+    if spread and was_submitted and number < Spread.PROPOSALS then
+      verdict = spread:verdict(index, job.record.sums, job.top_p, number, 2)
+    end
+    return rarely(verdict == UNDECIDED) and judge(job, proposal, true) or verdict
+  end))
 end
 
 return proposals

@@ -38,7 +38,7 @@ Row.__index = Row
 ---@param condition Value
 ---@param cause string
 function Row:refuse(condition, cause)
-  if rarely((not self.is_bad:get()) & condition) then
+  if not rawequal(condition, false) and rarely((not self.is_bad:get()) & condition) then
     reject(self.index, cause)
     self.is_bad:set(true)
   end
@@ -120,6 +120,16 @@ end
 ---@return Value
 function Row:best_logit()
   return softmax.tempered(self, self.best)
+end
+
+--- The first token in rank order.
+---@return Token
+function Row:best_token()
+  local best, first = self.best, minimum(i64)
+  self.view.each(function(logit, index)
+    first:add(where(logit == best, index, self.n))
+  end)
+  return { index = first:get(), logit = self:best_logit(), stored = best }
 end
 
 ---@param index Value

@@ -13,6 +13,7 @@ local stages = {}
 ---@field check_tokens? fun(row: Row) refuses bad token ids
 ---@field is_off? Value in host code: whether a map changes nothing in this call
 ---@field parameter? any
+---@field checked? table[] the per-request arguments whose limits `check` covers
 ---@field kind? string which filter this is, for those that have fast passes
 ---@field value? fun(row: Row): Value its parameter
 
