@@ -125,7 +125,7 @@ static void check_sample(const batch *b, const answer *answers, tombola_sample_a
   test_tensor *top_logprobs = maybe(wanted & TOP, TOMBOLA_F32, rows, top);
   test_tensor *raw_top_tokens = maybe(wanted & RAW_TOP, any_index_type(), rows, raw_top);
   test_tensor *raw_top_logprobs = maybe(wanted & RAW_TOP, TOMBOLA_F32, rows, raw_top);
-  test_tensor *kept = maybe(wanted & KEPT, TOMBOLA_U32, rows, (b->n + 31) / 32);
+  test_tensor *kept = wanted & KEPT ? any_matrix(TOMBOLA_U32, rows, (b->n + 31) / 32, false) : NULL;
   args.status = optional(status);
   args.tokens = &tokens->dl;
   args.logprob = optional(logprob);
