@@ -1,6 +1,7 @@
 #include "machine.h"
 
 #include "support.h"
+#include "workarounds.h"
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Error.h>
 #include <llvm-c/ErrorHandling.h>
@@ -60,35 +61,6 @@ LLVMModuleRef machine_module(target target) {
   "loop-mssa(loop-rotate," hoisting ",simple-loop-unswitch),loop(indvars,loop-deletion),gvn,sccp,"                   \
   "bdce,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg"
 
-static bool is_float_zero(LLVMValueRef x) {
-  LLVMBool loses = false;
-  return LLVMIsAConstantFP(x) && LLVMConstRealGetDouble(x, &loses) == 0;
-}
-
-static void select_as_integers(LLVMBuilderRef builder, LLVMValueRef select, LLVMTargetDataRef layout) {
-  LLVMTypeRef type = LLVMTypeOf(select), bits = LLVMIntType((unsigned)LLVMSizeOfTypeInBits(layout, type));
-  LLVMPositionBuilderBefore(builder, select);
-  LLVMValueRef yes = LLVMBuildBitCast(builder, LLVMGetOperand(select, 1), bits, "");
-  LLVMValueRef no = LLVMBuildBitCast(builder, LLVMGetOperand(select, 2), bits, "");
-  LLVMValueRef picked = LLVMBuildSelect(builder, LLVMGetOperand(select, 0), yes, no, "");
-  LLVMReplaceAllUsesWith(select, LLVMBuildBitCast(builder, picked, type, ""));
-}
-
-/* LLVM selects PTX's min for `x < 0 ? x : 0`, which gives -0 where the IR gives +0. It does that to floats
- * only, and no pass that runs after this one turns the integers back. */
-static void keep_signs_of_zeros(LLVMModuleRef module) {
-  LLVMBuilderRef builder = LLVMCreateBuilder();
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function))
-    for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
-         block = LLVMGetNextBasicBlock(block))
-      for (LLVMValueRef in = LLVMGetFirstInstruction(block); in; in = LLVMGetNextInstruction(in))
-        if (LLVMIsASelectInst(in) &&
-            (is_float_zero(LLVMGetOperand(in, 1)) || is_float_zero(LLVMGetOperand(in, 2))))
-          select_as_integers(builder, in, LLVMGetModuleDataLayout(module));
-  LLVMDisposeBuilder(builder);
-}
-
 void machine_optimise(LLVMModuleRef module, target target) {
   char *problem = NULL;
   if (LLVMVerifyModule(module, LLVMReturnStatusAction, &problem))
@@ -102,7 +74,7 @@ void machine_optimise(LLVMModuleRef module, target target) {
     support_bug("%s", LLVMGetErrorMessage(error));
   LLVMDisposePassBuilderOptions(settings);
   if (target >= TARGET_SM_75)
-    keep_signs_of_zeros(module);
+    workarounds_in_module(module);
 }
 
 LLVMMemoryBufferRef machine_code(LLVMModuleRef module, target target, bool as_text) {
@@ -111,5 +83,5 @@ LLVMMemoryBufferRef machine_code(LLVMModuleRef module, target target, bool as_te
   if (LLVMTargetMachineEmitToMemoryBuffer(machine_for(target), module,
                                           as_text ? LLVMAssemblyFile : LLVMObjectFile, &problem, &code))
     support_bug("%s", problem);
-  return code;
+  return target >= TARGET_SM_75 ? workarounds_in_ptx(code) : code;
 }

@@ -128,7 +128,17 @@ function tests.a_failed_or_killed_compile_leaves_the_earlier_outputs(folder)
   succeeds(folder, "diff", "-r", "--exclude", "*.tmp", "out", "earlier")
 end
 
--- On a GPU tests/language shows the result. PTX's min and max order the two zeros, and the language's do not.
+-- On a GPU, tests/language shows the results of these two.
+function tests.ptx_has_no_16_bit_negation(folder)
+  folder:write("scale.lua", "return { 2 }")
+  local statement = "local x = i16(a.x[row][i]) a.x[row][i] = f32(-x) * f32(abs(x + 1)) * f32(7 - x * x)"
+  folder:write("trial.lua", (DEFINITION:gsub("a.x%[row%]%[i%] = [^\n]*", statement)))
+  local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75,sm_90")
+  for _, name in ipairs({ "neg", "abs", "sub" }) do
+    assert(ptx:find(name .. ".s32 wide", 1, true) and not ptx:find(name .. ".s16", 1, true), name)
+  end
+end
+
 function tests.ptx_keeps_the_sign_of_a_zero(folder)
   folder:write("scale.lua", "return { 2 }")
   for _, pick in ipairs({ "min(x, 0.0)", "max(x, -0.0)", "where(x < 0, x, 0)", "f32(min(f64(x), 0.0) / 3)" }) do

@@ -166,7 +166,34 @@ local function bitcast(scope, type, depth)
   return format("bitcast(%s, %s)", type, value(scope, from, depth - 1))
 end
 
+-- A 64-bit value whose bounds the compiler can work out. They often lie near the limits of 32 bits, or just past them.
+local function bounded(scope, type, depth)
+  if depth > 0 and chance(0.75) then
+    local x, y = bounded(scope, type, depth - 1), bounded(scope, type, depth - 1)
+    if chance(0.15) then
+      return format(one({ "where(%s, %s, %s)", "(%s and %s or %s)" }), value(scope, "boolean", 0), x, y)
+    end
+    return format(one({ "(%s + %s)", "(%s - %s)", "(%s * %s)", "(%s // %s)", "(%s %% %s)", "(%s & %s)", "(%s | %s)",
+      "min(%s, %s)", "max(%s, %s)", "(%s << (%s & 15))", "(%s >> (%s & 31))", "(%s >> (%s & 63))" }), x, y)
+  end
+  local edges = { "1", "3", "255", "0x7fff", "0xffff", "46341", "0x3fffffff", "0x7fffffff", "0x80000000", "0xffffffff" }
+  local kind, narrow = math.random(8), one({ "i8", "u8", "i16", "u16", "i32", "u32" })
+  if kind == 1 then
+    return format("%s(%s%s)", type, chance(0.3) and "-" or "", one(edges))
+  elseif kind <= 4 then
+    return format("%s(%s)", type, value(scope, narrow, 0))
+  elseif kind <= 6 then
+    return format("(%s & %s)", value(scope, type, 0), one(edges))
+  end
+  local lowest = type == "i64" and "-" .. one(edges) or 0
+  return format("min(max(%s, %s), %s)", value(scope, type, 0), lowest, one(edges))
+end
+
 local integer_rules = {
+  { 5, function(scope, type, depth)
+    local wide = width(type) == 64 and type or chance(0.3) and one({ "i64", "u64" })
+    return wide and format("%s(%s)", type, bounded(scope, wide, depth))
+  end },
   { 12, binary({ "(%s + %s)", "(%s - %s)", "(%s * %s)", "(%s & %s)", "(%s | %s)", "(%s ~ %s)" }) },
   { 3, binary({ "min(%s, %s)", "max(%s, %s)" }) },
   { 1, binary({ "(%s // %s)", "(%s %% %s)", "ceil_div(%s, %s)" }) },
@@ -233,8 +260,12 @@ local boolean_rules = {
     return depth > 0 and format("(%s %s %s)", value(scope, "boolean", depth - 1),
       one({ "and", "or", "and", "or", "&", "|", "==", "~=" }), value(scope, "boolean", depth - 1))
   end },
-  { 1, function(scope, _, depth)
-    return depth > 0 and format("(not %s)", value(scope, "boolean", depth - 1))
+  { 2, function(scope, _, depth)
+    return depth > 0 and format(one({ "(not %s)", "rarely(%s)" }), value(scope, "boolean", depth - 1))
+  end },
+  { 2, function(scope, _, depth)
+    local type = one({ "i64", "i64", "u64" })
+    return format("(%s %s %s)", bounded(scope, type, depth), one({ "==", "<", "<=" }), bounded(scope, type, depth))
   end },
 }
 
@@ -273,6 +304,12 @@ local function either(condition, compute, result)
 end
 local function fold(word) return u32(word) + u32(word >> 32) * 3 end
 local function mix(digest, word) return (digest ~ word) * 0x9e3779b1 + 1 end
+local function delay(x) -- gives 0, in a way that takes time and that no compiler sees through
+  local y = x
+  for _ in range(12) do y = y * 0x9e3779b1 + 1 end
+  for _ in range(12) do y = (y - 1) * 0x0e8b2f51 end
+  return i64(y - x)
+end
 ]]
 
 return expressions

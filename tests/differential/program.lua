@@ -2,13 +2,16 @@
 local choose = require("choose")
 local combining = require("combining")
 local expressions = require("expressions")
+local hazards = require("hazards")
 local kernels = require("kernels")
 local signature = require("signature")
 local statements = require("statements")
 local chance, one, format = choose.chance, choose.one, string.format
 
 local host_rules = statements.rules({ { 8, kernels.launch } })
-table.move(combining, 1, #combining, #kernels.group_rules + 1, kernels.group_rules)
+for _, rules in ipairs({ combining, hazards }) do
+  table.move(rules, 1, #rules, #kernels.group_rules + 1, kernels.group_rules)
+end
 
 local function host_code(scope)
   local program, line = scope.program, statements.line

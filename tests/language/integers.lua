@@ -58,3 +58,13 @@ known.in_lanes("bits_are_counted", function(opaque, is)
   is(high, 0xfffffffffffffffc)
   is(low, 3)
 end)
+
+-- ptxas would leave these as 32768 in a wide register.
+known.in_lanes("negating_the_lowest_i16_wraps", function(opaque, is)
+  local lowest = opaque(i16, -32768)
+  is(i32(-lowest), -32768)
+  is(i32(abs(lowest)), -32768)
+  is(i32(1 - lowest), -32767)
+  is(-lowest < opaque(i16, 5), true)
+  is(i32(abs(opaque(i8, -128))), -128)
+end)
