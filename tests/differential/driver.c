@@ -90,6 +90,8 @@ static tombola_value random_scalar(call *call, const tombola_argument *argument)
     return tombola_float(fmin(fmax(isnan(number) ? 1 : number, tombola_uint(argument->lowest).as.f),
                               tombola_uint(argument->highest).as.f));
   }
+  if (strstr(argument->name, "_length"))
+    return tombola_int(rng_between(&call->rng, 0, call->dimensions[1]));
   uint64_t choices = argument->highest - argument->lowest + 1;
   if (choices)
     bits = argument->lowest + (bits - argument->lowest) % choices;
