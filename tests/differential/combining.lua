@@ -41,7 +41,7 @@ local function accumulator(scope)
   table.insert(scope.totals, total)
   table.insert(scope.at_end, function() statements.observe(scope, type, total.name .. ":get()") end)
   either_sweep(scope, ordered(function(place)
-    return line(place, "%s:add(%s)", total.name, value(place, type, 1))
+    return line(place, "%s:add(%s(%s))", total.name, type, value(place, chance(0.25) and "u32" or type, 1))
   end))
   return chance(0.5) or statements.declare(scope, type, total.name .. ":get()")
 end
@@ -76,6 +76,30 @@ local function prefix_sum(scope)
     statements.declare(scope, sum.type, sum.name .. ":get()")
   end
   return true
+end
+
+-- Stores at the places that a count gives, which the compiler may pack into one access.
+local function compaction(scope)
+  local type, size = chance(0.1) and one(expressions.halves) or one(scope.palette), one({ 5, 40, 100 })
+  if not reserve(scope, 8 * (2 * size + 3)) then
+    return false
+  end
+  local buffer = { name = name(scope, "packed"), type = type, length = tostring(2 * size + 3), access = "free" }
+  local count = name(scope, "count")
+  line(scope, "local %s, %s = scratch(%s, %s), prefix_sum(%s)", buffer.name, count, type, buffer.length,
+    chance(0.7) and "i64" or one(words))
+  kernels.fill(scope, buffer)
+  table.remove(scope.buffers)
+  sweep(scope, ordered(function(place)
+    local at = name(place, "at")
+    line(place, "local %s = %s:add(%d)", at, count, chance(0.9) and 1 or 2)
+    local test = one({ "P < N", "P < N", "P < N and C", "(P < N) & C", "P >= 2 and P < N" })
+    local offset = one({ "P", "P", "P + 3", "1 + (a.n & 1) + P", "2 * P", "N - P" })
+    local parts = { P = at, N = size, C = value(place, "boolean", 0) }
+    return line(place, "if %s then %s[%s] = %s end", (test:gsub("%u", parts)), buffer.name,
+      (offset:gsub("%u", { P = format("i64(%s)", at), N = size })), value(place, type, 0))
+  end))
+  return observe_all(scope, type, buffer.name, buffer.length)
 end
 
 local function rank(scope)
@@ -154,4 +178,5 @@ local function list(scope)
   return true
 end
 
-return { { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 2, rank }, { 1, rank_in_tiles }, { 2, list } }
+return { { 4, accumulator }, { 2, read_total }, { 2, prefix_sum }, { 2, compaction }, { 2, rank },
+  { 1, rank_in_tiles }, { 2, list } }
