@@ -10,6 +10,8 @@ bool emit_counts_lanes(const emitter *e, ir_ref scan) {
 /* The SCAN that an offset follows at a uniform distance, or 0. */
 static ir_ref count_behind(const emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
+  if (!e->of[ref].spread)
+    return 0;
   if (in->opcode == IR_CONVERT && e->code[in->a].type == TOMBOLA_I32 && in->type == TOMBOLA_I64)
     return emit_counts_lanes(e, in->a) ? in->a : 0;
   if (in->opcode == IR_ADD && (!e->of[in->a].spread || !e->of[in->b].spread))

@@ -11,3 +11,15 @@ known.in_group("shift_counts_wrap_in_an_index", function(opaque, is)
   end
   is(total:get(), 511 * 256 + 255 * 256)
 end)
+
+known.in_group("a_place_taken_before_a_sweep_is_the_same_in_every_lane", function(opaque, is)
+  local cells, count = histogram(64), prefix_sum(i64)
+  local place = count:add(1)
+  for i in sweep(opaque(i64, 64)) do
+    if i == opaque(i64, 5) then
+      cells[place] = 7
+    end
+  end
+  is(cells[0], 7)
+  is(cells[5], 0)
+end)
