@@ -44,6 +44,7 @@ op "calls" {
   body = function(a)
     local pool, try, pick = open({}, a.x, a.y, a.z, a.one, a.p, a.g, a.s, a.n, a.n > 3)
 %s
+    a.g:advance(4)
   end,
 }
 ]]
