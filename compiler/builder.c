@@ -205,12 +205,14 @@ counted_loop build_for(emitter *e, value first, value end, value step) {
   build_enter(e, loop.head);
   loop.index = BUILD(Phi, LLVMTypeOf(first));
   LLVMAddIncoming(loop.index, &first, &before, 1);
-  loop.exit = build_if(e, BUILD(ICmp, LLVMTypeOf(end) == LLVMInt64Type() ? LLVMIntSLT : LLVMIntULT, loop.index, end));
+  loop.exit =
+      build_if(e, BUILD(ICmp, LLVMTypeOf(end) == LLVMInt64Type() ? LLVMIntSLT : LLVMIntULT, loop.index, end));
   return loop;
 }
 
 void build_end_for(emitter *e, counted_loop loop) {
-  value next = LLVMTypeOf(loop.step) == LLVMInt64Type() ? BUILD(NSWAdd, loop.index, loop.step) : BUILD(NUWAdd, loop.index, loop.step);
+  value next = LLVMTypeOf(loop.step) == LLVMInt64Type() ? BUILD(NSWAdd, loop.index, loop.step)
+                                                        : BUILD(NUWAdd, loop.index, loop.step);
   block last = LLVMGetInsertBlock(e->builder);
   LLVMAddIncoming(loop.index, &next, &last, 1);
   LLVMBuildBr(e->builder, loop.head);

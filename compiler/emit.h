@@ -29,7 +29,7 @@ typedef struct team {
 typedef struct emitted {
   value lanes; /* a scalar unless the value has a spread in wide code; a pointer for a buffer or a variable */
   value first; /* a stepping value's lane 0 */
-  value counted; /* a SCAN's mask; its `first` is the sum of the earlier turns */
+  value counted;           /* a SCAN's mask; its `first` is the sum of the earlier turns */
   value partial, seen_nan; /* an accumulator's vectors during a wide x86 loop */
 } emitted;
 

@@ -56,9 +56,9 @@ LLVMModuleRef machine_module(target target) {
 
 /* The emitter has already vectorised and unrolled, so scalar clean-up is all that is left to do. On a GPU,
  * hoisting work out of a branch in a loop would only take registers from the rest of the loop. */
-#define CLEAN_UP(hoisting)                                                                                       \
+#define CLEAN_UP(hoisting)                                                                                   \
   "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,correlated-propagation,"             \
-  "loop-mssa(loop-rotate," hoisting ",simple-loop-unswitch),loop(indvars,loop-deletion),gvn,sccp,"                   \
+  "loop-mssa(loop-rotate," hoisting ",simple-loop-unswitch),loop(indvars,loop-deletion),gvn,sccp,"           \
   "bdce,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg"
 
 void machine_optimise(LLVMModuleRef module, target target) {
@@ -66,8 +66,9 @@ void machine_optimise(LLVMModuleRef module, target target) {
   if (LLVMVerifyModule(module, LLVMReturnStatusAction, &problem))
     support_bug("%s", problem);
   LLVMDisposeMessage(problem);
-  const char *passes = target >= TARGET_SM_75 ? "function(sroa,scalarizer," CLEAN_UP("licm<no-allowspeculation>") "),globaldce"
-                                              : "function(sroa," CLEAN_UP("licm") "),constmerge";
+  const char *passes = target >= TARGET_SM_75
+                           ? "function(sroa,scalarizer," CLEAN_UP("licm<no-allowspeculation>") "),globaldce"
+                           : "function(sroa," CLEAN_UP("licm") "),constmerge";
   LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(module, passes, machine_for(target), settings);
   if (error)

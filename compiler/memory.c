@@ -99,8 +99,8 @@ static lane_loop open_active_lanes(emitter *e, const access *at) {
   build_enter(e, loop.head);
   value arguments[] = {build_read(e, loop.remaining), LLVMConstAllOnes(LLVMInt1Type())};
   loop.lane = BUILD(IntCast2, build_math(e, "llvm.cttz", arguments, 2), index, false);
-  loop.address =
-      build_element(e, at->type, at->buffer, BUILD(Load2, index, build_element(e, index, offsets, loop.lane)));
+  loop.address = build_element(e, at->type, at->buffer,
+                               BUILD(Load2, index, build_element(e, index, offsets, loop.lane)));
   loop.data = BUILD(Load2, at->type, build_element(e, at->type, operands, loop.lane));
   return loop;
 }
@@ -152,7 +152,7 @@ static value x86_access(emitter *e, const access *at) {
 /* Small elements travel packed in 32-bit words where they can, since NVPTX splits vectors of them, and a
  * register for each would double a kernel's needs. */
 static unsigned elements_per_word(const access *at, unsigned count) {
-  return at->bytes < 4 && count * at->bytes % 4 == 0 ? 4 / at->bytes : 1;
+  return at->bytes < 4 && count * at->bytes % 4 == 0 ? (at->bytes == 1 ? 4 : 2) : 1;
 }
 
 static LLVMTypeRef packed_type(const access *at, unsigned count) {
@@ -161,7 +161,8 @@ static LLVMTypeRef packed_type(const access *at, unsigned count) {
 }
 
 static value packed_element(emitter *e, const access *at, value words, unsigned per_word, unsigned i) {
-  value word = build_lane(e, words, i / per_word), shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
+  value word = build_lane(e, words, i / per_word),
+        shift = build_i32((uint64_t)(i % per_word) * at->bytes * 8);
   return per_word > 1 ? BUILD(Trunc, BUILD(LShr, word, shift), at->type) : word;
 }
 
@@ -178,7 +179,8 @@ static value with_packed_element(emitter *e, const access *at, value words, unsi
 /* Moves `count` elements from element `first` of the access. A load leaves them in `loaded`, packed. */
 static void gpu_transfer(emitter *e, const access *at, value address, unsigned first, unsigned count,
                          value loaded) {
-  unsigned per_word = elements_per_word(at, count), kept_per_word = elements_per_word(at, at->lanes * at->run);
+  unsigned per_word = elements_per_word(at, count),
+           kept_per_word = elements_per_word(at, at->lanes * at->run);
   LLVMTypeRef type = packed_type(at, count);
   if (at->data) {
     value words = LLVMConstNull(type);
@@ -189,8 +191,9 @@ static void gpu_transfer(emitter *e, const access *at, value address, unsigned f
   }
   value words = transfer(e, address, type, NULL, count * at->bytes), all = build_read(e, loaded);
   for (unsigned i = 0; i < count; i += per_word)
-    all = per_word == kept_per_word ? build_with_lane(e, all, (first + i) / per_word, build_lane(e, words, i / per_word))
-                                    : with_packed_element(e, at, all, kept_per_word, first + i, build_lane(e, words, i));
+    all = per_word == kept_per_word
+              ? build_with_lane(e, all, (first + i) / per_word, build_lane(e, words, i / per_word))
+              : with_packed_element(e, at, all, kept_per_word, first + i, build_lane(e, words, i));
   LLVMBuildStore(e->builder, all, loaded);
 }
 
@@ -290,7 +293,8 @@ void emit_store(emitter *e, ir_ref ref) {
 /* Updates */
 
 static value atomic_add(emitter *e, value address, value x) {
-  return LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpAdd, address, x, LLVMAtomicOrderingMonotonic, false);
+  return LLVMBuildAtomicRMW(e->builder, LLVMAtomicRMWBinOpAdd, address, x, LLVMAtomicOrderingMonotonic,
+                            false);
 }
 
 /* Shared memory adds 64 bits only in a retry loop, which crawls when lanes collide. Nobody reads an element

@@ -62,7 +62,8 @@ static interval bounds_of(const analysis *program, const ir_instruction *in) {
   interval a = program->of[in->a].range, b = program->of[in->b].range;
   bool ordered = ir_is_signed(in->type) || (a.lowest >= 0 && b.lowest >= 0);
   unsigned unused = 64 - ir_bits(in->type);
-  int64_t number = ir_is_signed(in->type) ? (int64_t)(in->immediate << unused) >> unused : (int64_t)in->immediate;
+  int64_t number =
+      ir_is_signed(in->type) ? (int64_t)(in->immediate << unused) >> unused : (int64_t)in->immediate;
   switch (in->opcode) {
   case IR_CONST: return (interval){number, number};
   case IR_ADD: return sum(a, b);
@@ -72,9 +73,9 @@ static interval bounds_of(const analysis *program, const ir_instruction *in) {
   case IR_MAX: return ordered ? (interval){greater(a.lowest, b.lowest), greater(a.highest, b.highest)} : ANY;
   case IR_DIV: return a.lowest >= 0 && b.lowest >= 0 ? (interval){0, a.highest} : ANY;
   case IR_AND:
-    return a.lowest < 0 && b.lowest < 0
-               ? ANY
-               : (interval){0, lesser(a.lowest < 0 ? INT64_MAX : a.highest, b.lowest < 0 ? INT64_MAX : b.highest)};
+    return a.lowest < 0 && b.lowest < 0 ? ANY
+                                        : (interval){0, lesser(a.lowest < 0 ? INT64_MAX : a.highest,
+                                                               b.lowest < 0 ? INT64_MAX : b.highest)};
   case IR_SHL:
   case IR_SHR: return shifted(in, a, b);
   case IR_POPCOUNT:

@@ -20,7 +20,8 @@ static void mark_enclosing(analysis *program, ir_ref ref) {
   }
 }
 
-/* Threads can leave only outside loops and tiles, and only if they hold no part of a total still to be read. */
+/* Threads can leave only outside loops and tiles, and only if they hold no part of a total still to be read.
+ */
 static bool can_dismiss(const analysis *program, ir_ref ref) {
   const ir_instruction *code = program->code;
   ir_ref kernel = program->of[ref].parent;

@@ -176,10 +176,11 @@ void emit_tiles(emitter *e, ir_ref ref) {
   value size = build_i32(span), number = BUILD(UDiv, group.rank, size), teams = BUILD(UDiv, group.size, size);
   value first_member = BUILD(And, group.rank, build_i32(WARP - span));
   team own = {.size = size,
-             .rank = BUILD(URem, group.rank, size),
-             .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
-             .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
-             .together = group.together, .span = span};
+              .rank = BUILD(URem, group.rank, size),
+              .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
+              .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
+              .together = group.together,
+              .span = span};
   if (e->gpu && span > 1 && span < WARP) {
     emit_shared_warp(e, ref, own, number, teams);
     return;

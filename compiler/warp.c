@@ -54,8 +54,9 @@ void warp_wait_for_earlier_launch(emitter *e) {
 /* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the
  * other arm issue these instructions too, and wait for their registers. */
 void warp_keep_branch(emitter *e, value nonzero) {
-  value call = warp_asm(e, "{ .reg .pred p; setp.eq.u32 p, $0, 0; again${:uid}: @p nanosleep.u32 0; @p bra again${:uid}; }", "r",
-                        LLVMVoidType(), &nonzero, 1, true);
+  value call = warp_asm(
+      e, "{ .reg .pred p; setp.eq.u32 p, $0, 0; again${:uid}: @p nanosleep.u32 0; @p bra again${:uid}; }",
+      "r", LLVMVoidType(), &nonzero, 1, true);
   LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
                                   LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
 }
@@ -70,8 +71,10 @@ void warp_barrier(emitter *e) {
 /* The other warps end. A barrier does not wait for those that have. */
 void warp_keep_threads(emitter *e, value count) {
   value size = BUILD(ZExt, e->team.size, LLVMInt64Type());
-  count = build_math(e, "llvm.smax", (value[]){build_math(e, "llvm.smin", (value[]){count, size}, 2), build_i64(1)}, 2);
-  e->team.size = BUILD(And, BUILD(Add, BUILD(Trunc, count, LLVMInt32Type()), build_i32(WARP - 1)), build_i32(-WARP));
+  count = build_math(e, "llvm.smax",
+                     (value[]){build_math(e, "llvm.smin", (value[]){count, size}, 2), build_i64(1)}, 2);
+  e->team.size =
+      BUILD(And, BUILD(Add, BUILD(Trunc, count, LLVMInt32Type()), build_i32(WARP - 1)), build_i32(-WARP));
   LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   warp_barrier(e);
   block stays = build_if(e, BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size));

@@ -349,7 +349,7 @@ function builtins.number_bits(x)
 end
 
 function builtins.rarely(condition)
-  return is_staged(condition) and emit({ op = "RARELY", type = types.boolean, a = values.typed(types.boolean, condition) })
+  return is_staged(condition) and emit({ op = "RARELY", type = boolean, a = typed(boolean, condition) })
     or condition
 end
 

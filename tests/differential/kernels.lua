@@ -211,10 +211,15 @@ local function scratch(scope)
   return sweep(scope)
 end
 
+local function keep_threads(scope)
+  return not scope.in_tile and line(scope, "keep_threads(%s)", chance(0.6) and one({ 1, 32, 33, 64, 100, 2000 })
+    or one({ "a.n", format("i64(%s)", value(scope, scope.index_type, 1)) })) and sweep(scope)
+end
+
 kernels.sweep, kernels.tiles, kernels.reserve = sweep, tiles, reserve
 kernels.observe_all, kernels.adopt_scratch = observe_all, adopt_scratch
 
-kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch } })
+kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch }, { 3, keep_threads } })
 
 local function launch_options(scope)
   local threads = one({ 32, 32, 32, 64, 64, 96, 128, 256, 1024, 0 })

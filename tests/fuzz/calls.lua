@@ -87,6 +87,7 @@ local calls = {
   "O:overflowed()", "O[N]", "sum(T)", "minimum(T)", "union(T)", "prefix_sum(T)", "variable(X)", "O:add(X)",
   "O:add(i32(I))", "O:get()", "O:get()", "O:set(X)", "a.g:state()", "a.g:advance(I)", "a.p:allows(X)",
   'reject(I, "bad")', "accept(I)", 'expect(C, "{}", X)', 'assert(C, "{} {}", X, X)', "print(X, X)", "X(X)", "X[X]",
+  "rarely(X)", "keep_threads(I)", "C and I or I",
 }
 
 local openers = {
