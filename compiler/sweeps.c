@@ -80,6 +80,9 @@ static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
     e->team.many_warps = false;
     after = build_if(e, BUILD(ICmp, LLVMIntULT, whole.rank, e->team.size));
   }
+  ir_ref length = e->code[ref].a;
+  if (length >= e->of[ref].level && e->code[length].opcode != IR_CONST && !e->of[length].hoisted_as)
+    e->team.together = e->team.members; /* the teams of a warp may take different numbers of turns */
   counted_loop loop = build_for(e, build_integer_like(count, 0), count, as_wide_as(e, count, e->team.size));
   value index = BUILD(Add, loop.index, as_wide_as(e, count, e->team.rank));
   emit_stepping(e, ref, BUILD(ZExt, index, LLVMInt64Type()));

@@ -86,3 +86,15 @@ known.in_group("tiles_have_their_own_totals", function(opaque, is)
   is(sums[9], 4005)
   is(everything:get(), 450)
 end)
+
+known.in_group("tiles_of_one_warp_count_to_different_lengths", function(opaque, is)
+  local total = sum(i64)
+  for tile in sweep(opaque(i64, 8), { team = 4 }) do
+    local count, places = prefix_sum(i64), sum(i64)
+    for _ in sweep(3 * tile) do
+      places:add(count:add(1))
+    end
+    total:add(places:get())
+  end
+  is(total:get(), 3 + 15 + 36 + 66 + 105 + 153 + 210)
+end)
