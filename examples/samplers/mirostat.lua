@@ -15,14 +15,11 @@ op "sample_mirostat" {
     end
 
     local function truncate_at_mu(row)
-      local mu, tau, eta = a.mu[row.request], a.tau[row.request], a.eta[row.request]
-      row:refuse(mu ~= mu or not (a.tau:allows(tau) and a.eta:allows(eta)), "bad_parameter")
-
-      local softmax, within = row:distribution(), sum(i64)
-      row:each(function(token)
-        within:add(i64(surprisal(softmax, token) <= mu))
+      local mu, softmax, best = a.mu[row.request], row:distribution(), row:best_token()
+      row:refuse(mu ~= mu, "bad_parameter")
+      row:keep(function(token)
+        return surprisal(softmax, token) <= mu or token.index == best.index
       end)
-      row:keep_first(max(within:get(), 1))
     end
 
     local function learn(row, token)

@@ -10,8 +10,6 @@ op "sample_top_n_sigma" {
   body = function(a)
     local function top_n_sigma(row)
       local sigmas, best = a.sigmas[row.request], row:best_logit()
-      row:refuse(not a.sigmas:allows(sigmas), "bad_parameter")
-
       local count, total, squares = sum(i64), sum(f32), sum(f32)
       row:each(function(token)
         count:add(1)

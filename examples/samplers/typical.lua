@@ -11,17 +11,14 @@ op "sample_typical" {
 
   body = function(a)
     local function typical(row)
-      local p, softmax = a.typical_p[row.request], row:distribution()
-      row:refuse(not a.typical_p:allows(p), "bad_parameter")
-
-      local terms = sum(f32)
+      local softmax, terms = row:distribution(), sum(f32)
       row:each(function(token)
         terms:add(softmax.probability(token) * -softmax.log_probability(token))
       end)
       local entropy = terms:get()
 
-      -- `keep_mass` stops at a mass that equals its argument, so it gets the least bit more than p.
-      row:keep_mass(p * (1 + 2 ^ -23), function(token)
+      -- `keep_mass` stops at a mass that equals its argument, so it gets the least bit more than typical_p.
+      row:keep_mass(a.typical_p[row.request] * (1 + 2 ^ -23), function(token)
         return -abs(-softmax.log_probability(token) - entropy)
       end)
     end

@@ -12,9 +12,8 @@ op "sample_xtc" {
 
   body = function(a)
     local function xtc(row)
-      local threshold, chance, softmax = a.threshold[row.request], a.chance[row.request], row:distribution()
-      row:refuse(not (a.threshold:allows(threshold) and a.chance:allows(chance)), "bad_parameter")
-      local excludes = row:random("xtc"):bernoulli(chance)
+      local threshold, softmax = a.threshold[row.request], row:distribution()
+      local excludes = row:random("xtc"):bernoulli(a.chance[row.request])
 
       local lowest, latest = minimum(f32), maximum(i64)
       row:each(function(token)

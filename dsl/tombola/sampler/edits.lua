@@ -171,12 +171,6 @@ function edits.stage(a)
     a.mask_words, a.n, ceil_div(a.n, 32))
   expect(a.given.bias_tokens == a.given.bias_values, "bias_tokens and bias_values must be given together")
   expect(a.biases + a.history_room < 1 << 31, "history and bias_tokens must have fewer than 2^31 entries a row")
-  for _, pair in ipairs({ { "history", a.history_room }, { "bias_tokens", a.biases } }) do
-    local name, room = table.unpack(pair)
-    local length = a[name .. "_length"]
-    expect(length.is_tensor or length.value <= room, ("%s_length is {}, but %s has only {} columns"):format(name, name),
-      length.value, room)
-  end
 
   local is_patched = a.given.history | a.given.bias_tokens
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)

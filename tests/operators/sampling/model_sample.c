@@ -105,7 +105,8 @@ static void keep(distribution *d, int64_t count) {
 
 /* Ranks and weighs a row, and keeps all that is not -inf. A bad row is ranked only. */
 static distribution weigh(float *x, int64_t n, float temperature) {
-  distribution d = {.n = n, .x = x, .greatest = greatest_of(x, n), .least = -INFINITY, .bits = model_weight_bits(n)};
+  distribution d = {
+      .n = n, .x = x, .greatest = greatest_of(x, n), .least = -INFINITY, .bits = model_weight_bits(n)};
   d.scale = (float)fmin(0x1.71547652b82fep0 / (temperature == 0 ? 1 : temperature), FLT_MAX);
   d.weights = NEW(uint64_t, n);
   d.kept = NEW(bool, n);

@@ -3,7 +3,7 @@
 
 #include <tombola/ops.h>
 
-/* The limit is a tenth of `bytes` a logit. That is the logit's own size, except that edits need more. */
+/* The limit is a tenth of `bytes` a logit. That is the logit's own size, but for 16-bit logits with edits. */
 static const struct variant {
   tombola_type type;
   int64_t top_k; /* negative: one for each row */
@@ -13,8 +13,8 @@ static const struct variant {
     {
         {TOMBOLA_F32, 0, false, false, 4},   {TOMBOLA_BF16, 0, false, false, 2},
         {TOMBOLA_BF16, 50, false, false, 2}, {TOMBOLA_BF16, -1, false, true, 2},
-        {TOMBOLA_F32, -1, true, false, 4},   {TOMBOLA_BF16, -1, true, false, 4},
-        {TOMBOLA_F32, -1, true, true, 5},
+        {TOMBOLA_F32, -1, true, false, 4},   {TOMBOLA_BF16, -1, true, false, 3},
+        {TOMBOLA_F32, -1, true, true, 4},    {TOMBOLA_BF16, -1, true, true, 4},
 },
   *variant;
 
