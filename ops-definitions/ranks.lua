@@ -17,7 +17,7 @@ op "argmax" {
           return x.of(a.x[row])
         end,
         by_width = function(row, use)
-          x.by_width(a.x[row], use)
+          x.for_maxima(a.x[row], use)
         end,
         placer = function(row)
           return function(_, i)

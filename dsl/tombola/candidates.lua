@@ -2,6 +2,7 @@
 -- lower bound for the k-th best entry, so only the *live* tiles that reach it are read again.
 local cut = require "tombola.cut"
 local order = require "tombola.order"
+local sieve = require "tombola.sieve"
 local tiles = require "tombola.tiles"
 
 local candidates = {}
@@ -34,24 +35,13 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 local function bound_by_bundles(row, count, k)
   local Key = row.best.type
   local tops, bound = scratch(Key, BUNDLES), scratch(Key, 1)
-  if target.gpu then
-    for bundle in sweep(BUNDLES, { team = 8 }) do
-      local top = maximum(Key)
-      top:add(row.least)
-      for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
-        top:add(row.maxima[turn * BUNDLES + bundle])
-      end
-      tops[bundle] = top:get()
+  for bundle in sweep(BUNDLES, { team = 8 }) do
+    local top = maximum(Key)
+    top:add(row.least)
+    for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
+      top:add(row.maxima[turn * BUNDLES + bundle])
     end
-  else
-    for bundle in sweep(BUNDLES) do
-      tops[bundle] = row.least
-    end
-    for first in range(0, count, BUNDLES) do
-      for bundle in sweep(min(count - first, BUNDLES)) do
-        tops[bundle] = max(tops[bundle], row.maxima[first + bundle])
-      end
-    end
+    tops[bundle] = top:get()
   end
   order.rank_by_counting(i64(BUNDLES), function(bundle)
     return tops[bundle]
@@ -111,6 +101,9 @@ end
 ---@param capacity { entries: integer, tiles: integer, words: integer } with at most 2,048 words
 ---@return Candidates
 function candidates.gather(row, k, most, capacity)
+  if not target.gpu then
+    return sieve.gather(row, k, most, capacity)
+  end
   local Key, shift = row.best.type, row.word_shift
   local count = tiles.count(row.n, 5 + shift)
   local live, masks = scratch(u32, capacity.tiles), scratch(u32, capacity.words)

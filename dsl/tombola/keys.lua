@@ -6,10 +6,13 @@ keys.types = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
 
 local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 
+---@alias UseKeys fun(read: (fun(index: Value): Value), bits: integer, to_key?: fun(greatest: Value): Value)
+
 ---@class Keys
 ---@field type Type u32 or u64
 ---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
 ---@field by_width fun(view: Tensor, use: fun(key: (fun(index: Value): Value), bits: integer)) branches outside loops
+---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but a CPU may compare f32, and make one key of their greatest
 ---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
 
 --- `value(T)` for the tensor's type.
@@ -85,6 +88,22 @@ local function keys_for(tensor, reversed, widths)
         return key_of(view:as(Bits)[index])
       end, Bits.bits)
     end)
+  end
+  function result.for_maxima(view, use)
+    local function as_floats(T)
+      use(function(index)
+        return f32(view:as(T)[index])
+      end, T.bits, function(greatest)
+        return key_of(bitcast(T.unsigned, T(greatest)))
+      end)
+    end
+    if target.gpu or Key == u64 or reversed or not (tensor:is(f32) | tensor:is(bf16)) then
+      result.by_width(view, use)
+    elseif tensor:is(f32) then
+      as_floats(f32)
+    else
+      as_floats(bf16)
+    end
   end
   return result
 end

@@ -31,7 +31,7 @@ end
 ---@return table inner for the sweep within one
 function tiles.hints(bits, size)
   if not target.gpu then
-    return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 4) }
+    return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 8) }
   end
   local width = math.min(128 // bits, 8)
   local team = math.max(size // (width * LOADS_IN_FLIGHT), 2)

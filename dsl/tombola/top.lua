@@ -20,7 +20,7 @@ local CAPACITY = { entries = 1536, tiles = 1152, words = 1152 }
 ---@field sorted Value|boolean otherwise the winners come in index order
 ---@field key_type Type u32 or u64
 ---@field keys fun(row: Value): KeyAt opens a row. A key may be asked for several times
----@field by_width? fun(row: Value, use: fun(key: KeyAt, bits: integer)) the same, branching on the type of the data
+---@field by_width? fun(row: Value, use: UseKeys) the same, branching on the type of the data
 ---@field placer fun(row: Value): fun(position: Value, index: Value) opens a row's output; the result runs in a sweep
 
 --- Few winners of a short row: a warp finds them one at a time.
@@ -76,13 +76,13 @@ end
 local function find_maxima(job, maxima, narrow)
   local function pass(size)
     tiles.pass(job.rows, job.n, size, function(row, each_tile)
-      local function reduce(key, bits)
+      local function reduce(key, bits, to_key)
         each_tile(bits, function(tile, length, hints)
-          local greatest = maximum(job.key_type)
+          local greatest = maximum(to_key and f32 or job.key_type)
           for i in sweep(length, hints) do
             greatest:add(key(tile * size + i))
           end
-          maxima[row][tile] = greatest:get()
+          maxima[row][tile] = (to_key or job.key_type)(greatest:get())
         end)
       end
       if job.by_width then
