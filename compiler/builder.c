@@ -108,6 +108,14 @@ value build_any(emitter *e, value mask) {
   return any;
 }
 
+/* The mask of the first `count` lanes, for an i32 count. */
+value build_first_lanes(emitter *e, value count, unsigned lanes) {
+  value numbers[MAX_LANES];
+  for (unsigned lane = 0; lane < lanes; lane++)
+    numbers[lane] = build_i32(lane);
+  return BUILD(ICmp, LLVMIntSLT, LLVMConstVector(numbers, lanes), build_splat(e, count, lanes));
+}
+
 value build_local(emitter *e, LLVMTypeRef type) {
   return LLVMBuildAlloca(e->prologue, type, "");
 }

@@ -77,6 +77,7 @@ value build_shuffle(emitter *e, value a, value b, const unsigned *picks, unsigne
 value build_slice(emitter *e, value x, unsigned first, unsigned count, unsigned step);
 value build_concatenation(emitter *e, const value *parts, unsigned count);
 value build_any(emitter *e, value mask);
+value build_first_lanes(emitter *e, value count, unsigned lanes);
 value build_local(emitter *e, LLVMTypeRef type);
 value build_read(emitter *e, value local);
 value build_element(emitter *e, LLVMTypeRef type, value pointer, value offset);

@@ -93,7 +93,8 @@ typedef struct lane_loop {
 
 static lane_loop open_active_lanes(emitter *e, const access *at) {
   LLVMTypeRef bits = LLVMIntType(at->lanes), index = LLVMInt64Type();
-  value offsets = spilled(e, emit_operand(e, at->in->b, at->lanes)), operands = spilled(e, at->data);
+  value offsets = spilled(e, emit_operand(e, at->in->b, at->lanes));
+  value operands = at->data ? spilled(e, at->data) : NULL;
   lane_loop loop = {.remaining = spilled(e, e->mask ? BUILD(BitCast, e->mask, bits) : LLVMConstAllOnes(bits)),
                     .head = build_block(e)};
   build_enter(e, loop.head);
@@ -101,7 +102,7 @@ static lane_loop open_active_lanes(emitter *e, const access *at) {
   loop.lane = BUILD(IntCast2, build_math(e, "llvm.cttz", arguments, 2), index, false);
   loop.address = build_element(e, at->type, at->buffer,
                                BUILD(Load2, index, build_element(e, index, offsets, loop.lane)));
-  loop.data = BUILD(Load2, at->type, build_element(e, at->type, operands, loop.lane));
+  loop.data = operands ? BUILD(Load2, at->type, build_element(e, at->type, operands, loop.lane)) : NULL;
   return loop;
 }
 
@@ -128,13 +129,26 @@ static value gather_or_scatter(emitter *e, const access *at) {
   return at->data ? NULL : interleaved(e, parts, at->run);
 }
 
+/* LLVM would write a branch for each lane of what AVX2 cannot do under a mask. Scatters are slow anywhere. */
+static bool goes_lane_by_lane(const emitter *e, const access *at) {
+  if (e->target == TARGET_V4)
+    return e->mask && at->data && !is_consecutive(e, at);
+  return is_consecutive(e, at) ? e->mask && at->bytes < 4 : e->mask || at->lanes > 2 * emit_register_lanes(e);
+}
+
+static value lane_by_lane(emitter *e, const access *at) {
+  value loaded = spilled(e, LLVMConstNull(LLVMVectorType(at->type, at->lanes)));
+  lane_loop loop = open_active_lanes(e, at);
+  value element = transfer(e, loop.address, at->type, loop.data, at->bytes);
+  if (!at->data)
+    LLVMBuildStore(e->builder, element, build_element(e, at->type, loaded, loop.lane));
+  close_active_lanes(e, loop);
+  return build_read(e, loaded);
+}
+
 static value x86_access(emitter *e, const access *at) {
-  if (at->data && e->mask && at->run == 1 && !is_consecutive(e, at)) {
-    lane_loop loop = open_active_lanes(e, at);
-    transfer(e, loop.address, at->type, loop.data, at->bytes);
-    close_active_lanes(e, loop);
-    return NULL;
-  }
+  if (at->lanes > 1 && at->run == 1 && goes_lane_by_lane(e, at))
+    return lane_by_lane(e, at);
   if (at->lanes > 1 && !is_consecutive(e, at))
     return gather_or_scatter(e, at);
   LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);

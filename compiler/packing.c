@@ -1,6 +1,8 @@
-/* Appends on AVX-512. A store at the position that a count of lanes gives, as in `list[count:add(1)] = x`,
+/* Appends on x86. A store at the position that a count of lanes gives, as in `list[count:add(1)] = x`,
  * packs those lanes together and writes them at once, where a scatter would write one at a time. */
 #include "emit.h"
+
+enum { AVX2_LANES = 8 };
 
 bool emit_counts_lanes(const emitter *e, ir_ref scan) {
   const ir_instruction *term = &e->code[e->code[scan].b];
@@ -21,8 +23,8 @@ static ir_ref count_behind(const emitter *e, ir_ref ref) {
 
 bool emit_can_pack(const emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
-  return e->target == TARGET_V4 && e->lanes > 1 && in->opcode == IR_STORE && in->immediate == 1 &&
-         count_behind(e, in->b);
+  bool can_mask = e->target == TARGET_V4 || (e->target == TARGET_V3 && ir_bits(in->type) == 32);
+  return can_mask && e->lanes > 1 && in->opcode == IR_STORE && in->immediate == 1 && count_behind(e, in->b);
 }
 
 /* The offset of the first lane that was counted. */
@@ -46,8 +48,27 @@ value emit_lanes_on(emitter *e, value mask, LLVMTypeRef type) {
   return BUILD(IntCast2, build_math(e, "llvm.ctpop", &bits, 1), type, false);
 }
 
+/* AVX2 permutes by an entry of a table, which lists for each mask the lanes that are on. */
+static value packed_by_table(emitter *e, value x, value mask) {
+  value entries[1 << AVX2_LANES];
+  for (unsigned bits = 0; bits < 1 << AVX2_LANES; bits++) {
+    uint64_t lanes = 0;
+    for (unsigned lane = AVX2_LANES; lane-- > 0;)
+      lanes = bits >> lane & 1 ? lanes << 8 | lane : lanes;
+    entries[bits] = build_i64(lanes);
+  }
+  LLVMTypeRef index = LLVMInt64Type(), words = build_type_like(x, LLVMInt32Type());
+  value table = build_constant(e->module, LLVMConstArray2(index, entries, 1 << AVX2_LANES));
+  value entry = BUILD(Load2, index, build_element(e, index, table, as_bits(e, mask, index)));
+  value arguments[] = {BUILD(BitCast, x, words),
+                       BUILD(ZExt, BUILD(BitCast, entry, build_type_like(x, LLVMInt8Type())), words)};
+  return BUILD(BitCast, build_intrinsic(e, "llvm.x86.avx2.permd", NULL, 0, arguments, 2), LLVMTypeOf(x));
+}
+
 /* Narrow elements are widened, as x86-64-v4 packs only 32 and 64 bits. */
 static value packed(emitter *e, value x, value mask, unsigned bits) {
+  if (e->target == TARGET_V3)
+    return packed_by_table(e, x, mask);
   LLVMTypeRef type = LLVMTypeOf(x);
   if (bits < 32)
     x = BUILD(ZExt, x, build_type_like(x, LLVMInt32Type()));
@@ -55,20 +76,35 @@ static value packed(emitter *e, value x, value mask, unsigned bits) {
   return bits < 32 ? BUILD(Trunc, x, type) : x;
 }
 
+/* Where the lanes of `stored` land when those of `counted` are packed. A null `stored` stands for them all.
+ */
+static value packed_mask(emitter *e, value stored, value counted) {
+  LLVMTypeRef word = LLVMInt32Type();
+  unsigned lanes = build_lane_count(counted);
+  if (e->target == TARGET_V4) {
+    value masks[] = {as_bits(e, stored ? stored : counted, word), as_bits(e, counted, word)};
+    value places = build_intrinsic(e, "llvm.x86.bmi.pext.32", NULL, 0, masks, 2);
+    return BUILD(BitCast, BUILD(Trunc, places, LLVMIntType(lanes)), LLVMTypeOf(counted));
+  }
+  value filled = build_first_lanes(e, emit_lanes_on(e, counted, word), lanes);
+  if (!stored)
+    return filled;
+  value moved = packed_by_table(e, BUILD(SExt, stored, build_type_like(stored, word)), counted);
+  return BUILD(And, filled, BUILD(IsNotNull, moved));
+}
+
 void emit_packed_store(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
-  unsigned bits = ir_bits(in->type), piece = bits == 64 ? 8 : 16;
-  value all = LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), e->lanes));
-  value counted = e->values[count_behind(e, in->b)].counted, stored = e->mask ? e->mask : all;
+  unsigned bits = ir_bits(in->type), piece = emit_register_lanes(e) / (bits == 64 ? 2 : 1);
+  value counted = e->values[count_behind(e, in->b)].counted, stored = e->mask == counted ? NULL : e->mask;
   value data = emit_operand(e, in->c, e->lanes), offset = first_offset(e, in->b);
+  if (!counted)
+    counted = LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), e->lanes));
   for (unsigned first = 0; first < e->lanes; first += piece) {
-    value own = build_slice(e, counted ? counted : all, first, piece, 1);
-    value masks[] = {as_bits(e, build_slice(e, stored, first, piece, 1), LLVMInt32Type()),
-                     as_bits(e, own, LLVMInt32Type())};
-    value places = build_intrinsic(e, "llvm.x86.bmi.pext.32", NULL, 0, masks, 2);
+    value own = build_slice(e, counted, first, piece, 1);
     emit_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
                       packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
-                      BUILD(BitCast, BUILD(Trunc, places, LLVMIntType(piece)), LLVMTypeOf(own)));
+                      packed_mask(e, stored ? build_slice(e, stored, first, piece, 1) : NULL, own));
     offset = BUILD(Add, offset, emit_lanes_on(e, own, LLVMInt64Type()));
   }
 }

@@ -106,11 +106,7 @@ static void emit_masked_rest(emitter *e, ir_ref ref, value first, value count) {
     build_mark_rare(here);
     loop = build_for(e, first, count, build_i64(e->lanes));
   }
-  value numbers[MAX_LANES];
-  for (unsigned lane = 0; lane < e->lanes; lane++)
-    numbers[lane] = build_i32(lane);
-  value left = BUILD(Trunc, BUILD(Sub, count, loop.index), LLVMInt32Type());
-  e->mask = BUILD(ICmp, LLVMIntSLT, LLVMConstVector(numbers, e->lanes), build_splat(e, left, e->lanes));
+  e->mask = build_first_lanes(e, BUILD(Trunc, BUILD(Sub, count, loop.index), LLVMInt32Type()), e->lanes);
   emit_stepping(e, ref, loop.index);
   emit_region(e, ref + 1, e->of[ref].end);
   e->mask = NULL;

@@ -72,7 +72,8 @@ function sieve.gather(row, k, most, capacity)
   local Key, shift = row.best.type, 5 + row.word_shift
   local count, size = tiles.count(row.n, shift), 1 << shift
   local live = scratch(u32, capacity.tiles)
-  local keys, spots = scratch(Key, 2, capacity.entries), scratch(u16, 2, capacity.entries)
+  local Spot = Key == u64 and u16 or u32 -- AVX2 packs only 32 bits at speed, but wide keys leave no room for them
+  local keys, spots = scratch(Key, 2, capacity.entries), scratch(Spot, 2, capacity.entries)
 
   local bound = bisect(row.maxima, count, row.least, row.best, k, min(k + (k >> 3), capacity.tiles))
   local live_count = keep(row.maxima, count, bound, function(kept, is_within, tile)
@@ -90,7 +91,7 @@ function sieve.gather(row, k, most, capacity)
       local first, added = i64(live[done]) << shift, prefix_sum(i32)
       local function sift(most_entries, hint)
         for i in sweep(min(row.n - first, most_entries), { unroll = 2 }) do
-          local key, spot = row.key(first + i), u16(i32(done << shift) + i32(i))
+          local key, spot = row.key(first + i), Spot(i32(done << shift) + i32(i))
           if hint(key >= least) then
             local position = found + i64(added:add(1))
             own_keys[position], own_spots[position] = key, spot
