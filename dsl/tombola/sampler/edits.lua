@@ -232,7 +232,7 @@ function edits.stage(a)
       end
       return logit
     end
-    function source.each(tile, length, hints, visit)
+    local function each_edited(tile, length, hints, visit)
       -- All is loaded before anything is used, so that a GPU waits for memory once.
       local first = is_patched and patches.starts[tile * 2] or 0
       local stop = is_patched and patches.starts[tile * 2 + 2] or 0
@@ -244,6 +244,15 @@ function edits.stage(a)
       end
       for j in sweep(stop - first, { width = 1 }) do
         visit(bitcast(f32, patches.logits[i64(first) + j]))
+      end
+    end
+    function source.each(tile, length, hints, visit)
+      if target.gpu then
+        each_edited(tile, length, hints, visit)
+      elseif stage.is_off then
+        plain.each(tile, length, hints, visit)
+      else
+        each_edited(tile, length, { unroll = hints.unroll and 4 }, visit)
       end
     end
     return source
