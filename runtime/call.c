@@ -58,7 +58,7 @@ static tombola_status bind_arguments(call_state *call, const char *arguments, si
 
   for (unsigned index = 0; index < op->argument_count; index++) {
     const tombola_argument *argument = &op->arguments[index];
-    tombola_value value = {TOMBOLA_ABSENT, {0}};
+    tombola_value value = {.kind = TOMBOLA_ABSENT};
     if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR) {
       TRY(bind_generator(call, index, arguments, size));
       continue;

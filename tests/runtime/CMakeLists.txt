@@ -47,3 +47,8 @@ target_link_options(test_failures PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--w
 foreach(target runtime_asan runtime_tsan test_runtime_asan test_runtime_tsan)
   set_target_properties(${target} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endforeach()
+
+add_test(NAME bare_number COMMAND "${CMAKE_C_COMPILER}" -fsyntax-only -I "${runtime}/include"
+         -I "${TOMBOLA_DLPACK_INCLUDE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}/bare_number.c")
+set_tests_properties(bare_number PROPERTIES
+  ENVIRONMENT LC_ALL=C PASS_REGULAR_EXPRESSION "error: [^\n]*use_tombola_int_or_tombola_float")

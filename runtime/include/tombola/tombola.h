@@ -46,7 +46,11 @@ typedef enum tombola_value_kind {
 } tombola_value_kind;
 
 typedef struct tombola_value {
-  uint64_t kind;
+  union {
+    /* Never used. C would take `.top_p = 0.9` for the first member; a pointer makes the compiler object. */
+    const struct use_tombola_int_or_tombola_float *not_a_bare_number;
+    uint64_t kind;
+  };
   union {
     int64_t i;
     uint64_t u;
@@ -56,24 +60,29 @@ typedef struct tombola_value {
 } tombola_value;
 
 static inline tombola_value tombola_int(int64_t number) {
-  tombola_value value = {TOMBOLA_INT, {number}};
+  tombola_value value;
+  value.kind = TOMBOLA_INT;
+  value.as.i = number;
   return value;
 }
 
 static inline tombola_value tombola_uint(uint64_t number) {
-  tombola_value value = {TOMBOLA_UINT, {0}};
+  tombola_value value;
+  value.kind = TOMBOLA_UINT;
   value.as.u = number;
   return value;
 }
 
 static inline tombola_value tombola_float(double number) {
-  tombola_value value = {TOMBOLA_FLOAT, {0}};
+  tombola_value value;
+  value.kind = TOMBOLA_FLOAT;
   value.as.f = number;
   return value;
 }
 
 static inline tombola_value tombola_per_row(const DLTensor *tensor) {
-  tombola_value value = {TOMBOLA_TENSOR, {0}};
+  tombola_value value;
+  value.kind = TOMBOLA_TENSOR;
   value.as.tensor = tensor;
   return value;
 }
