@@ -7,6 +7,9 @@ local errors = {}
 ---@type table<string, string> the text of each loaded file
 errors.sources = {}
 
+---@type string? the start of the path of each of Tombola's own modules
+errors.library = nil
+
 local Mistake = {}
 
 ---@param position string as host.position gives it
@@ -80,15 +83,18 @@ end
 ---@param kind string? "error" by default
 ---@return string
 function errors.describe(mistake, kind)
-  local parts, previous = {}, nil
+  local parts, previous, reached_author = {}, nil, false
   for place in mistake.position:gmatch("[^\n]+") do
-    if place ~= previous then
+    -- How the library came to call the author's function says nothing about the mistake.
+    local in_library = errors.library and place:sub(1, #errors.library) == errors.library
+    reached_author = reached_author or not in_library
+    if place ~= previous and not (in_library and reached_author) then
       local text, line = source_line(place)
       parts[#parts + 1] = previous and "  called from " .. place
         or ("%s: %s: %s"):format(place, kind or "error", mistake.message)
       parts[#parts + 1] = text and text ~= "" and ("%5d | %s"):format(line, text) or nil
+      previous = place
     end
-    previous = place
   end
   return previous and table.concat(parts, "\n") or ("tombolac: %s: %s"):format(kind or "error", mistake.message)
 end

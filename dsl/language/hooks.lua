@@ -187,7 +187,7 @@ end
 function hooks.upvalue(name, birth, outermost)
   if crosses_staging(birth, outermost and outermost.start or trace.region) then
     fail("'%s' belongs to an enclosing function, and this one runs inside a staged branch or loop; return the "
-      .. "new value and assign it there", name)
+      .. "new value and assign it there, or in a sweep add to an accumulator such as sum(f32)", name)
   end
 end
 

@@ -134,6 +134,9 @@ local withheld = { next = "; use pairs, whose order is fixed" }
 for name in ("_G collectgarbage coroutine debug dofile io load loadfile os package"):gmatch("%S+") do
   withheld[name] = "; definitions reach nothing outside but through require, so that builds repeat"
 end
+for name in ("erfinv exp lgamma log log1p sincos"):gmatch("%S+") do
+  withheld[name] = "; it is in the module \"tombola.math\""
+end
 
 ---@param path string
 ---@param source string

@@ -110,7 +110,8 @@ local function common_type(symbol, class, ...)
   for i = 1, select("#", ...) do
     local x = select(i, ...)
     if is_staged(x) and T and x.type ~= T then
-      fail("'%s' got %s and %s; convert one of them, as in %s(...)", symbol, T.name, x.type.name, T.name)
+      fail("'%s' got %s and %s; convert one of them, as in %s(...)", symbol, T.name, x.type.name,
+        (T.is_integer and x.type.is_float and x.type or T).name)
     end
     T = is_staged(x) and x.type or values.refuse_holder(x) or T
   end

@@ -273,4 +273,8 @@ function elementary.lgamma(x)
   return result
 end
 
-return elementary
+return setmetatable(elementary, {
+  __index = function(_, name)
+    error(("tombola.math has no '%s'; it has exp, log, log1p, sincos, erfinv and lgamma"):format(name))
+  end,
+})

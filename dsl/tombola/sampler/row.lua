@@ -204,16 +204,25 @@ end
 ---@field probability fun(token: Token): Value
 ---@field log_probability fun(token: Token): Value
 
+---@param token Token
+---@return Value
+local function stored_logit(token)
+  if type(token) ~= "table" or is_staged(token) or not is_staged(token.stored) then
+    error("a distribution's functions take a token, and are called with a dot, as in softmax.probability(token)")
+  end
+  return token.stored
+end
+
 ---@return Distribution
 function Row:distribution()
   local weight, total = self:weigher(), self:total_weight()
   local log_probability = softmax.log_probabilities(self, total)
   return {
     probability = function(token)
-      return f32(weight(token.stored)) / f32(total)
+      return f32(weight(stored_logit(token))) / f32(total)
     end,
     log_probability = function(token)
-      return log_probability(token.stored)
+      return log_probability(stored_logit(token))
     end,
   }
 end
