@@ -2,6 +2,7 @@
  * them. Clean-up calls the driver directly, so that its failures do not replace the message of the first. */
 #include "cuda_state.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { OLDEST_CAPABILITY = 75 };
@@ -164,7 +165,7 @@ tombola_status tombola__cuda_is_capturing(const tombola_context *context, bool *
   return TOMBOLA_OK;
 }
 
-tombola_status tombola__cuda_refuse_in_capture(const tombola_context *context, const char *action) {
+static tombola_status refuse_in_capture(const tombola_context *context, const char *action) {
   bool capturing;
   TRY(tombola__cuda_is_capturing(context, &capturing));
   if (capturing)
@@ -172,10 +173,15 @@ tombola_status tombola__cuda_refuse_in_capture(const tombola_context *context, c
   return TOMBOLA_OK;
 }
 
+tombola_status tombola__cuda_begin_wait(const tombola_context *context, const char *action,
+                                        CUstreamCaptureMode *saved) {
+  TRY(refuse_in_capture(context, action));
+  return tombola__cuda_relax(context->cuda, saved);
+}
+
 static tombola_status copy(const tombola_context *context, void *to, const void *from, size_t bytes,
                            bool to_device) {
   const cuda_state *cuda = context->cuda;
-  TRY(tombola__cuda_refuse_in_capture(context, "copy"));
   if (to_device)
     TRY(DRIVER(cuda, cuMemcpyHtoDAsync, (uintptr_t)to, from, bytes, context->stream));
   else
@@ -185,11 +191,26 @@ static tombola_status copy(const tombola_context *context, void *to, const void 
 
 tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void *from, size_t bytes,
                                   bool to_device) {
+  CUstreamCaptureMode mode;
   TRY(tombola__cuda_enter(context));
-  return tombola__cuda_leave(context, copy(context, to, from, bytes, to_device));
+  tombola_status status = tombola__cuda_begin_wait(context, "copy", &mode);
+  if (status == TOMBOLA_OK)
+    status = tombola__cuda_restore(context->cuda, mode, copy(context, to, from, bytes, to_device));
+  return tombola__cuda_leave(context, status);
+}
+
+/* The system reuses the identity of a thread that has ended, though its stream may still be at work. */
+uint64_t tombola__cuda_stream_thread(const tombola_context *context) {
+  static _Atomic uint64_t threads_seen;
+  static _Thread_local uint64_t number;
+  if (context->stream != CU_STREAM_PER_THREAD)
+    return 0;
+  if (!number)
+    number = atomic_fetch_add(&threads_seen, 1) + 1;
+  return number;
 }
 
 tombola_status tombola__cuda_may_release(tombola_context *context) {
   TRY(tombola__cuda_enter(context));
-  return tombola__cuda_leave(context, tombola__cuda_refuse_in_capture(context, "release the workspace"));
+  return tombola__cuda_leave(context, refuse_in_capture(context, "release the workspace"));
 }

@@ -195,12 +195,17 @@ static tombola_status collect_faults(const tombola_context *context, const fault
   return TOMBOLA_OK;
 }
 
-tombola_status tombola__cuda_synchronize(tombola_context *context) {
-  TRY(tombola__cuda_refuse_in_capture(context, "synchronize"));
+static tombola_status wait_and_collect(const tombola_context *context) {
   if (!context->cuda->faults)
     return DRIVER(context->cuda, cuStreamSynchronize, context->stream);
   bool found = false;
   for (const fault_page *page = context->cuda->faults; page; page = page->next)
     TRY(collect_faults(context, page, &found));
   return found ? TOMBOLA_BAD_DATA : TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_synchronize(tombola_context *context) {
+  CUstreamCaptureMode mode;
+  TRY(tombola__cuda_begin_wait(context, "synchronize", &mode));
+  return tombola__cuda_restore(context->cuda, mode, wait_and_collect(context));
 }

@@ -54,8 +54,10 @@ tombola_status tombola__cuda_failure(const cuda_state *cuda, const char *functio
 tombola_status tombola__cuda_relax(const cuda_state *cuda, CUstreamCaptureMode *saved);
 tombola_status tombola__cuda_restore(const cuda_state *cuda, CUstreamCaptureMode saved,
                                      tombola_status status);
-/* Waiting for a stream would ruin its capture, so `action` is refused during one. */
-tombola_status tombola__cuda_refuse_in_capture(const tombola_context *context, const char *action);
+/* Waiting for a stream would ruin its capture, so `action` is refused during one. Otherwise this relaxes the
+ * mode, to spare the captures of other streams. */
+tombola_status tombola__cuda_begin_wait(const tombola_context *context, const char *action,
+                                        CUstreamCaptureMode *saved);
 
 static inline tombola_status tombola__cuda_status(const cuda_state *cuda, const char *function,
                                                   CUresult result) {

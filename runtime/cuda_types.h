@@ -27,6 +27,8 @@ enum {
   CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION = 6,
 };
 
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+
 typedef struct CUlaunchAttribute {
   unsigned id;
   union {

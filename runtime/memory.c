@@ -72,7 +72,8 @@ void tombola__free_workspaces(tombola_context *context) {
 /* Growing by at least half keeps a GPU's outgrown blocks below twice the size of the one in use. */
 static tombola_status reserve(tombola_context *context, size_t bytes, void **memory) {
   workspace_block *block = context->blocks;
-  while (block && block->stream != context->stream)
+  uint64_t thread = context->cuda ? tombola__cuda_stream_thread(context) : 0;
+  while (block && (block->stream != context->stream || block->thread != thread))
     block = block->next;
   if (block && block->size >= bytes) {
     *memory = block->memory;
@@ -92,7 +93,7 @@ static tombola_status reserve(tombola_context *context, size_t bytes, void **mem
   }
   if (!context->cuda)
     tombola__free_workspaces(context);
-  *block = (workspace_block){context->blocks, context->stream, *memory, size};
+  *block = (workspace_block){context->blocks, context->stream, *memory, thread, size};
   context->blocks = block;
   return TOMBOLA_OK;
 }
@@ -119,7 +120,10 @@ tombola_status tombola_release_workspace(tombola_context *context) {
   NEED(context);
   if (context->cuda)
     TRY(tombola__cuda_may_release(context));
-  tombola__free_workspaces(context);
+  for (workspace_block *block; (block = context->blocks); free(block)) {
+    TRY(tombola_free(context, block->memory));
+    context->blocks = block->next;
+  }
   return TOMBOLA_OK;
 }
 

@@ -33,6 +33,7 @@ typedef struct cuda_state cuda_state;
 typedef struct workspace_block {
   struct workspace_block *next;
   void *stream, *memory;
+  uint64_t thread; /* whose stream it is, if the handle names one in each thread; otherwise 0 */
   size_t size;
 } workspace_block;
 
@@ -119,6 +120,7 @@ tombola_status tombola__cuda_allocate(tombola_context *context, size_t bytes, vo
 tombola_status tombola__cuda_free(tombola_context *context, void *memory);
 tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void *from, size_t bytes,
                                   bool to_device);
+uint64_t tombola__cuda_stream_thread(const tombola_context *context);
 tombola_status tombola__cuda_may_release(tombola_context *context);
 tombola_status tombola__cuda_is_capturing(const tombola_context *context, bool *capturing);
 

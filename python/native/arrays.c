@@ -62,14 +62,17 @@ static bool export_array(array_set *set, array *item, PyObject *stream) {
       return raise_error(TOMBOLA_UNSUPPORTED, "%s: %s uses DLPack version %u, not 1", set->caller, item->name,
                          versioned->major);
     if (item->written && (versioned->flags & (READ_ONLY | COPIED)))
-      return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s is written, but the array is read-only", set->caller,
-                         item->name);
+      return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s is written, but %s", set->caller, item->name,
+                         versioned->flags & READ_ONLY ? "the array is read-only" : "its library gave a copy");
     item->tensor = &versioned->tensor;
   }
   DLDevice device = item->tensor->device;
-  if (set->cuda_device < 0 && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged))
+  /* DLPack gives managed memory the index 0 wherever it is, so only device memory settles the device. */
+  if (!set->device_is_settled && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)) {
     set->cuda_device = device.device_id;
-  set->must_wait |= stream && device.device_type != kDLCPU;
+    set->device_is_settled = device.device_type == kDLCUDA;
+  }
+  set->must_wait |= device.device_type != kDLCPU && PyTuple_GetItem(item->adapter, CURRENT_STREAM) == Py_None;
   return true;
 }
 
@@ -90,7 +93,7 @@ static bool export_for_stream(array_set *set, PyObject *handle) {
 /* Arrays whose library has a current stream go first, since the others must be told the stream. */
 bool export_arrays(array_set *set, PyObject *stream) {
   set->cuda_device = -1;
-  set->must_wait = false;
+  set->device_is_settled = set->must_wait = false;
   PyObject *current_stream = Py_None;
   for (array *item = set->arrays; item < set->arrays + set->count; item++) {
     if (takes_stream(item))

@@ -33,6 +33,7 @@ typedef struct array_set {
   const char *caller;
   int count;
   int cuda_device; /* -1 for the CPU */
+  bool device_is_settled;
   void *stream;
   bool must_wait; /* no library's own stream orders the call, so it must end before returning */
   array arrays[TOMBOLA_MAX_ARGUMENTS];

@@ -1,6 +1,7 @@
 """The package with NumPy arrays: arguments, errors, generators and threads."""
 
 import copy
+import ctypes
 import pathlib
 import pickle
 import struct
@@ -109,6 +110,42 @@ def test_an_array_with_only_the_old_protocol_works(probes):
     out = np.zeros(1)
     probes.scale(Old(), out)
     assert out[0] == 8
+
+
+class Relabelled:
+    """Host memory that claims to be on another DLPack device, or to be a copy."""
+
+    def __init__(self, device=(1, 0), flags=0):
+        self.device, self.flags = device, flags
+
+    def __dlpack__(self, **options):
+        capsule = np.zeros(1).__dlpack__(max_version=(1, 0))
+        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+        address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+        ctypes.c_uint64.from_address(address + 24).value = self.flags
+        (ctypes.c_int32 * 2).from_address(address + 40)[:] = self.device
+        return capsule
+
+    def __dlpack_device__(self):
+        return self.device
+
+
+needs_dlpack_1 = pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.1.0", reason="NumPy lacks DLPack 1")
+
+
+@needs_dlpack_1
+def test_managed_memory_does_not_choose_the_gpu(probes):
+    with pytest.raises(tombola.Error, match="CUDA device 99 is past"):
+        probes.scale(Relabelled((13, 0)), Relabelled((2, 99)))
+
+
+@needs_dlpack_1
+def test_a_copy_is_read_but_not_written(probes):
+    out = np.ones(1)
+    probes.scale(Relabelled(flags=2), out)
+    assert out[0] == 0
+    with pytest.raises(tombola.Error, match="out is written, but its library gave a copy"):
+        probes.scale(out, Relabelled(flags=2))
 
 
 def test_calls_keep_no_references(probes):

@@ -21,7 +21,9 @@ static CUstreamCaptureMode capture_mode;
 
 #define NOTE_IF(wrong) ((wrong) ? stand_in.misuse = __func__ : NULL)
 #define NEEDS_CONTEXT() NOTE_IF(stand_in.depth == 0)
-#define UNSAFE_IN_CAPTURE() NOTE_IF(stand_in.capturing &&capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
+#define UNSAFE_IN_CAPTURE()                                                                                  \
+  NOTE_IF((stand_in.capturing || stand_in.capturing_elsewhere) &&                                            \
+          capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED)
 /* While capturing, only the stream that cuStreamCreate gives is free. */
 #define NOT_ON_CAPTURED(stream) NOTE_IF(stand_in.capturing && (stream) != (CUstream)stack)
 
@@ -102,7 +104,7 @@ CUresult cuCtxGetDevice(CUdevice *device) {
 CUresult cuCtxSynchronize(void) {
   MAY_FAIL();
   NEEDS_CONTEXT();
-  NOTE_IF(stand_in.capturing);
+  NOTE_IF(stand_in.capturing || stand_in.capturing_elsewhere);
   stand_in.waits++;
   return 0;
 }

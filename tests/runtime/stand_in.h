@@ -17,6 +17,7 @@ typedef struct stand_in_launch {
 typedef struct stand_in_state {
   int version, device_count, capability;
   bool capturing;
+  bool capturing_elsewhere; /* another thread captures a stream of its own, in the global mode */
   /* Counts the calls that acquire or do something. The one numbered `failing_call` fails, from 1. */
   int calls, failing_call;
   const char *failed;

@@ -4,6 +4,7 @@
 #include "stand_in.h"
 #include "support.h"
 
+#include <pthread.h>
 #include <string.h>
 #include <tombola/abi.h>
 
@@ -73,6 +74,7 @@ static void run_session(int kind) {
   STEP(tombola_synchronize(context));
   STEP(tombola_copy_to_host(context, values, memory, sizeof values));
   STEP(tombola_free(context, memory));
+  STEP(tombola_release_workspace(context));
   /* Nothing can be given back to a CUDA context that refuses to become current, so these calls are spared. */
   int calls = stand_in.calls;
   stand_in.calls = stand_in.failing_call;
@@ -192,6 +194,39 @@ TEST_ONCE(a_capture_is_never_disturbed_and_its_workspace_stays) {
   ck_assert_int_eq(stand_in.allocations, 4); /* with the fault words, and the second stream's own */
   REQUIRE_OK(tombola_release_workspace(context));
   ck_assert_int_eq(stand_in.allocations, 1);
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(waiting_spares_the_capture_of_another_thread) {
+  tombola_context *context = open_gpu();
+  char byte = 0;
+  stand_in.capturing_elsewhere = true;
+  REQUIRE_OK(tombola_synchronize(context));
+  REQUIRE_OK(tombola_prepare(context, &total_operator));
+  REQUIRE_OK(tombola_synchronize(context));
+  REQUIRE_OK(tombola_copy_to_device(context, &byte, "", 1));
+  REQUIRE_OK(tombola_copy_to_host(context, &byte, "", 1));
+  REQUIRE(!stand_in.misuse, "%s was misused", stand_in.misuse);
+  stand_in.capturing_elsewhere = false;
+  tombola_context_destroy(context);
+}
+
+static void *queue_twice(void *context) {
+  queue_reverse(context, 64);
+  queue_reverse(context, 64);
+  return NULL;
+}
+
+/* Handle 1 is the legacy stream, which all threads share. Handle 2 is another stream in each thread. */
+TEST_LOOP_ON(each_per_thread_stream_has_its_own_workspace, 2, ON_ONCE) {
+  tombola_context *context = open_gpu();
+  REQUIRE_OK(tombola_context_set_stream(context, _i ? (void *)2 : (void *)1));
+  for (int turn = 0; turn < 3; turn++) {
+    pthread_t thread;
+    ck_assert_int_eq(pthread_create(&thread, NULL, queue_twice, context), 0);
+    ck_assert_int_eq(pthread_join(thread, NULL), 0);
+  }
+  ck_assert_int_eq(stand_in.allocations, _i ? 3 : 1);
   tombola_context_destroy(context);
 }
 
