@@ -68,8 +68,12 @@ op "random_sample" {
 
     function nucleus.apply(row)
       local top_p, random_val = max(a.top_p[row.index], 0), a.random_val[row.index]
-      row:keep_weight(top_p < 1, softmax.share(row.whole_weight, top_p))
-      row:keep_weight(random_val < 1, mul_wide(row:total_weight(), u64(random_val * 2.0 ^ 64)) + 1)
+      row:keep_weight(top_p < 1, function()
+        return softmax.share(row.whole_weight, top_p)
+      end)
+      row:keep_weight(random_val < 1, function(total)
+        return mul_wide(total(), u64(random_val * 2.0 ^ 64)) + 1
+      end)
     end
 
     pipeline.run {

@@ -68,7 +68,7 @@ end
 ---@return fun(position: Value): Value item which key comes at a position
 function sort.group(capacity, count, key)
   local items, side = scratch(u16, 2, capacity), i64(0)
-  if count <= MOST_BY_COUNTING then
+  if capacity <= MOST_BY_COUNTING or count <= MOST_BY_COUNTING then
     order.rank_by_counting(count, function(i)
       return ~key(i)
     end, function(rank, i)

@@ -9,7 +9,8 @@ local top = {}
 
 local SHORT_ROW, MOST_BY_ROUNDS = 1024, 16
 local MOST_WITH_WIDE_TILES, MOST_BY_LIST = 128, 1024
-local CAPACITY = { entries = 1536, tiles = 1152, words = 1152 }
+local LONG_LIST = { entries = 1536, tiles = 1152, words = 1152 }
+local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 
 ---@alias KeyAt fun(index: Value): Value
 
@@ -29,7 +30,7 @@ local function by_rounds(job)
   local Key, n = job.key_type, max(min(job.n, SHORT_ROW), 0)
   for row in groups(job.rows, { threads = 32 }) do
     local key, keys, winners = job.keys(row), scratch(Key, SHORT_ROW), scratch(i32, MOST_BY_ROUNDS)
-    for i in sweep(n, { unroll = 2 }) do
+    for i in sweep(n) do
       keys[i] = key(i)
     end
     -- Whole turns of the sweeps below need no loop for what is left over.
@@ -112,19 +113,19 @@ end
 
 ---@param job TopJob
 ---@param maxima Tensor
----@param narrow Value
-local function by_list(job, maxima, narrow)
+---@param narrow Value|boolean
+---@param capacity table
+local function by_list(job, maxima, narrow, capacity)
   local Key, k = job.key_type, job.k
-  find_maxima(job, maxima, narrow)
   local launch = tiles.row_groups(job.rows, job.n)
   launch.threads = where(k > MOST_WITH_WIDE_TILES, max(launch.threads, 256), launch.threads)
-  local most, shift = where(k > MOST_WITH_WIDE_TILES, i64(CAPACITY.entries), 256), where(narrow, i64(0), 2)
+  local most, shift = where(k > MOST_WITH_WIDE_TILES, i64(capacity.entries), 256), where(narrow, i64(0), i64(2))
   for row in groups(job.rows, launch) do
     local list = candidates.gather({
       n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = shift,
       maxima = maxima[row], best = greatest_of(maxima[row], tiles.count(job.n, 5 + shift)), least = Key(0),
-    }, k, most, CAPACITY)
-    local item = sort.group(CAPACITY.entries, list.count, function(position)
+    }, k, most, capacity)
+    local item = sort.group(capacity.entries, list.count, function(position)
       return ~list.keys[position]
     end)
 
@@ -217,7 +218,13 @@ function top.rows(job)
   if job.k > MOST_BY_LIST then
     by_sorting(job)
   elseif job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then
-    by_list(job, maxima, narrow)
+    find_maxima(job, maxima, narrow)
+    -- With less scratch, all of a large batch fits on a GPU at once.
+    if target.gpu and job.by_width and not narrow then
+      by_list(job, maxima, false, SHORT_LIST)
+    else
+      by_list(job, maxima, narrow, LONG_LIST)
+    end
   elseif job.k > 0 then
     by_rounds(job)
   end

@@ -1,16 +1,69 @@
--- A row whose kept tokens are a short list in scratch, in index order. Stages act on it at once, and cuts are found by
--- comparing every entry with every other.
+-- A row whose kept tokens are a short list in scratch, in index order. Stages act on it at once. The list is ranked by
+-- logit once, and a cut by any other key compares every entry with every other.
 local masses = require "tombola.masses"
 local order = require "tombola.order"
 
 local DROPPED = -math.huge
 
----@param list Candidates
----@param capacity integer
+---@class Listed
+---@field count Value
+---@field index fun(position: Value): Value
+---@field logits Tensor
+---@field ranked Value how many entries `by_rank` has
+---@field by_rank Tensor positions, the best first
+---@field keys Tensor room to work in
+---@field weights Tensor the same
+
+---@param list Listed
+---@param wanted Wanted
+---@param weight? fun(logit: Value): Value
+local function take_by_rank(list, wanted, weight)
+  local running = prefix_sum(u64)
+  for rank in sweep(list.ranked) do
+    local logit = list.logits[list.by_rank[rank]]
+    list.weights[rank] = running:add(weight and weight(logit) or u64(logit > DROPPED))
+  end
+  local enough = u64(wanted(function()
+    return running:get()
+  end))
+  for rank in sweep(list.ranked, { width = 1 }) do
+    if list.weights[rank] >= enough then
+      list.logits[list.by_rank[rank]] = DROPPED
+    end
+  end
+end
+
+---@param list Listed
+---@param wanted Wanted
+---@param key? LogitTest
+---@param weight? fun(logit: Value): Value
+local function take_by_key(list, wanted, key, weight)
+  local keys, weights, total = list.keys, list.weights, sum(u64)
+  for position in sweep(list.count) do
+    local logit = list.logits[position]
+    keys[position] = key and where(logit > DROPPED, key(logit, list.index(position)), DROPPED) or logit
+    weights[position] = weight and weight(logit) or 1
+    total:add(weights[position])
+  end
+  local enough = u64(wanted(function()
+    return total:get()
+  end))
+  for position in sweep(list.count, { team = 4 }) do
+    local own, ahead = { key = keys[position], index = i32(position) - 1 }, sum(u64)
+    for other in sweep(where(own.key > DROPPED, list.count, 0), order.COUNTING) do
+      ahead:add(where(order.within(own, keys[other], i32(other)), weights[other], 0))
+    end
+    if ahead:get() >= enough then
+      list.logits[position] = DROPPED
+    end
+  end
+end
+
+---@param list Listed
+---@param state { ranks_hold: boolean }
 ---@return View
-return function(list, capacity)
-  local count, logits = list.count, list.keys
-  local keys, weights = scratch(f32, capacity), scratch(u64, capacity)
+local function view_of(list, state)
+  local count, logits, weights = list.count, list.logits, list.weights
   local view = {}
 
   local function each_position(visit)
@@ -23,7 +76,7 @@ return function(list, capacity)
   end
 
   function view.copy()
-    return view
+    return view_of(list, { ranks_hold = state.ranks_hold })
   end
 
   function view.each(visit)
@@ -33,6 +86,7 @@ return function(list, capacity)
   end
 
   function view.map(change)
+    state.ranks_hold = false
     each_position(function(position, logit, index)
       logits[position] = change(logit, index)
     end)
@@ -40,31 +94,18 @@ return function(list, capacity)
 
   function view.keep(test, floor_is_on)
     if floor_is_on == nil or floor_is_on then
-      view.map(function(logit, index)
-        return where(test(logit, index), logit, DROPPED)
+      each_position(function(position, logit, index)
+        logits[position] = where(test(logit, index), logit, DROPPED)
       end)
     end
   end
 
   function view.take(on, wanted, key, weight)
     if on then
-      for position in sweep(count) do
-        local logit = logits[position]
-        keys[position] = key and where(logit > DROPPED, key(logit, list.index(position)), DROPPED) or logit
-        if weight then
-          weights[position] = weight(logit)
-        end
-      end
-      for position in sweep(count, { team = 4 }) do
-        local own = { key = keys[position], index = i32(position) - 1 }
-        local ahead = sum(weight and u64 or i32)
-        for other in sweep(where(own.key > DROPPED, count, 0), order.COUNTING) do
-          local outranks = order.within(own, keys[other], i32(other))
-          ahead:add(weight and where(outranks, weights[other], 0) or i32(outranks))
-        end
-        if wanted.type(ahead:get()) >= wanted then
-          logits[position] = DROPPED
-        end
+      if state.ranks_hold and not key then
+        take_by_rank(list, wanted, weight)
+      else
+        take_by_key(list, wanted, key, weight)
       end
     end
   end
@@ -103,4 +144,24 @@ return function(list, capacity)
   end
 
   return view
+end
+
+--- In a group: the view of the k best candidates.
+---@param candidates Candidates
+---@param capacity integer
+---@param k Value
+---@return View
+return function(candidates, capacity, k)
+  local count, keys = candidates.count, candidates.keys
+  local logits, by_rank = scratch(f32, capacity), scratch(u16, capacity)
+  order.rank_by_counting(count, function(position)
+    return keys[position]
+  end, function(rank, position)
+    by_rank[rank], logits[position] = u16(position), where(rank < k, keys[position], DROPPED)
+  end)
+  keep_threads(count)
+  return view_of({
+    count = count, index = candidates.index, logits = logits, ranked = min(count, k), by_rank = by_rank, keys = keys,
+    weights = scratch(u64, capacity),
+  }, { ranks_hold = true })
 end

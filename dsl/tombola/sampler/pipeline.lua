@@ -175,16 +175,13 @@ end
 --- Runs the stages on a view, draws unless there is a token already, and finishes.
 ---@param job Sampling
 ---@param plan Plan
----@param row Row with a view
----@param k Value
+---@param row Row with a view, to which the leading top-k has been applied
 ---@param token Value
 ---@return Value token
-local function run_stages(job, plan, row, k, token)
-  row:keep_first(k)
+local function run_stages(job, plan, row, token)
   plan:apply(row)
   if job.draws and token < 0 and not row.is_bad:get() then
-    local a = job.a
-    local random = randomness.pair(a.seed[row.request], a.position[row.request], randomness.DRAW, 0)
+    local random = randomness.pair(row.seed, row.position, randomness.DRAW, 0)
     token = row.view.draw(row:weigher(), random)
   end
   if finishes(job) and not row.is_bad:get() then
@@ -211,6 +208,9 @@ local function run_way(job, plan, way, row, record, k)
   plan:call("check", row)
   plan:check_limits(row)
   plan:call("check_tokens", row)
+  if job.draws then
+    row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
+  end
   row.best, row.unit_bits = softmax.best(record, row.n), masses.unit_bits(row.n)
   row:refuse(not (row.best < math.huge), "bad_logit")
   row:refuse(row.best == -math.huge, "nothing_allowed")
@@ -330,7 +330,9 @@ local function last_way(job, plan, proposed, spread)
         end
       end
       if token < 0 or finishes(job) then
-        token = run_stages(job, plan, row:copy(whole_view(read, row.n, record)), k, token)
+        local whole = row:copy(whole_view(read, row.n, record))
+        whole:keep_first(k)
+        token = run_stages(job, plan, whole, token)
       end
       return token
     end,
@@ -389,8 +391,8 @@ function pipeline.run(job)
           return (k > 0) & (k <= pipeline.MOST_LISTED)
         end,
         run = function(row, record, read, k)
-          local view = list_view(pipeline.list(row, record, read, k), CAPACITY.entries)
-          return run_stages(job, plan, row:copy(view), k, i64(-1))
+          local view = list_view(pipeline.list(row, record, read, k), CAPACITY.entries, k)
+          return run_stages(job, plan, row:copy(view), i64(-1))
         end,
       })
     end

@@ -116,14 +116,13 @@ end
 ---@param logits Tensor
 local function propose(job, number, count, tokens, logits)
   local row = job.row
-  local seed, position = row.a.seed[row.request], row.a.position[row.request]
   for j in sweep(count) do
     local token = masses.draw(job.record.sums, row.n, function(tile)
       local best = job.record.maxima[tile]
       return function(index)
         return softmax.tile_weight(job.read(index), best, row.scale)
       end
-    end, randomness.pair(seed, position, randomness.PROPOSAL, number + j))
+    end, randomness.pair(row.seed, row.position, randomness.PROPOSAL, number + j))
     tokens[j], logits[j] = token, job.read(token)
   end
 end

@@ -13,11 +13,13 @@ local INFINITY = math.huge
 
 ---@alias LogitTest fun(logit: Value, index: Value): Value
 
+---@alias Wanted fun(total: fun(): Value): Value the count or weight to keep, given a way to the total weight
+
 ---@class View Dropped tokens have the logit -inf
 ---@field each fun(visit: fun(logit: Value, index: Value))
 ---@field keep fun(test: LogitTest, floor_is_on?: Value) a floor passes all logits from some value up
 ---@field map fun(change: LogitTest)
----@field take fun(on: Value, wanted: Value, key?: LogitTest, weight?: fun(logit: Value): Value) keeps a prefix
+---@field take fun(on: Value, wanted: Wanted, key?: LogitTest, weight?: fun(logit: Value): Value) keeps a prefix
 ---@field draw fun(weight: (fun(logit: Value): Value), random: Value): Value
 ---@field logit_of fun(index: Value): Value
 ---@field copy fun(): View
@@ -28,6 +30,8 @@ local INFINITY = math.huge
 ---@field index Value which row of the batch
 ---@field request Value which entry of the per-request arguments
 ---@field n Value
+---@field seed Value
+---@field position Value
 ---@field is_bad Variable
 ---@field view View
 ---@field whole_weight Value of the unfiltered row, if the sampler asked for it
@@ -61,7 +65,7 @@ function Row:random(tag)
   if type(tag) ~= "string" then
     error('name this use of randomness, as in row:random("coin")', 2)
   end
-  local seed, position = self.a.seed[self.request], self.a.position[self.request]
+  local seed, position = self.seed, self.position
   return random.from(function(number)
     return randomness.block(seed, position, randomness.tag(tag), number)
   end)
@@ -158,7 +162,7 @@ function Row:map(change)
 end
 
 ---@param on Value
----@param wanted Value
+---@param wanted Wanted
 ---@param key? fun(token: Token): Value
 ---@param weight? fun(logit: Value): Value
 function Row:take(on, wanted, key, weight)
@@ -174,7 +178,9 @@ end
 ---@param key? fun(token: Token): Value
 function Row:keep_first(count, key)
   count = i64(count)
-  self:take((count > 0) & (count < self.n), count, key)
+  self:take((count > 0) & (count < self.n), function()
+    return count
+  end, key)
 end
 
 ---@return Value
@@ -187,17 +193,19 @@ function Row:total_weight()
 end
 
 ---@param on Value
----@param weight Value
+---@param wanted Wanted
 ---@param key? fun(token: Token): Value
-function Row:keep_weight(on, weight, key)
-  self:take(on, weight, key, self:weigher())
+function Row:keep_weight(on, wanted, key)
+  self:take(on, wanted, key, self:weigher())
 end
 
 ---@param p Value|number
 ---@param key? fun(token: Token): Value
 function Row:keep_mass(p, key)
   p = f32(p)
-  self:keep_weight(p < 1, p < 1 and softmax.share(self:total_weight(), p) or u64(0), key)
+  self:keep_weight(p < 1, function(total)
+    return softmax.share(total(), p)
+  end, key)
 end
 
 ---@class Distribution

@@ -125,7 +125,7 @@ end
 ---@param rows Value
 ---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), top_p: Value))
 function Spread:launch(rows, open)
-  local piece = where(rows * self.n <= 1 << 21, i64(16), 64)
+  local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
     for index, part in groups(rows, ceil_div(stop - start, piece), { threads = 128, max_threads = 1024 }) do

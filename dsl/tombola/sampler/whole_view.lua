@@ -74,8 +74,15 @@ local function view_of(state, n, record)
       return key and key(logit, index) or logit
     end
     if on then
+      local enough = wanted(function()
+        local total = sum(u64)
+        view.each(function(logit)
+          total:add(weight(logit))
+        end)
+        return total:get()
+      end)
       bound_key, bound_index = cut.find {
-        low = f32(-f32.highest), high = f32(f32.highest), n = n, wanted = wanted, slack = not weight and i64(0) or nil,
+        low = f32(-f32.highest), high = f32(f32.highest), n = n, wanted = enough, slack = not weight and i64(0) or nil,
         each = function(visit)
           view.each(function(logit, index)
             visit(key_of(logit, index), index, function()
