@@ -116,17 +116,51 @@ static value earlier_lanes(emitter *e, value lanes) {
   return BUILD(And, lanes, warp_register(e, "lanemask.lt"));
 }
 
-static value reduce(emitter *e, ir_combine how, unsigned type, value x) {
-  if (e->target == TARGET_SM_90 && e->team.span == WARP && ir_is_integer(type) && ir_bits(type) == 32) {
-    static const char *const names[] = {
-        [IR_SUM] = "add", [IR_MINIMUM] = "min", [IR_MAXIMUM] = "max", [IR_UNION] = "or"};
-    char text[64];
-    snprintf(text, sizeof text, "redux.sync.%s.%c32 $0, $1, -1;", names[how],
-             how == IR_UNION      ? 'b'
-             : ir_is_signed(type) ? 's'
-                                  : 'u');
-    return warp_asm(e, text, "=r,r", LLVMInt32Type(), &x, 1, true);
+static bool has_redux(const emitter *e) {
+  return e->target == TARGET_SM_90 && e->team.span == WARP;
+}
+
+static value redux(emitter *e, ir_combine how, bool is_signed, value x) {
+  static const char *const names[] = {
+      [IR_SUM] = "add", [IR_MINIMUM] = "min", [IR_MAXIMUM] = "max", [IR_UNION] = "or"};
+  char text[64];
+  snprintf(text, sizeof text, "redux.sync.%s.%c32 $0, $1, -1;", names[how],
+           how == IR_UNION ? 'b' : is_signed ? 's' : 'u');
+  return warp_asm(e, text, "=r,r", LLVMInt32Type(), &x, 1, true);
+}
+
+/* A 64-bit sum goes in pieces that leave room for their carries. They do not wait for each other, as the
+ * steps of a shuffle tree do. */
+static value redux_sum(emitter *e, value x) {
+  enum { PIECE_BITS = 27 };
+  if (LLVMTypeOf(x) == LLVMInt32Type())
+    return redux(e, IR_SUM, false, x);
+  value total = build_i64(0);
+  for (unsigned shift = 0; shift < 64; shift += PIECE_BITS) {
+    value piece = BUILD(And, BUILD(LShr, x, build_i64(shift)), build_i64((1U << PIECE_BITS) - 1));
+    value sum = redux(e, IR_SUM, false, BUILD(Trunc, piece, LLVMInt32Type()));
+    total = BUILD(Add, total, BUILD(Shl, BUILD(ZExt, sum, LLVMInt64Type()), build_i64(shift)));
   }
+  return total;
+}
+
+/* Turns a float's bits into a signed integer that ranks as it does, and back. */
+static value flip_if_negative(emitter *e, value bits) {
+  return BUILD(Xor, bits, BUILD(LShr, BUILD(AShr, bits, build_i32(31)), build_i32(1)));
+}
+
+static value redux_float(emitter *e, ir_combine how, value x) {
+  value key = flip_if_negative(e, BUILD(BitCast, x, LLVMInt32Type()));
+  value winning_nan = build_i32(how == IR_MAXIMUM ? INT32_MAX : (uint32_t)INT32_MIN);
+  key = BUILD(Select, BUILD(FCmp, LLVMRealUNO, x, x), winning_nan, key);
+  return BUILD(BitCast, flip_if_negative(e, redux(e, how, true, key)), LLVMFloatType());
+}
+
+static value reduce(emitter *e, ir_combine how, unsigned type, value x) {
+  if (has_redux(e) && how == IR_SUM)
+    return redux_sum(e, x);
+  if (has_redux(e) && ir_bits(type) == 32)
+    return ir_is_float(type) ? redux_float(e, how, x) : redux(e, how, ir_is_signed(type), x);
   for (unsigned distance = e->team.span / 2; distance; distance /= 2)
     x = emit_combine(e, how, type, x, shuffle(e, "bfly", x, build_i32(distance)));
   return x;
@@ -184,7 +218,14 @@ value warp_prefix(emitter *e, value x, bool x_is_flag, value *total) {
   LLVMTypeRef type = LLVMTypeOf(x), narrow = x_is_flag ? LLVMInt32Type() : type;
   value totals = exchange_between_warps(e, EXCHANGES, BUILD(Trunc, *total, narrow), LLVMConstNull(narrow));
   warp_barrier(e); /* before the next turn writes there again */
-  value earlier_warps = shuffle(e, "idx", prefix_in_warp(e, totals, false, total), warp_in_team(e));
+  value earlier_warps = NULL;
+  if (has_redux(e)) {
+    value is_earlier = BUILD(ICmp, LLVMIntULT, lane_in_warp(e), warp_in_team(e));
+    earlier_warps = redux_sum(e, BUILD(Select, is_earlier, totals, LLVMConstNull(narrow)));
+    *total = redux_sum(e, totals);
+  } else {
+    earlier_warps = shuffle(e, "idx", prefix_in_warp(e, totals, false, total), warp_in_team(e));
+  }
   *total = BUILD(ZExt, *total, type);
   return BUILD(Add, before, BUILD(ZExt, earlier_warps, type));
 }

@@ -34,7 +34,7 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 ---@return Value key
 local function bound_by_bundles(row, count, k)
   local Key = row.best.type
-  local tops, bound = scratch(Key, BUNDLES), scratch(Key, 1)
+  local tops, bound = scratch(Key, BUNDLES), maximum(Key)
   for bundle in sweep(BUNDLES, { team = 8 }) do
     local top = maximum(Key)
     top:add(row.least)
@@ -43,14 +43,14 @@ local function bound_by_bundles(row, count, k)
     end
     tops[bundle] = top:get()
   end
-  order.rank_by_counting(i64(BUNDLES), function(bundle)
-    return tops[bundle]
-  end, function(rank, bundle)
-    if rank == k - 1 then
-      bound[0] = tops[bundle]
+  for bundle in sweep(BUNDLES, { team = 4 }) do
+    local own, at_least = tops[bundle], sum(i32)
+    for other in sweep(BUNDLES, { width = 4, unroll = 4 }) do
+      at_least:add(i32(tops[other] >= own))
     end
-  end)
-  return bound[0]
+    bound:add(where(at_least:get() >= i32(k), own, row.least))
+  end
+  return bound:get()
 end
 
 --- In a group: for each of `count` words of 32 entries, sets a bit in `masks` for each entry within the cut.
