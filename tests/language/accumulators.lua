@@ -61,6 +61,28 @@ known.in_group("lists_keep_index_order", function(opaque, is)
   is(multiples[1][19], 136)
 end)
 
+known.in_group("packed_stores_under_a_narrower_mask", function(opaque, is)
+  local count, words, bytes = prefix_sum(i32), scratch(u32, 80), scratch(u8, 80)
+  for i in sweep(80) do
+    words[i], bytes[i] = 0, 0
+  end
+  for i in sweep(opaque(i64, 203), { unroll = 2 }) do
+    if i % 3 == 1 then
+      local place = 5 + i64(count:add(1))
+      if i % 2 == 0 then
+        words[place], bytes[place] = u32(i), u8(i)
+      end
+    end
+  end
+  is(count:get(), 68)
+  is(words[5], 0)
+  is(words[6], 4)
+  is(bytes[38], 100)
+  is(bytes[39], 0)
+  is(words[72], 202)
+  is(words[73], 0)
+end)
+
 known.in_group("ranks_count_earlier_iterations", function(opaque, is)
   local bins, ranks = histogram(3), scratch(i32, 200)
   for i in sweep(opaque(i64, 200)) do
