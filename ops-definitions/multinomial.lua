@@ -132,7 +132,8 @@ op "multinomial" {
   status("status", "rows"),
 
   body = function(a)
-    expect(a.replacement and a.n > 0 or a.samples <= a.n, "indices asks for {} samples of only {} classes", a.samples, a.n)
+    expect(a.replacement and a.n > 0 or a.samples <= a.n,
+      "indices asks for {} samples of only {} classes", a.samples, a.n)
     top.expect_room(a, "indices")
     if a.samples == 0 then
       for row in groups(where(a.given.status, a.rows, 0), { threads = 32 }) do

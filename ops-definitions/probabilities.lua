@@ -36,7 +36,7 @@ op "logprobs" {
   doc = "Gives chosen tokens' log-probabilities, with the same parameters and the same bits as sample's.",
   sampler.logits(),
   input("targets", index, { "chosen" }, { strided = true,
-    doc = "One token for each row, or as many for each along a last axis. Negative entries are padding, and get -inf." }),
+    doc = "One token for each row, or several along a last axis. Negative entries are padding, and get -inf." }),
   output("out", f32, { "chosen" }, { optional = true, strided = true, doc = "-inf for a token that is not kept." }),
   output("raw_out", f32, { "chosen" }, { optional = true, strided = true,
     doc = "The same before mask, bias, penalties, temperature and filters." }),

@@ -1,11 +1,11 @@
+local batch = require "tombola.sampler.batch"
 local order = require "tombola.order"
-local pipeline = require "tombola.sampler.pipeline"
 local raw = require "tombola.sampler.raw"
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
 local top = require "tombola.top"
 
-local fill, NOT_A_NUMBER, MOST_LISTED = sampling.fill, sampling.NOT_A_NUMBER, pipeline.MOST_LISTED
+local fill, NOT_A_NUMBER, MOST_LISTED = sampling.fill, sampling.NOT_A_NUMBER, batch.MOST_LISTED
 
 --- The pair of outputs for the best tokens and their log-probabilities.
 ---@param a table

@@ -114,16 +114,17 @@ function candidates.gather(row, k, most, capacity)
     return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
   end
 
-  local way, live_count, found = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0), i32(0)
+  local way, live_count = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0)
+  local found = i32(0) -- luacheck: ignore 311 (this gives it its type)
   local bound_key, bound_index = row.least, i64(order.ALL_TIES)
   while true do
     if rarely(way == BY_ENTRIES) then
       bound_key, bound_index = cut.find {
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
         each = function(visit)
-          for word in sweep(live_count << shift, { team = 8 }) do
+          for word in sweep(live_count << shift, { team = 4 }) do
             local first = first_of(word)
-            for i in sweep(min(row.n - first, 32), { width = 4 }) do
+            for i in sweep(min(row.n - first, 32), { width = 4, unroll = target.gpu and 2 or 1 }) do
               visit(row.key(first + i), first + i)
             end
           end

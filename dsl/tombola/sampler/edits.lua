@@ -1,7 +1,7 @@
 -- The stage for a grammar mask, a sparse bias and the penalties of a token history.
 --
--- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a *patch*.
--- Patches are in token order, so counting bits finds one, and a tile's patches stand together.
+-- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a
+-- *patch*. Patches are in token order, so counting bits finds one, and a tile's patches stand together.
 local tiles = require "tombola.tiles"
 
 local edits = {}
@@ -16,7 +16,8 @@ function edits.arguments()
     input("mask", u32, { "requests", "mask_words" }, { optional = true, any_sign = true,
       doc = "Bit t % 32 of word t / 32 is 1 if token t is allowed." }),
     ragged("bias_tokens", index, { "requests", "biases" }, { optional = true, doc = "Negative entries are padding." }),
-    input("bias_values", f32, { "requests", "biases" }, { optional = true, doc = "Added to the logits of bias_tokens." }),
+    input("bias_values", f32, { "requests", "biases" }, { optional = true,
+      doc = "Added to the logits of bias_tokens." }),
     ragged("history", index, { "requests", "history_room" }, { optional = true,
       doc = "The prompt, then the output so far. Negative entries are padding." }),
     per_row("prompt_length", i64, "requests", { default = 0, min = 0 }),
@@ -45,7 +46,7 @@ end
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
 ---@field tallies Tensor
----@field logits Tensor the bits of the edited values. While patches are built: twice the token, plus 1 if in the history
+---@field logits Tensor the bits of the edited values. Until then: twice the token, plus 1 if it is in the history
 
 ---@param patches Patches
 ---@param token Value

@@ -1,10 +1,8 @@
--- The launches of a sampler. The first reads the logits once, and keeps each tile's maximum, and its mass if there is no
--- top-k. Then one group per row takes the cheapest way that fits the row's own parameters: a list of top-k's
--- candidates, proposals, or the whole row.
+-- The launches of a sampler. After the first pass, one group per row takes the cheapest way that fits the row's own
+-- parameters: a list of top-k's candidates, proposals, or the whole row.
 local Plan = require "tombola.sampler.plan"
-local Row = require "tombola.sampler.row"
 local Spread = require "tombola.sampler.spread"
-local candidates = require "tombola.candidates"
+local batch = require "tombola.sampler.batch"
 local list_view = require "tombola.sampler.list_view"
 local masses = require "tombola.masses"
 local proposals = require "tombola.sampler.proposals"
@@ -16,155 +14,7 @@ local whole_view = require "tombola.sampler.whole_view"
 
 local pipeline = {}
 
-pipeline.MOST_LISTED = 256
-local CAPACITY = { entries = 512, tiles = 256, words = 1024 }
 local CLOSED = -4 -- in place of a proposed token
-
----@class Sampling What to do with the kept set
----@field a table the operator's arguments: at least `logits`, `rows` and `n`
----@field stages (Stage|fun(row: Row))[]
----@field draws? boolean whether to draw a token, with `a.seed` and `a.position`
----@field finish? fun(row: Row, token: Value) sees the kept set of a good row
----@field wants_finish? Value otherwise `finish` may be left out, which is faster
----@field close fun(row: Row, token: Value, is_good: Value) the last step of every row that is not skipped
----@field has_slots? boolean whether there are `a.slot` and `a.requests`
----@field wants_whole_weight? boolean for `row.whole_weight`
----@field raw? TileRecord to be measured from the unedited logits, in the same pass
----@field wants_raw? Value
----@field reader? Reader in place of `a.logits`
-
----@alias Reader fun(row: Row): fun(index: Value): Value
-
---- Runs `use(reader, bits)` for the type that the logits have.
----@param job Sampling
----@param use fun(reader: Reader, bits: integer)
-local function by_type(job, use)
-  local logits = job.a.logits
-  local function as(T)
-    use(function(row)
-      local view = logits:as(T)[row.index]
-      return function(index)
-        return f32(view[index])
-      end
-    end, T.bits)
-  end
-  if job.reader then
-    use(job.reader, 32)
-  elseif logits:is(f32) then
-    as(f32)
-  elseif logits:is(bf16) then
-    as(bf16)
-  else
-    as(f16)
-  end
-end
-
---- Reads logits of any type.
----@param job Sampling
----@param row Row
----@return fun(index: Value): Value
-function pipeline.reader(job, row)
-  if job.reader then
-    return job.reader(row)
-  end
-  local logits = job.a.logits[row.index]
-  local function widened(bits)
-    return where(logits:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
-  end
-  return function(index)
-    return logits:is(f32) and logits:as(f32)[index] or widened(logits:as(u16)[index])
-  end
-end
-
----@param job Sampling
----@param plan Plan
----@param row Row
----@return fun(index: Value): Value logit after the leading maps
-local function reader_of(job, plan, row)
-  return plan:mapped(row, Plan.plain(pipeline.reader(job, row))).read
-end
-
---- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
----@param job Sampling
----@param index Value
----@param visit fun(row: Row, has_request: Value|boolean)
-function pipeline.open_row(job, index, visit)
-  local a = job.a
-  local request = job.has_slots and a.given.slot and a.slot[index] or index
-  if request >= 0 then
-    local row = { a = a, index = index, request = request, n = a.n, is_bad = variable(false) }
-    visit(setmetatable(row, Row), not job.has_slots or not a.given.requests or request < a.requests)
-  end
-end
-
---- In a group: lists at least the k best tokens of a measured row.
----@param row Row with its `best`
----@param record TileRecord
----@param read fun(index: Value): Value
----@param k Value from 1 to MOST_LISTED
----@return Candidates
-function pipeline.list(row, record, read, k)
-  return candidates.gather({
-    n = row.n, key = read, key_bits = 32, word_shift = 2, maxima = record.maxima, best = row.best,
-    least = f32(-f32.highest),
-  }, k, where(k <= CAPACITY.entries // 4, i64(CAPACITY.entries // 2), CAPACITY.entries), CAPACITY)
-end
-
----@param record TileRecord
----@param row Row
----@return TileRecord
-function pipeline.record_of(record, row)
-  return { maxima = record.maxima[row.index], sums = record.sums[row.index] }
-end
-
---- In host code.
----@param rows Value
----@param n Value
----@return TileRecord
-function pipeline.new_record(rows, n)
-  return { maxima = workspace(f32, rows, tiles.count(n)), sums = masses.workspace(rows, n) }
-end
-
----@param job Sampling
----@param plan Plan
----@param records TileRecord
-local function measure(job, plan, records)
-  by_type(job, function(reader, bits)
-    tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
-      pipeline.open_row(job, index, function(row, has_request)
-        if has_request then
-          local scale, k = plan:scale_and_k(row)
-          local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
-          local plain = Plan.plain(reader(row))
-          local mapped = plan:mapped(row, plain)
-          each_tile(bits, function(tile, length, hints)
-            local function record(into, logits, with_scale, with_mass)
-              softmax.measure(pipeline.record_of(into, row), tile, function(visit)
-                logits.each(tile, length, hints, visit)
-              end, with_scale, with_mass)
-            end
-            record(records, mapped, scale, wants_mass)
-            if job.raw and job.wants_raw then
-              record(job.raw, plain, f32(softmax.UNIT_SCALE), true)
-            end
-          end)
-        end
-      end)
-    end)
-  end)
-end
-
---- In a group: takes the tiles' sums to the row's scale, and makes them running sums.
----@param row Row
----@param record TileRecord
----@param counts? fun(best: Value): Value tiles whose best logit fails this get no mass
----@return Value total
-function pipeline.accumulate(row, record, counts)
-  return masses.accumulate(record.sums, function(sum, tile)
-    local best = record.maxima[tile]
-    return softmax.tile_mass(row, counts and where(counts(best), sum, 0) or sum, best)
-  end)
-end
 
 ---@param job Sampling
 ---@return Value|boolean
@@ -212,11 +62,11 @@ local function run_way(job, plan, way, row, record, k)
     row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
   end
   row.best, row.unit_bits = softmax.best(record, row.n), masses.unit_bits(row.n)
-  row:refuse(not (row.best < math.huge), "bad_logit")
+  row:refuse((row.best ~= row.best) | (row.best == math.huge), "bad_logit")
   row:refuse(row.best == -math.huge, "nothing_allowed")
-  row.whole_weight = job.wants_whole_weight and pipeline.accumulate(row, record) or nil
+  row.whole_weight = job.wants_whole_weight and batch.accumulate(row, record) or nil
   if not row.is_bad:get() then
-    token = way.run(row, record, reader_of(job, plan, row), k)
+    token = way.run(row, record, batch.mapped_reader(job, plan, row), k)
   end
   return token
 end
@@ -228,7 +78,7 @@ end
 ---@param way Way
 local function launch(job, plan, records, options, way)
   for index in groups(job.a.rows, options) do
-    pipeline.open_row(job, index, function(opened, has_request)
+    batch.open_row(job, index, function(opened, has_request)
       local token, is_taken = i64(-1), true
       if has_request then
         local scale, k = plan:scale_and_k(opened)
@@ -236,7 +86,7 @@ local function launch(job, plan, records, options, way)
         if is_taken then
           local row = opened:copy()
           row.scale = scale
-          token = run_way(job, plan, way, row, pipeline.record_of(records, row), k)
+          token = run_way(job, plan, way, row, batch.record_of(records, row), k)
         end
       else
         opened:refuse(true, "bad_slot")
@@ -284,7 +134,7 @@ local function launch_proposals(job, plan, records, proposed, spread)
     run = function(row, record, read)
       local task = proposing(plan, row, record, read, spread)
       task.threads = options.threads
-      pipeline.accumulate(row, record, task.passes_min_p)
+      batch.accumulate(row, record, task.passes_min_p)
       return proposals.draw_quickly(task)
     end,
     hands_on = function(index, token, is_good)
@@ -295,11 +145,12 @@ local function launch_proposals(job, plan, records, proposed, spread)
   })
   if spread and plan:may("top_p", f32, f32(1), function(p) return p < 1 end) then
     spread:launch(rows, function(index, visit)
-      pipeline.open_row(job, index, function(opened, has_request)
+      batch.open_row(job, index, function(opened, has_request)
         if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
           local row = opened:copy()
           row.unit_bits = masses.unit_bits(n)
-          visit(row, pipeline.record_of(records, row), reader_of(job, plan, row), plan:value(row, "top_p", f32(1)))
+          local top_p = plan:value(row, "top_p", f32(1))
+          visit(row, batch.record_of(records, row), batch.mapped_reader(job, plan, row), top_p)
         end
       end)
     end)
@@ -315,7 +166,7 @@ end
 local function last_way(job, plan, proposed, spread)
   return {
     takes = function(k, index)
-      return k > pipeline.MOST_LISTED or k == 0 and (not proposed or proposed[index] ~= CLOSED)
+      return k > batch.MOST_LISTED or k == 0 and (not proposed or proposed[index] ~= CLOSED)
     end,
     run = function(row, record, read, k)
       local token = i64(proposals.ALL_FAILED)
@@ -323,7 +174,7 @@ local function last_way(job, plan, proposed, spread)
         local task = proposing(plan, row, record, read, spread)
         token = proposed and proposed[row.index] or i64(proposals.UNJUDGED)
         if not proposed then
-          pipeline.accumulate(row, record, task.passes_min_p)
+          batch.accumulate(row, record, task.passes_min_p)
         end
         if token == proposals.UNJUDGED or token == proposals.SUBMITTED then
           token = proposals.draw(task, token == proposals.SUBMITTED)
@@ -353,9 +204,9 @@ local function ways_needed(job, plan)
   end
   local greedy = plan:may("temperature", f32, f32(1), function(t) return t == 0 end)
   local warm = plan:may("temperature", f32, f32(1), function(t) return t ~= 0 end)
-  return greedy or k_may(function(k) return (k > 0) & (k < n) & (k <= pipeline.MOST_LISTED) end),
+  return greedy or k_may(function(k) return (k > 0) & (k < n) & (k <= batch.MOST_LISTED) end),
     warm and k_may(function(k) return (k <= 0) | (k >= n) end),
-    warm and k_may(function(k) return (k < n) & (k > pipeline.MOST_LISTED) end),
+    warm and k_may(function(k) return (k < n) & (k > batch.MOST_LISTED) end),
     plan:may("min_p", f32, f32(0), function(p) return p > 0 end)
       or plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
 end
@@ -364,17 +215,18 @@ end
 ---@param job Sampling
 function pipeline.run(job)
   local a, plan = job.a, Plan.new(job.stages)
-  local records, options = pipeline.new_record(a.rows, a.n), tiles.row_groups(a.rows, a.n)
+  local records, options = batch.new_record(a.rows, a.n), tiles.row_groups(a.rows, a.n)
   local proposed = target.gpu and job.draws and plan.is_simple and workspace(i64, a.rows) or nil
   local spread = proposed and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,
-      "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot", a.requests, a.rows)
+      "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot",
+      a.requests, a.rows)
   end
 
   plan:call("prepare", function(visit)
     for index in groups(a.rows, options) do
-      pipeline.open_row(job, index, function(row, has_request)
+      batch.open_row(job, index, function(row, has_request)
         if has_request then
           visit(row)
         end
@@ -384,14 +236,14 @@ function pipeline.run(job)
 
   local listed, unbounded, wide, filtered = ways_needed(job, plan)
   plan:specialised(function(own_plan)
-    measure(job, own_plan, records)
+    batch.measure(job, own_plan, records)
     if listed then
       launch(job, own_plan, records, options, {
         takes = function(k)
-          return (k > 0) & (k <= pipeline.MOST_LISTED)
+          return (k > 0) & (k <= batch.MOST_LISTED)
         end,
         run = function(row, record, read, k)
-          local view = list_view(pipeline.list(row, record, read, k), CAPACITY.entries, k)
+          local view = list_view(batch.list(row, record, read, k), batch.CAPACITY.entries, k)
           return run_stages(job, plan, row:copy(view), i64(-1))
         end,
       })

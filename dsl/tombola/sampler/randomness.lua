@@ -1,5 +1,5 @@
--- A sampler's random numbers: Philox4x32-10 with the request's seed as the key, and a counter of the position, a tag for
--- each use, and a number within that use. The tag's word is in domain 3, which no generator reaches.
+-- A sampler's random numbers: Philox4x32-10 with the request's seed as the key, and a counter of the position, a tag
+-- for each use, and a number within that use. The tag's word is in domain 3, which no generator reaches.
 local ciphers = require "tombola.ciphers"
 local stream = require "tombola.stream"
 

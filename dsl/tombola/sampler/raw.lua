@@ -1,5 +1,6 @@
--- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first pass,
--- and one more launch reports them.
+-- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first
+-- pass, and one more launch reports them.
+local batch = require "tombola.sampler.batch"
 local masses = require "tombola.masses"
 local pipeline = require "tombola.sampler.pipeline"
 local softmax = require "tombola.sampler.softmax"
@@ -22,7 +23,7 @@ local raw = {}
 function raw.run(job, wanted, report)
   local a, close = job.a, job.close
   local rows = where(wanted, a.rows, 0)
-  local records, good = pipeline.new_record(rows, a.n), workspace(u8, rows)
+  local records, good = batch.new_record(rows, a.n), workspace(u8, rows)
   job.raw, job.wants_raw = records, wanted
   function job.close(row, token, is_good)
     if wanted then
@@ -33,17 +34,17 @@ function raw.run(job, wanted, report)
   pipeline.run(job)
 
   for index in groups(rows, tiles.row_groups(a.rows, a.n)) do
-    pipeline.open_row(job, index, function(opened)
+    batch.open_row(job, index, function(opened)
       local row = opened:copy()
-      local record, read, is_good = pipeline.record_of(records, row), pipeline.reader(job, row), good[index] == 1
+      local record, read, is_good = batch.record_of(records, row), batch.reader(job, row), good[index] == 1
       row.best = is_good and softmax.best(record, a.n) or f32(math.huge)
       row.scale, row.unit_bits = f32(softmax.UNIT_SCALE), masses.unit_bits(a.n)
       local is_proper = abs(row.best) < math.huge
       report {
         index = index, is_good = is_good, is_proper = is_proper, read = read,
-        log_probability = softmax.log_probabilities(row, is_proper and pipeline.accumulate(row, record) or u64(1)),
+        log_probability = softmax.log_probabilities(row, is_proper and batch.accumulate(row, record) or u64(1)),
         list = function(k)
-          return pipeline.list(row, record, read, k)
+          return batch.list(row, record, read, k)
         end,
       }
     end)

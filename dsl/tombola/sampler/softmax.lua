@@ -1,4 +1,4 @@
--- The integer weights of logits. docs/sampling.md defines them, and they are frozen: a seed's tokens depend on each bit.
+-- The integer weights of logits. docs/sampling.md defines them, and they are frozen: tokens depend on each bit.
 local elementary = require "tombola.math"
 local tiles = require "tombola.tiles"
 

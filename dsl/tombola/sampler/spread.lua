@@ -123,7 +123,7 @@ end
 
 --- In host code: launches the rounds. `open(index, visit)` calls `visit` if that row has submitted proposals.
 ---@param rows Value
----@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), top_p: Value))
+---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: KeyAt, top_p: Value))
 function Spread:launch(rows, open)
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
   for round in range(2) do

@@ -1,0 +1,163 @@
+-- The rows of a sampler's call: which request each serves, how its logits are read, and the first pass over them, which
+-- keeps each tile's maximum, and its mass if there is no top-k.
+local Plan = require "tombola.sampler.plan"
+local Row = require "tombola.sampler.row"
+local candidates = require "tombola.candidates"
+local masses = require "tombola.masses"
+local softmax = require "tombola.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local batch = {}
+
+batch.MOST_LISTED = 256
+batch.CAPACITY = { entries = 512, tiles = 256, words = 1024 }
+
+---@class Sampling What to do with the kept set
+---@field a table the operator's arguments: at least `logits`, `rows` and `n`
+---@field stages (Stage|fun(row: Row))[]
+---@field draws? boolean whether to draw a token, with `a.seed` and `a.position`
+---@field finish? fun(row: Row, token: Value) sees the kept set of a good row
+---@field wants_finish? Value otherwise `finish` may be left out, which is faster
+---@field close fun(row: Row, token: Value, is_good: Value) the last step of every row that is not skipped
+---@field has_slots? boolean whether there are `a.slot` and `a.requests`
+---@field wants_whole_weight? boolean for `row.whole_weight`
+---@field raw? TileRecord to be measured from the unedited logits, in the same pass
+---@field wants_raw? Value
+---@field reader? Reader in place of `a.logits`
+
+---@alias Reader fun(row: Row): fun(index: Value): Value
+
+--- Runs `use(reader, bits)` for the type that the logits have.
+---@param job Sampling
+---@param use fun(reader: Reader, bits: integer)
+local function by_type(job, use)
+  local logits = job.a.logits
+  local function as(T)
+    use(function(row)
+      local view = logits:as(T)[row.index]
+      return function(index)
+        return f32(view[index])
+      end
+    end, T.bits)
+  end
+  if job.reader then
+    use(job.reader, 32)
+  elseif logits:is(f32) then
+    as(f32)
+  elseif logits:is(bf16) then
+    as(bf16)
+  else
+    as(f16)
+  end
+end
+
+--- Reads logits of any type.
+---@param job Sampling
+---@param row Row
+---@return fun(index: Value): Value
+function batch.reader(job, row)
+  if job.reader then
+    return job.reader(row)
+  end
+  local logits = job.a.logits[row.index]
+  local function widened(bits)
+    return where(logits:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
+  end
+  return function(index)
+    return logits:is(f32) and logits:as(f32)[index] or widened(logits:as(u16)[index])
+  end
+end
+
+---@param job Sampling
+---@param plan Plan
+---@param row Row
+---@return fun(index: Value): Value logit after the leading maps
+function batch.mapped_reader(job, plan, row)
+  return plan:mapped(row, Plan.plain(batch.reader(job, row))).read
+end
+
+--- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
+---@param job Sampling
+---@param index Value
+---@param visit fun(row: Row, has_request: Value|boolean)
+function batch.open_row(job, index, visit)
+  local a = job.a
+  local request = job.has_slots and a.given.slot and a.slot[index] or index
+  if request >= 0 then
+    local row = { a = a, index = index, request = request, n = a.n, is_bad = variable(false) }
+    visit(setmetatable(row, Row), not job.has_slots or not a.given.requests or request < a.requests)
+  end
+end
+
+--- In a group: lists at least the k best tokens of a measured row.
+---@param row Row with its `best`
+---@param record TileRecord
+---@param read fun(index: Value): Value
+---@param k Value from 1 to MOST_LISTED
+---@return Candidates
+function batch.list(row, record, read, k)
+  local room = batch.CAPACITY.entries
+  return candidates.gather({
+    n = row.n, key = read, key_bits = 32, word_shift = 2, maxima = record.maxima, best = row.best,
+    least = f32(-f32.highest),
+  }, k, where(k <= room // 4, i64(room // 2), room), batch.CAPACITY)
+end
+
+---@param record TileRecord
+---@param row Row
+---@return TileRecord
+function batch.record_of(record, row)
+  return { maxima = record.maxima[row.index], sums = record.sums[row.index] }
+end
+
+--- In host code.
+---@param rows Value
+---@param n Value
+---@return TileRecord
+function batch.new_record(rows, n)
+  return { maxima = workspace(f32, rows, tiles.count(n)), sums = masses.workspace(rows, n) }
+end
+
+--- In host code: launches the pass that reads the logits.
+---@param job Sampling
+---@param plan Plan
+---@param records TileRecord
+function batch.measure(job, plan, records)
+  by_type(job, function(reader, bits)
+    tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
+      batch.open_row(job, index, function(row, has_request)
+        if has_request then
+          local scale, k = plan:scale_and_k(row)
+          local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
+          local plain = Plan.plain(reader(row))
+          local mapped = plan:mapped(row, plain)
+          each_tile(bits, function(tile, length, hints)
+            local function record(into, logits, with_scale, with_mass)
+              softmax.measure(batch.record_of(into, row), tile, function(visit)
+                logits.each(tile, length, hints, visit)
+              end, with_scale, with_mass)
+            end
+            record(records, mapped, scale, wants_mass)
+            if job.raw and job.wants_raw then
+              record(job.raw, plain, f32(softmax.UNIT_SCALE), true)
+            end
+          end)
+        end
+      end)
+    end)
+  end)
+end
+
+--- In a group: takes the tiles' sums to the row's scale, and makes them running sums.
+---@param row Row
+---@param record TileRecord
+---@param counts? fun(best: Value): Value tiles whose best logit fails this get no mass
+---@return Value total
+function batch.accumulate(row, record, counts)
+  return masses.accumulate(record.sums, function(sum, tile)
+    local best = record.maxima[tile]
+    return softmax.tile_mass(row, counts and where(counts(best), sum, 0) or sum, best)
+  end)
+end
+
+return batch
