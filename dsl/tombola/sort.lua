@@ -16,14 +16,12 @@ local function digit_of(key, shift)
 end
 
 --- In a group: one stable pass, which calls `move(i, position)` for each of `count` items.
----@param bytes integer of scratch that the items take
 ---@param count Value
 ---@param digit fun(i: Value): Value
 ---@param move fun(i: Value, position: Value)
 ---@param note_start? fun(digit: Value, start: Value) learns where each digit's items begin
-local function distribute(bytes, count, digit, move, note_start)
-  -- A GPU ranks segments side by side, as many as there is room for the counters of.
-  local segments = not target.gpu and 1 or bytes <= BLOCK_BYTES // 2 and 16 or 8
+local function distribute(count, digit, move, note_start)
+  local segments = target.gpu and 8 or 1 -- ranked side by side, each with counters of its own
   local counters, length = histogram(segments * DIGITS), (count + (32 * segments - 1)) // (32 * segments) * 32
   for segment in sweep(segments) do
     local first = segment * length
@@ -81,7 +79,7 @@ function sort.group(capacity, count, key)
     for shift in range(0, sample.type.bits, 8) do
       if digit_of(differing, shift) ~= 0 then
         local from, to = items[side], items[1 - side]
-        distribute(capacity * sample.type.bits // 8, count, function(i)
+        distribute(count, function(i)
           return digit_of(key(i64(from[i])), shift)
         end, function(i, position)
           to[position] = from[i]
@@ -184,7 +182,7 @@ local function sort_long_rows(job, block)
       for d in sweep(DIGITS, { width = 1 }) do
         shifts[d] = running:add(totals[row][d]) + offsets[row][d][part]
       end
-      distribute(BLOCK_BYTES, count, function(i)
+      distribute(count, function(i)
         return digit_of(own[i], shift)
       end, function(i, position)
         items[position] = u16(i)

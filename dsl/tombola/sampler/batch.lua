@@ -4,6 +4,7 @@ local Plan = require "tombola.sampler.plan"
 local Row = require "tombola.sampler.row"
 local candidates = require "tombola.candidates"
 local masses = require "tombola.masses"
+local measure_tiles = require "tombola.sampler.measure"
 local softmax = require "tombola.sampler.softmax"
 local tiles = require "tombola.tiles"
 
@@ -131,17 +132,12 @@ function batch.measure(job, plan, records)
           local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
           local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
-          each_tile(bits, function(tile, length, hints)
-            local function record(into, logits, with_scale, with_mass)
-              softmax.measure(batch.record_of(into, row), tile, function(visit)
-                logits.each(tile, length, hints, visit)
-              end, with_scale, with_mass)
-            end
-            record(records, mapped, scale, wants_mass)
-            if job.raw and job.wants_raw then
-              record(job.raw, plain, f32(softmax.UNIT_SCALE), true)
-            end
-          end)
+          measure_tiles({
+            { record = batch.record_of(records, row), logits = mapped, scale = scale, wanted = true,
+              wants_mass = wants_mass, min_p = not job.wants_whole_weight and plan:value(row, "min_p", f32(0)) or nil },
+            job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
+              wanted = job.wants_raw, wants_mass = true },
+          }, each_tile, bits)
         end
       end)
     end)
