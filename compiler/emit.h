@@ -46,6 +46,7 @@ typedef struct emitter {
   emitted *values;
   value frame;          /* in host code */
   const value *kernels; /* in host code: each KERNEL's descriptor */
+  bool planning;        /* in host code: which of its two runs */
 
   team team;
   value threads_left; /* a local, in a kernel that dismisses threads */

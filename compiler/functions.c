@@ -126,10 +126,10 @@ static void launch(emitter *e, ir_ref ref) {
   ir_ref *captures = analyse_captures(e->program, ref, &count);
   value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
-  block filled = build_if(e, BUILD(IsNull, read_word(e, e->frame, FRAME_WORD(planning))));
-  compute_for_kernel(e, ref);
-  write_captures(e, words, captures, count);
-  build_enter(e, filled);
+  if (!e->planning) {
+    compute_for_kernel(e, ref);
+    write_captures(e, words, captures, count);
+  }
   value threads = BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in)));
   value status =
       build_call(e, "tombola_launch", (value[]){e->frame, e->kernels[ref], groups, threads, words}, 5);
@@ -157,8 +157,18 @@ void emit_host_instruction(emitter *e, ir_ref ref) {
   case IR_SET_SLOT: write_word(e, e->frame, in->immediate, in->a); break;
   case IR_WORKSPACE: e->values[ref].lanes = take_workspace(e, in); break;
   case IR_KERNEL: launch(e, ref); break;
-  default: refuse(e, in); break;
+  default:
+    if (e->planning)
+      refuse(e, in);
   }
+}
+
+/* Each run has a copy of its own, and so does only its share: the plan computes no captures, and the
+ * launching run repeats no checks. */
+static void emit_host_run(emitter *e, bool planning) {
+  e->planning = planning;
+  emit_region(e, 1, (ir_ref)e->program->program->length);
+  LLVMBuildRet(e->builder, build_i32(TOMBOLA_OK));
 }
 
 value emit_host(LLVMModuleRef module, const analysis *program, const char *name, const value *kernels) {
@@ -167,8 +177,11 @@ value emit_host(LLVMModuleRef module, const analysis *program, const char *name,
       begin(module, program, TARGET_BASELINE, name, LLVMFunctionType(LLVMInt32Type(), &frame, 1, false));
   e.frame = LLVMGetParam(e.function, 0);
   e.kernels = kernels;
-  emit_region(&e, 1, (ir_ref)program->program->length);
-  LLVMBuildRet(e.builder, build_i32(TOMBOLA_OK));
+  value planning = read_word(&e, e.frame, FRAME_WORD(planning));
+  block launching = build_if(&e, LLVMBuildIsNotNull(e.builder, planning, ""));
+  emit_host_run(&e, true);
+  LLVMPositionBuilderAtEnd(e.builder, launching);
+  emit_host_run(&e, false);
   return finish(&e);
 }
 
