@@ -24,4 +24,5 @@ endif()
 tombola_add_python_test(examples.transformers test_transformers.py torch transformers)
 
 file(GLOB samplers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/samplers/*.lua")
-tombola_add_suite(examples_samplers CHECKED SOURCES test_samplers.c LIBRARIES sampling_model OPS ${samplers})
+tombola_add_suite(examples_samplers CHECKED SOURCES test_samplers.c LIBRARIES sampling_model OPS ${samplers}
+                  TARGETS v3 gpu)

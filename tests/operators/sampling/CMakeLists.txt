@@ -6,3 +6,7 @@ tombola_add_suite(sample CHECKED LIBRARIES Tombola::ops sampling_model
                   SOURCES batch.c check.c test_bad_data.c test_promises.c test_sample.c test_workspace.c)
 tombola_add_suite(draws CHECKED LIBRARIES Tombola::ops sampling_model
                   SOURCES test_distributions.c test_multinomial.c test_random_sample.c test_speculative.c)
+
+add_dependencies(test_sample write_ptx)
+add_test(NAME sample.code_shape COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/code-shape" "$<TARGET_FILE:tombolac>"
+         "${PROJECT_SOURCE_DIR}/ops-definitions" "$<TARGET_FILE:write_ptx>" "$<TARGET_FILE:tombola_ops>")

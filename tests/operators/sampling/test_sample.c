@@ -105,6 +105,44 @@ TEST_LOOP_ON(sample_of_large_mixed_batches, 3, ON_FASTEST) {
   check_recipe(type_number(_i), shapes[_i][0], shapes[_i][1], 0, 0, 1, _i % 2 ? 0 : WITH_ALL_EDITS);
 }
 
+/* A GPU reads larger pieces of batches above 2^23 and 2^24 logits, and tests top-p in two rounds. Most rows
+ * here have their cut near their first proposal, where estimates leave doubt. The tokens alone are compared.
+ */
+TEST_LOOP_ON(top_p_of_the_largest_batches, 2, ON_FASTEST) {
+  BEGIN_CASE(_i);
+  batch b = batch_new(type_number(_i), _i ? 600 : 140, _i ? 28001 : 60001);
+  size_t row_bytes = b.n * b.logits->element_size;
+  distribution wholes[LOGIT_KINDS];
+  for (int64_t row = 0; row < b.rows; row++) {
+    distribution *whole = &wholes[row % LOGIT_KINDS];
+    if (row < LOGIT_KINDS) {
+      fill_row(b.logits, row, b.n, row);
+      *whole = model_distribution(batch_row(&b, row), b.n, &default_request);
+    } else {
+      memcpy((char *)b.logits->host + row * row_bytes, (char *)b.logits->host + row % LOGIT_KINDS * row_bytes,
+             row_bytes);
+    }
+    int64_t proposal = model_draw(whole, &b.requests[row], &(int){0});
+    double above = 0, offset = PICK(double, 0, 1e-7, 1e-6, 1e-5, 1e-4, 0.1, 0.5);
+    for (int64_t place = 0; whole->order[place] != proposal; place++)
+      above += (double)whole->weights[whole->order[place]] / (double)whole->total;
+    b.requests[row].top_p = (float)fmin(one_in(2) ? above + offset : fabs(above - offset), 1);
+    b.requests[row].top_k = one_in(10) ? 50 : 0;
+  }
+  test_tensor *tokens = batch_sample(&b);
+  for (int64_t row = 0; row < b.rows; row++) {
+    const request *r = &b.requests[row];
+    distribution d = model_distribution(wholes[row % LOGIT_KINDS].x, b.n, r);
+    int failed;
+    int64_t expected = model_draw(&d, r, &failed);
+    EXPECT(tensor_get_int(tokens, row) == expected,
+           "row %" PRId64 " (%s, top_k %" PRId64 ", top_p %.9g) has %g, not %" PRId64
+           " after %d failed proposals",
+           row, row_kind_names[row % LOGIT_KINDS], r->top_k, r->top_p, tensor_get(tokens, row), expected,
+           failed);
+  }
+}
+
 /* Both sides of each k at which the method or the room for candidates changes. */
 static const int64_t edges[] = {1,   2,   15,  16,  17,  95,   96,   97,   128,  129,  255,
                                 256, 257, 511, 512, 513, 1023, 1024, 1025, 4095, 4096, 4097};
