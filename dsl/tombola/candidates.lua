@@ -19,7 +19,8 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 ---@field key_bits integer the width of what `key` reads, for tuning
 ---@field word_shift Value|integer a tile has 32 << word_shift entries
 ---@field maxima Tensor one key per tile
----@field best Value the greatest key
+---@field best Value from `summarise`
+---@field tops Tensor the same
 ---@field least Value entries with a lower key are never listed
 
 ---@class Candidates
@@ -27,22 +28,39 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 ---@field keys Tensor scratch, in index order
 ---@field index fun(position: Value): Value
 
---- Bundles take every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
+--- In a group: the greatest of a row's maxima, and on a GPU that of each bundle, in the same reading. Bundles take
+--- every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
+---@param maxima Tensor
+---@param count Value
+---@return Value best
+---@return Tensor? tops
+function candidates.summarise(maxima, count)
+  local best = maximum(maxima.type)
+  if not target.gpu then
+    for tile in sweep(count) do
+      best:add(maxima[tile])
+    end
+    return best:get()
+  end
+  local tops = scratch(maxima.type, BUNDLES)
+  for bundle in sweep(BUNDLES, { team = 8 }) do
+    local top = maximum(maxima.type)
+    for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
+      top:add(maxima[turn * BUNDLES + bundle])
+    end
+    local greatest = top:get()
+    tops[bundle] = greatest
+    best:add(greatest)
+  end
+  return best:get(), tops
+end
+
 ---@param row TiledRow
----@param count Value of tiles
 ---@param k Value
 ---@return Value key
-local function bound_by_bundles(row, count, k)
-  local Key = row.best.type
-  local tops, bound = scratch(Key, BUNDLES), maximum(Key)
-  for bundle in sweep(BUNDLES, { team = 8 }) do
-    local top = maximum(Key)
-    top:add(row.least)
-    for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
-      top:add(row.maxima[turn * BUNDLES + bundle])
-    end
-    tops[bundle] = top:get()
-  end
+local function bound_by_bundles(row, k)
+  local tops, bound = row.tops, maximum(row.best.type)
+  bound:add(row.least)
   for bundle in sweep(BUNDLES, { team = 4 }) do
     local own, at_least = tops[bundle], sum(i32)
     for other in sweep(BUNDLES, { width = 4, unroll = 4 }) do
@@ -124,7 +142,7 @@ function candidates.gather(row, k, most, capacity)
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
             local first = first_of(word)
-            for i in sweep(min(row.n - first, 32), { width = 4, unroll = target.gpu and 2 or 1 }) do
+            for i in sweep(min(row.n - first, 32), { width = 4, unroll = 2 }) do
               visit(row.key(first + i), first + i)
             end
           end
@@ -133,7 +151,7 @@ function candidates.gather(row, k, most, capacity)
     else
       local last_tile = i64(order.ALL_TIES)
       if way == BY_BUNDLES then
-        bound_key = bound_by_bundles(row, count, k)
+        bound_key = bound_by_bundles(row, k)
       else
         bound_key, last_tile = cut.find {
           low = bound_key, high = row.best, n = count, wanted = i32(k), slack = i32(min(most_live - k, k >> 3)),

@@ -12,7 +12,7 @@ local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 ---@field type Type u32 or u64
 ---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
 ---@field by_width fun(view: Tensor, use: fun(key: KeyAt, bits: integer)) one loop a type
----@field for_maxima fun(view: Tensor, use: UseKeys) the same, but a CPU may compare f32, and make one key of their greatest
+---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but a CPU may compare f32 and convert the greatest
 ---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
 
 --- `value(T)` for the tensor's type.

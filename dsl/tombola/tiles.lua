@@ -48,7 +48,7 @@ end
 ---@param body fun(row: Value, each_tile: EachTile)
 function tiles.pass(rows, n, size, body)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
-  local piece = target.gpu and where(rows * n <= 1 << 21, i64(2048), where(rows * n <= 1 << 24, i64(4096), 8192))
+  local piece = target.gpu and where(rows * n <= 1 << 22, i64(2048), where(rows * n <= 1 << 24, i64(4096), 8192))
     or i64(16384)
   local threads = min(min(n, piece) // 16 + 31, 256)
   local per_piece, whole_tiles = piece // size, n // size

@@ -8,6 +8,7 @@ local tiles = require "tombola.tiles"
 local top = {}
 
 local SHORT_ROW, MOST_BY_ROUNDS = 1024, 16
+local ONE_TURN = 256 -- the keys that a warp compares without a loop
 local MOST_WITH_WIDE_TILES, MOST_BY_LIST = 128, 1024
 local LONG_LIST = { entries = 1536, tiles = 1152, words = 1152 }
 local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
@@ -24,6 +25,32 @@ local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 ---@field by_width? fun(row: Value, use: UseKeys) the same, branching on the type of the data
 ---@field placer fun(row: Value): fun(position: Value, index: Value) opens a row's output; the result runs in a sweep
 
+--- In a group: finds the k best of n keys in scratch, and clears them.
+---@param keys Tensor
+---@param n Value|integer
+---@param k Value
+---@param winners Tensor
+local function find_one_by_one(keys, n, k, winners)
+  for round in range(k) do
+    local greatest, earliest = maximum(keys.type), minimum(u32)
+    for i in sweep(n, { width = 4, unroll = 2 }) do
+      greatest:add(keys[i])
+    end
+    local best = greatest:get()
+    for i in sweep(n, { width = 4, unroll = 2 }) do
+      local found = keys[i] == best
+      if rarely(best == 0) then -- which earlier winners now look like
+        for earlier in range(round) do
+          found = found & (i32(i) ~= winners[earlier])
+        end
+      end
+      earliest:add(where(found, u32(i), u32.highest))
+    end
+    local winner = i32(earliest:get())
+    winners[round], keys[winner] = winner, 0
+  end
+end
+
 --- Few winners of a short row: a warp finds them one at a time.
 ---@param job TopJob
 local function by_rounds(job)
@@ -33,28 +60,15 @@ local function by_rounds(job)
     for i in sweep(n) do
       keys[i] = key(i)
     end
-    -- Whole turns of the sweeps below need no loop for what is left over.
-    local padded = target.gpu and ((n + 255) >> 8) << 8 or n
+    -- Whole turns need no loop for what is left over.
+    local padded = target.gpu and (n + (ONE_TURN - 1)) & -ONE_TURN or n
     for i in sweep(padded - n, { width = 1 }) do
       keys[n + i] = 0
     end
-    for round in range(job.k) do
-      local greatest, earliest = maximum(Key), minimum(u32)
-      for i in sweep(padded, { width = 4, unroll = 2 }) do
-        greatest:add(keys[i])
-      end
-      local best = greatest:get()
-      for i in sweep(padded, { width = 4, unroll = 2 }) do
-        local found = keys[i] == best
-        if rarely(best == 0) then -- which earlier winners now look like
-          for earlier in range(round) do
-            found = found & (i32(i) ~= winners[earlier])
-          end
-        end
-        earliest:add(where(found, u32(i), u32.highest))
-      end
-      local winner = i32(earliest:get())
-      winners[round], keys[winner] = winner, 0
+    if target.gpu and padded == ONE_TURN then
+      find_one_by_one(keys, ONE_TURN, job.k, winners)
+    else
+      find_one_by_one(keys, padded, job.k, winners)
     end
     local place = job.placer(row)
     for round in sweep(job.k, { width = 1 }) do
@@ -100,17 +114,6 @@ local function find_maxima(job, maxima, narrow)
   end
 end
 
----@param maxima Tensor
----@param count Value
----@return Value
-local function greatest_of(maxima, count)
-  local greatest = maximum(maxima.type)
-  for tile in sweep(count, { width = target.gpu and 1 or nil }) do
-    greatest:add(maxima[tile])
-  end
-  return greatest:get()
-end
-
 ---@param job TopJob
 ---@param maxima Tensor
 ---@param narrow Value|boolean
@@ -121,9 +124,10 @@ local function by_list(job, maxima, narrow, capacity)
   launch.threads = where(k > MOST_WITH_WIDE_TILES, max(launch.threads, 256), launch.threads)
   local most, shift = where(k > MOST_WITH_WIDE_TILES, i64(capacity.entries), 256), where(narrow, i64(0), i64(2))
   for row in groups(job.rows, launch) do
+    local best, tops = candidates.summarise(maxima[row], tiles.count(job.n, 5 + shift))
     local list = candidates.gather({
       n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = shift,
-      maxima = maxima[row], best = greatest_of(maxima[row], tiles.count(job.n, 5 + shift)), least = Key(0),
+      maxima = maxima[row], best = best, tops = tops, least = Key(0),
     }, k, most, capacity)
     local item = sort.group(capacity.entries, list.count, function(position)
       return ~list.keys[position]
@@ -236,8 +240,11 @@ function top.best(job)
   local maxima = workspace(job.key_type, job.rows, tiles.count(job.n))
   find_maxima(job, maxima, false)
   for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256 }) do
-    local key, best = job.keys(row), greatest_of(maxima[row], #maxima[row])
-    local first_tile, first = minimum(i64), minimum(i64)
+    local greatest, first_tile, first = maximum(job.key_type), minimum(i64), minimum(i64)
+    for tile in sweep(#maxima[row]) do
+      greatest:add(maxima[row][tile])
+    end
+    local key, best = job.keys(row), greatest:get()
     for tile in sweep(#maxima[row]) do
       first_tile:add(where(maxima[row][tile] == best, tile, i64.highest))
     end

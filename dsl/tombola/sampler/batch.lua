@@ -91,7 +91,7 @@ function batch.open_row(job, index, visit)
 end
 
 --- In a group: lists at least the k best tokens of a measured row.
----@param row Row with its `best`
+---@param row Row with the `best` and `tops` of `candidates.summarise`
 ---@param record TileRecord
 ---@param read fun(index: Value): Value
 ---@param k Value from 1 to MOST_LISTED
@@ -100,7 +100,7 @@ function batch.list(row, record, read, k)
   local room = batch.CAPACITY.entries
   return candidates.gather({
     n = row.n, key = read, key_bits = 32, word_shift = 2, maxima = record.maxima, best = row.best,
-    least = f32(-f32.highest),
+    tops = row.tops, least = f32(-f32.highest),
   }, k, where(k <= room // 4, i64(room // 2), room), batch.CAPACITY)
 end
 

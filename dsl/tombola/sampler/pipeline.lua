@@ -3,6 +3,7 @@
 local Plan = require "tombola.sampler.plan"
 local Spread = require "tombola.sampler.spread"
 local batch = require "tombola.sampler.batch"
+local candidates = require "tombola.candidates"
 local list_view = require "tombola.sampler.list_view"
 local masses = require "tombola.masses"
 local proposals = require "tombola.sampler.proposals"
@@ -43,6 +44,7 @@ end
 ---@class Way One of the ways to a token, with a launch of its own
 ---@field takes fun(k: Value, index: Value): Value whether a row is its business
 ---@field run fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), k: Value): Value gives the token
+---@field lists? boolean whether it gathers candidates
 ---@field hands_on? fun(index: Value, token: Value, is_good: Value): Value whether a later launch closes the row
 
 --- Checks a row, and runs a way on it if it is good.
@@ -61,7 +63,12 @@ local function run_way(job, plan, way, row, record, k)
   if job.draws then
     row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
   end
-  row.best, row.unit_bits = softmax.best(record, row.n), masses.unit_bits(row.n)
+  row.unit_bits = masses.unit_bits(row.n)
+  if way.lists then
+    row.best, row.tops = candidates.summarise(record.maxima, tiles.count(row.n))
+  else
+    row.best = softmax.best(record, row.n)
+  end
   row:refuse((row.best ~= row.best) | (row.best == math.huge), "bad_logit")
   row:refuse(row.best == -math.huge, "nothing_allowed")
   row.whole_weight = job.wants_whole_weight and batch.accumulate(row, record) or nil
@@ -125,15 +132,12 @@ end
 ---@param spread? Spread
 local function launch_proposals(job, plan, records, proposed, spread)
   local rows, n = job.a.rows, job.a.n
-  local options = tiles.row_groups(rows, n)
-  options.threads = min(options.threads, 512)
-  launch(job, plan, records, options, {
+  launch(job, plan, records, tiles.row_groups(rows, n), {
     takes = function(k)
       return k == 0
     end,
     run = function(row, record, read)
       local task = proposing(plan, row, record, read, spread)
-      task.threads = options.threads
       batch.accumulate(row, record, task.passes_min_p)
       return proposals.draw_quickly(task)
     end,
@@ -239,6 +243,7 @@ function pipeline.run(job)
     batch.measure(job, own_plan, records)
     if listed then
       launch(job, own_plan, records, options, {
+        lists = true,
         takes = function(k)
           return (k > 0) & (k <= batch.MOST_LISTED)
         end,

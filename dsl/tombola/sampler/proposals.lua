@@ -174,7 +174,7 @@ end
 ---@param job Proposing
 ---@return Value token or ALL_FAILED, SUBMITTED or UNJUDGED
 function proposals.draw_quickly(job)
-  keep_threads(where(job.top_p < 1, job.threads, batch_size(job) * 32))
+  keep_threads(where(job.top_p < 1, 512, batch_size(job) * 32))
   local chosen, is_in_first_batch, tokens, logits = first_not_dropped(job, function(...)
     propose(job, ...)
   end, function(proposal)

@@ -1,6 +1,7 @@
 -- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first
 -- pass, and one more launch reports them.
 local batch = require "tombola.sampler.batch"
+local candidates = require "tombola.candidates"
 local masses = require "tombola.masses"
 local pipeline = require "tombola.sampler.pipeline"
 local softmax = require "tombola.sampler.softmax"
@@ -37,7 +38,7 @@ function raw.run(job, wanted, report)
     batch.open_row(job, index, function(opened)
       local row = opened:copy()
       local record, read, is_good = batch.record_of(records, row), batch.reader(job, row), good[index] == 1
-      row.best = is_good and softmax.best(record, a.n) or f32(math.huge)
+      row.best, row.tops = candidates.summarise(record.maxima, where(is_good, tiles.count(a.n), 0))
       row.scale, row.unit_bits = f32(softmax.UNIT_SCALE), masses.unit_bits(a.n)
       local is_proper = abs(row.best) < math.huge
       report {

@@ -34,6 +34,7 @@ local INFINITY = math.huge
 ---@field position Value
 ---@field is_bad Variable
 ---@field view View
+---@field tops? Tensor for listing its best tokens
 ---@field whole_weight Value of the unfiltered row, if the sampler asked for it
 local Row = {}
 Row.__index = Row
