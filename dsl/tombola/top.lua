@@ -152,16 +152,33 @@ end
 
 --- Launches a kernel that hands the k winners of each row to `placer`, in index order.
 ---@param job TopJob
+---@param maxima Tensor of tiles of 32
 ---@param placer fun(row: Value): fun(position: Value, index: Value)
-local function winners_by_cut(job, placer)
-  local Key, n, WORDS = job.key_type, job.n, 4096
+local function winners_by_cut(job, maxima, placer)
+  local Key, n, WORDS, count = job.key_type, job.n, 4096, tiles.count(job.n, 5)
   for row in groups(job.rows, tiles.row_groups(job.rows, n)) do
     local key, masks, place = job.keys(row), scratch(u32, WORDS), placer(row)
-    local bound_key, bound_index = cut.find {
-      low = Key(0), high = ~Key(0), n = n, wanted = job.k, slack = i64(0),
+    local best = candidates.summarise(maxima[row], count)
+    local least, last_tile = cut.find {
+      low = Key(0), high = best, n = count, wanted = job.k, slack = job.k >> 3,
       each = function(visit)
-        for i in sweep(n, { unroll = target.gpu and 2 or 1 }) do
-          visit(key(i), i)
+        for tile in sweep(count) do
+          visit(maxima[row][tile], tile)
+        end
+      end,
+    }
+    -- A tile that holds no winner starts at the row's end, which makes it empty.
+    local function start_of(tile)
+      return where(order.within({ key = least, index = last_tile }, maxima[row][tile], tile), tile * 32, n)
+    end
+    local bound_key, bound_index = cut.find {
+      low = least, high = best, n = n, wanted = job.k, slack = i64(0),
+      each = function(visit)
+        for tile in sweep(count, { team = 4 }) do
+          local first = start_of(tile)
+          for i in sweep(min(n - first, 32), { width = 4, unroll = target.gpu and 2 or 1 }) do
+            visit(key(first + i), first + i)
+          end
         end
       end,
     }
@@ -170,7 +187,7 @@ local function winners_by_cut(job, placer)
       local words = min((n - first + 31) >> 5, WORDS)
       local entries = { n = n, key = key, key_bits = job.by_width and Key.bits or 128 }
       candidates.mark(entries, { key = bound_key, index = bound_index }, words, function(word)
-        return first + word * 32
+        return start_of((first >> 5) + word)
       end, masks)
       placed = placed + i64(candidates.enumerate(masks, words, i32.highest, function(position, word, bit)
         place(placed + position, first + word * 32 + bit)
@@ -181,11 +198,12 @@ end
 
 --- Any number of winners: selects them exactly, and then sorts them.
 ---@param job TopJob
-local function by_sorting(job)
+---@param maxima Tensor
+local function by_sorting(job, maxima)
   local k, takes_all = job.k, job.k == job.n
   local winners = workspace(i64, job.rows, k)
   if not takes_all or not job.sorted then
-    winners_by_cut(job, function(row)
+    winners_by_cut(job, maxima, function(row)
       local place = job.placer(row)
       return function(position, index)
         if job.sorted then
@@ -219,13 +237,12 @@ function top.rows(job)
   -- Taken on every path, so that the workspace of a large shape serves all smaller ones.
   local maxima = workspace(job.key_type, job.rows, where(job.k > MOST_WITH_WIDE_TILES, tiles.count(job.n, 5),
     max(tiles.count(job.n), min(tiles.count(job.n, 5), 8 * min(max(job.k, 0), MOST_WITH_WIDE_TILES)))))
-  if job.k > MOST_BY_LIST then
-    by_sorting(job)
-  elseif job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then
+  if job.n > SHORT_ROW and job.k > 0 or job.k > MOST_BY_ROUNDS then
     find_maxima(job, maxima, narrow)
-    -- With less scratch, all of a large batch fits on a GPU at once.
-    if target.gpu and job.by_width and not narrow then
-      by_list(job, maxima, false, SHORT_LIST)
+    if job.k > MOST_BY_LIST then
+      by_sorting(job, maxima)
+    elseif target.gpu and job.by_width and not narrow then
+      by_list(job, maxima, false, SHORT_LIST) -- with less scratch, all of a large batch fits on a GPU at once
     else
       by_list(job, maxima, narrow, LONG_LIST)
     end
