@@ -143,12 +143,12 @@ local function loop(scope)
   local turn = name(scope, "j")
   local ending = "end"
   local kind = math.random(7)
+  body.stagings = (kind >= 4 and 2 or 1) * scope.stagings -- each makes its own scratch
   if kind <= 2 then
     line(scope, "for %s in range(%s) do", turn, chance(0.3) and math.random(0, 3) or small(scope))
   elseif kind == 3 then
     line(scope, "for %s in range(%s - 2, %s, %d) do", turn, small(scope), small(scope), math.random(3))
   elseif kind == 4 then
-    body.stagings = 2 * scope.stagings
     line(scope, "for %s = 1, 2 do", turn)
     turn = format("i64(%s)", turn)
   else
