@@ -52,13 +52,8 @@ TEST(torch_bernoulli_with_a_tensor_has_its_own_layout) {
   ck_assert_uint_eq(gen.offset - start.offset, 12);
 }
 
-#define ABSENT {0}
-#define BOUND(value)                                                                                         \
-  {                                                                                                          \
-    TOMBOLA_INT, {                                                                                           \
-      value                                                                                                  \
-    }                                                                                                        \
-  }
+#define ABSENT {.kind = TOMBOLA_ABSENT}
+#define BOUND(value) {.kind = TOMBOLA_INT, .as.i = (value)}
 
 static const struct {
   tombola_value low, high;
