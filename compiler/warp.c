@@ -125,7 +125,9 @@ static value redux(emitter *e, ir_combine how, bool is_signed, value x) {
       [IR_SUM] = "add", [IR_MINIMUM] = "min", [IR_MAXIMUM] = "max", [IR_UNION] = "or"};
   char text[64];
   snprintf(text, sizeof text, "redux.sync.%s.%c32 $0, $1, -1;", names[how],
-           how == IR_UNION ? 'b' : is_signed ? 's' : 'u');
+           how == IR_UNION ? 'b'
+           : is_signed     ? 's'
+                           : 'u');
   return warp_asm(e, text, "=r,r", LLVMInt32Type(), &x, 1, true);
 }
 

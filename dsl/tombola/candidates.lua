@@ -20,7 +20,7 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 ---@field word_shift Value|integer a tile has 32 << word_shift entries
 ---@field maxima Tensor one key per tile
 ---@field best Value from `summarise`
----@field tops Tensor the same
+---@field tops? Tensor the same, on a GPU
 ---@field least Value entries with a lower key are never listed
 
 ---@class Candidates
@@ -59,7 +59,8 @@ end
 ---@param k Value
 ---@return Value key
 local function bound_by_bundles(row, k)
-  local tops, bound = row.tops, maximum(row.best.type)
+  local tops = row.tops --[[@as Tensor]]
+  local bound = maximum(row.best.type)
   bound:add(row.least)
   for bundle in sweep(BUNDLES, { team = 4 }) do
     local own, at_least = tops[bundle], sum(i32)
