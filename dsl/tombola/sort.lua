@@ -7,6 +7,7 @@ local sort = {}
 local DIGITS = 256
 local MOST_BY_COUNTING = 256
 local BLOCK_BYTES = 16384
+local BUCKETS, MOST_IN_BUCKET = 1024, 128
 
 ---@param key Value
 ---@param shift Value
@@ -55,12 +56,58 @@ local function distribute(count, digit, move, note_start)
   end
 end
 
+--- In a group: one pass into buckets that widen with the distance from the greatest key, and counting within each. That
+--- suits the tail of a distribution, at any scale, and has a third of the steps of four passes by digit.
+---@param count Value
+---@param key fun(i: Value): Value a u32
+---@param items Tensor the first half receives the order
+---@return Value is_sorted false if ties crowd a bucket
+local function sort_tail(count, key, items)
+  local starts, greatest, largest = histogram(BUCKETS + 1), maximum(u32), maximum(i32)
+  for i in sweep(count, { width = 1 }) do
+    greatest:add(key(i))
+  end
+  local last, running = greatest:get(), prefix_sum(i32)
+  local function bucket_of(own) -- 32 for each power of two
+    local magnitude = i32(number_bits(f32(last - own)) >> 18) - 127 * 32
+    return BUCKETS - 1 - max(min(magnitude, BUCKETS - 1), 0)
+  end
+  for i in sweep(count, { width = 1 }) do
+    items[0][i] = u16(starts:rank(bucket_of(key(i)), { ordered = false }))
+  end
+  for bucket in sweep(BUCKETS) do
+    largest:add(starts[bucket])
+    starts[bucket] = running:add(starts[bucket])
+  end
+  starts[BUCKETS] = i32(count)
+
+  local is_sorted = largest:get() <= MOST_IN_BUCKET
+  if is_sorted then
+    for i in sweep(count, { width = 1 }) do
+      items[1][starts[bucket_of(key(i))] + i32(items[0][i])] = u16(i)
+    end
+    for place in sweep(count, { width = 1 }) do
+      local i = i32(items[1][place])
+      local own = key(i64(i))
+      local bucket = bucket_of(own)
+      local position = starts[bucket]
+      for other in range(position, starts[bucket + 1]) do
+        local rival = i32(items[1][other])
+        position = position + i32(order.within({ key = ~own, index = i - 1 }, ~key(i64(rival)), rival))
+      end
+      items[0][position] = u16(i)
+    end
+  end
+  return is_sorted
+end
+
 --- In a group: sorts up to `capacity` keys, which stay where they are.
 ---@param capacity integer
 ---@param count Value
 ---@param key fun(i: Value): Value a u32 or u64; called many times
+---@param hints? { tail: boolean } for u32 keys that are likely to thin out from the greatest down
 ---@return fun(position: Value): Value item which key comes at a position
-function sort.group(capacity, count, key)
+function sort.group(capacity, count, key, hints)
   local items, side = scratch(u16, 2, capacity), i64(0)
   if capacity <= MOST_BY_COUNTING or count <= MOST_BY_COUNTING then
     order.rank_by_counting(count, function(i)
@@ -68,7 +115,7 @@ function sort.group(capacity, count, key)
     end, function(rank, i)
       items[0][rank] = u16(i)
     end)
-  else
+  elseif not (target.gpu and hints and hints.tail and sort_tail(count, key, items)) then
     local sample = key(i64(0))
     local differences = union(sample.type)
     for i in sweep(count) do

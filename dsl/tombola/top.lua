@@ -131,7 +131,7 @@ local function by_list(job, maxima, narrow, capacity)
     }, k, most, capacity)
     local item = sort.group(capacity.entries, list.count, function(position)
       return ~list.keys[position]
-    end)
+    end, { tail = Key == u32 })
 
     local place = job.placer(row)
     if job.sorted then
