@@ -7,6 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -173,7 +174,7 @@ TEST_ONCE(a_forked_child_does_not_wait_for_the_threads_of_its_parent) {
 #endif
 
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
-TEST_ON(a_million_calls_leave_memory_flat, ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(a_million_calls_leave_memory_flat, !getenv("TOMBOLA_TEST_SANITIZED"), ON_ONCE | ON_GPU) {
   test_tensor *x = TENSOR(TOMBOLA_I32, 2, 8);
   size_t early = 0;
   for (int round = 0; round < 1000000; round++) {

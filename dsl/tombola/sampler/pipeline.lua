@@ -148,7 +148,7 @@ local function launch_proposals(job, plan, records, proposed, spread)
     end,
   })
   if spread and plan:may("top_p", f32, f32(1), function(p) return p < 1 end) then
-    spread:launch(rows, function(index, visit)
+    spread:launch(function(index, visit)
       batch.open_row(job, index, function(opened, has_request)
         if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
           local row = opened:copy()

@@ -180,7 +180,8 @@ function proposals.draw_quickly(job)
   end, function(proposal)
     return judge(job, proposal, false)
   end)
-  if job.spread and chosen == proposals.UNJUDGED and is_in_first_batch and not job.has_min_p then
+  local may_submit = job.spread and job.row.index < job.spread.rows and is_in_first_batch and not job.has_min_p
+  if may_submit and chosen == proposals.UNJUDGED then
     job.spread:submit(job.row, job.read, tokens, logits)
     chosen = i64(proposals.SUBMITTED)
   end

@@ -6,9 +6,12 @@ local softmax = require "tombola.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local PROPOSALS = 4
+-- Beyond this many short rows, the arrays here would be a large part of the workspace, and the rows' groups do the work.
+local MOST_SHORT_ROWS, SHORT = 4096, 32767
 local KEPT, DROPPED, UNDECIDED = 0, 1, 2
 
 ---@class Spread
+---@field rows Value only the first so many may submit
 ---@field n Value
 ---@field scales Tensor each row's best logit and scale
 ---@field tokens Tensor
@@ -24,8 +27,9 @@ Spread.__index = Spread
 ---@return Spread
 function Spread.new(rows, n)
   local count = tiles.count(n)
+  rows = where(n <= SHORT, min(rows, MOST_SHORT_ROWS), rows)
   return setmetatable({
-    n = n, scales = workspace(f32, rows, 2), tokens = workspace(i64, rows, PROPOSALS),
+    rows = rows, n = n, scales = workspace(f32, rows, 2), tokens = workspace(i64, rows, PROPOSALS),
     logits = workspace(f32, rows, PROPOSALS), above = workspace(u64, rows, 2, PROPOSALS),
     split = where(rows * n > 1 << 23, count * 3 // 8, count),
   }, Spread)
@@ -122,9 +126,9 @@ function Spread:weigh(row, record, read, cells, first, count)
 end
 
 --- In host code: launches the rounds. `open(index, visit)` calls `visit` if that row has submitted proposals.
----@param rows Value
 ---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: KeyAt, top_p: Value))
-function Spread:launch(rows, open)
+function Spread:launch(open)
+  local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))

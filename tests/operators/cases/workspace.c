@@ -8,7 +8,7 @@ void expect_modest_workspace(workspace_function *size_of, int64_t least_n, size_
   for (size_t r = 0; r < COUNT_OF(row_counts); r++) {
     int64_t rows = row_counts[r];
     size_t shorter = 0;
-    for (int64_t n = least_n; n < 3000000; n += n / 8 + 1) {
+    for (int64_t n = least_n; n < 3000000; n += is_brief() ? 3 * n : n / 8 + 1) {
       size_t bytes = size_of(rows, n), input = (size_t)(rows * n) * element_size, slack = 1 << 20;
       const char *fault = NULL;
       if (small && bytes > input / 10 + slack)

@@ -289,7 +289,7 @@ static size_t multinomial_workspace(int64_t rows, int64_t n) {
   return bytes;
 }
 
-TEST_LOOP_ON(multinomial_needs_little_workspace, 3, ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(multinomial_needs_little_workspace, 3, ON_ONCE | ON_CHECKED_GPU | ON_GPU) {
   BEGIN_CASE(_i);
   workspace_samples = (int64_t[]){1, 1000, -100}[_i]; /* negative: without replacement */
   expect_modest_workspace(multinomial_workspace, 1000, sizeof(float), workspace_samples != 1000);

@@ -44,7 +44,7 @@ static size_t sample_workspace(int64_t rows, int64_t n) {
   return bytes;
 }
 
-TEST_LOOP_ON(sample_needs_little_workspace, COUNT_OF(variants), ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(sample_needs_little_workspace, COUNT_OF(variants), ON_ONCE | ON_CHECKED_GPU | ON_GPU) {
   BEGIN_CASE(_i);
   variant = &variants[_i];
   expect_modest_workspace(sample_workspace, 8000, variant->bytes, true);

@@ -227,7 +227,7 @@ static size_t top_k_workspace(int64_t rows, int64_t n) {
   return bytes;
 }
 
-TEST_LOOP_ON(top_k_needs_little_workspace, 12, ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(top_k_needs_little_workspace, 12, ON_ONCE | ON_CHECKED_GPU | ON_GPU) {
   BEGIN_CASE(_i);
   workspace_k = (int64_t[]){1, 8, 50, 256, 1024, 0}[_i / 2];
   workspace_type = _i % 2 ? TOMBOLA_BF16 : TOMBOLA_F32;
