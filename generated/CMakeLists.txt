@@ -1,7 +1,7 @@
 # Builds the stock operators into libtombola_ops, one object for each definition file. The build uses a fresh
 # <tombola/ops.h>. The committed copy is the reviewed API: `refresh_generated` rewrites it, and a test compares.
 
-set(TOMBOLA_DEFINITIONS "" CACHE STRING "Build only these stock definition files, such as \"sample;jax\"")
+set(TOMBOLA_DEFINITIONS "" CACHE STRING "Build only these stock definition files, such as \"sample;jax_fills\"")
 set(TOMBOLA_TARGETS "" CACHE STRING "Build the stock operators only for these targets, such as \"v3;sm_90\"")
 
 set(root "${PROJECT_SOURCE_DIR}/ops-definitions")
@@ -11,11 +11,13 @@ file(GLOB_RECURSE modules CONFIGURE_DEPENDS "${root}/*.lua" "${PROJECT_SOURCE_DI
 set(all_definitions ${native} ${compatible})
 set(definitions ${all_definitions})
 if(TOMBOLA_DEFINITIONS)
+  foreach(name IN LISTS TOMBOLA_DEFINITIONS)
+    if(NOT EXISTS "${root}/${name}.lua" AND NOT EXISTS "${root}/compat/${name}.lua")
+      message(FATAL_ERROR "TOMBOLA_DEFINITIONS: there is no ${name}.lua in ${root} or its compat/")
+    endif()
+  endforeach()
   list(JOIN TOMBOLA_DEFINITIONS "|" names)
   list(FILTER definitions INCLUDE REGEX "/(${names})\\.lua$")
-  if(NOT definitions)
-    message(FATAL_ERROR "TOMBOLA_DEFINITIONS names no file in ${root}")
-  endif()
 endif()
 set(options --prefix tombola_ -I "${root}")
 

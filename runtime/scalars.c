@@ -76,7 +76,7 @@ static tombola_status bind_integer(const call_state *call, const tombola_argumen
                   tombola__float_text(value.as.f).text);
   binding->value = value.as.u;
   bool negative = value.kind == TOMBOLA_INT && value.as.i < 0;
-  if (argument->flags & TOMBOLA_EITHER_SIGN) {
+  if (argument->flags & TOMBOLA_ANY_INTEGER) {
     binding->negative = negative;
   } else if (is_signed(argument->scalar_type)) {
     int64_t lowest = (int64_t)argument->lowest, highest = (int64_t)argument->highest;
@@ -98,7 +98,7 @@ tombola_status tombola__bind_scalar(call_state *call, unsigned index, tombola_va
   tombola_binding *binding = &call->frame.bindings[index];
   if (value.kind == TOMBOLA_TENSOR)
     return REFUSE(call, "%s must be a number, got a tensor", argument->name);
-  if (value.kind > TOMBOLA_TENSOR)
+  if (value.kind != TOMBOLA_INT && value.kind != TOMBOLA_UINT && value.kind != TOMBOLA_FLOAT)
     return REFUSE(call, "%s is not a tombola_value: make it with tombola_int, tombola_uint or tombola_float",
                   argument->name);
   binding->given = 1;

@@ -62,8 +62,7 @@ __attribute__((cold)) static tombola_status refuse_type(const call_state *call,
 static tombola_status bind_type(call_state *call, const tombola_argument *argument, const DLTensor *tensor,
                                 tombola_binding *binding) {
   unsigned type = type_of(tensor->dtype);
-  if (!(argument->types >> type & 1) && (argument->flags & TOMBOLA_EITHER_SIGNEDNESS) && type &&
-      type <= TOMBOLA_U64)
+  if (!(argument->types >> type & 1) && (argument->flags & TOMBOLA_ANY_SIGN) && type && type <= TOMBOLA_U64)
     type = type <= TOMBOLA_I64 ? type + TOMBOLA_I64 : type - TOMBOLA_I64;
   if (!type || !(argument->types >> type & 1))
     return refuse_type(call, argument, tensor->dtype);

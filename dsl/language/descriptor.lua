@@ -7,7 +7,7 @@ local types = require("language.types")
 local descriptor = {}
 
 local kinds = { input = 0, output = 1, inout = 2, scalar = 3, per_row = 4, generator = 5 }
-local OPTIONAL, STRIDED, EITHER_SIGN, EITHER_SIGNEDNESS = 1, 2, 4, 8
+local OPTIONAL, STRIDED, ANY_INTEGER, ANY_SIGN = 1, 2, 4, 8
 
 ---@param argument Argument
 ---@return boolean
@@ -32,8 +32,8 @@ end
 local function flags(argument)
   local unsigned_per_row = argument.kind == "per_row" and argument.scalar.is_integer and not argument.scalar.is_signed
   return (is_optional(argument) and OPTIONAL or 0) | (argument.strided and STRIDED or 0)
-    | (argument.either_sign and EITHER_SIGN or 0) | ((argument.options.any_sign or unsigned_per_row)
-      and EITHER_SIGNEDNESS or 0)
+    | (argument.either_sign and ANY_INTEGER or 0) | ((argument.options.any_sign or unsigned_per_row)
+      and ANY_SIGN or 0)
 end
 
 ---@param operator Operator

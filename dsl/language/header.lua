@@ -10,6 +10,9 @@ local WIDTH = 110
 ---@param x number|boolean
 ---@return string
 local function literal(x)
+  if math.type(x) == "integer" and x > 1 << 20 and x & x - 1 == 0 then
+    return ("2^%.0f"):format(math.log(x, 2))
+  end
   return math.type(x) == "float" and ("%.9g"):format(x) or tostring(x)
 end
 
@@ -31,6 +34,7 @@ local function summary(argument)
     notes[#notes + 1] = options[limit[1]] ~= nil and limit[2] .. " " .. literal(options[limit[1]]) or nil
   end
   notes[#notes + 1] = options.finite and "finite" or nil
+  notes[#notes + 1] = options.any_sign and "signed or unsigned" or nil
   notes[#notes + 1] = options.strided and "any strides" or nil
   notes[#notes + 1] = argument.alias and "may be " .. argument.alias.name or nil
   notes[#notes + 1] = options.optional and options.default == nil and "optional" or nil
@@ -152,7 +156,8 @@ end
 ---@return string
 function header.markdown(operators, prefix)
   local lines = { "# Operator reference", "", "Generated from the definitions by `tombolac --emit reference`. The "
-    .. "first axis of a shape stands for any number of leading axes." }
+    .. "first axis of a shape stands for any number of leading axes. A per-row tensor of an unsigned type may also be "
+    .. "signed." }
   for _, operator in ipairs(operators) do
     lines[#lines + 1] = ("\n## %s%s\n\n%s\n"):format(prefix, operator.name, (operator.doc:gsub("\n +", "\n")))
     lines[#lines + 1] = "| argument | takes | meaning |\n| --- | --- | --- |"

@@ -10,7 +10,7 @@ function sampling.parameters()
   return {
     per_row("temperature", f32, "requests", { default = 1, min = 0, finite = true, doc = "0 is greedy." }),
     per_row("top_k", i64, "requests", { default = 0,
-      doc = "Keeps exactly this many tokens. Off unless 0 < top_k < n." }),
+      doc = "Keeps this many of the best tokens, even among ties. Off unless 0 < top_k < n." }),
     per_row("top_p", f32, "requests", { default = 1, min = 0, max = 1,
       doc = "Keeps the fewest best tokens whose mass reaches this. 1 is off." }),
     per_row("min_p", f32, "requests", { default = 0, min = 0, max = 1,

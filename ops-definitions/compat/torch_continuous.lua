@@ -104,7 +104,7 @@ local function fill_floats(a, prepare)
 end
 
 op "torch_normal" {
-  doc = "PyTorch's randn and normal_ on CUDA: bit for bit on a GPU, but for f64, and otherwise within 1e-5 of std.",
+  doc = "PyTorch's randn and normal_ on CUDA. Within 1e-5 of std on a CPU or in f64, and otherwise bit for bit.",
   same_bits = false,
   generator("gen"),
   fills.out(elements.floats),
@@ -126,7 +126,7 @@ op "torch_normal" {
 }
 
 op "torch_exponential" {
-  doc = "PyTorch's exponential_ on CUDA: bit for bit on a GPU, but for f64, and otherwise within 1e-5 of the mean.",
+  doc = "PyTorch's exponential_ on CUDA. Within 1e-5 of the mean on a CPU or in f64, and otherwise bit for bit.",
   same_bits = false,
   generator("gen"),
   fills.out(elements.floats),

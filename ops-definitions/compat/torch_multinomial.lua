@@ -64,8 +64,8 @@ local function score(a, exponentials, types, keys, good)
 end
 
 op "torch_multinomial" {
-  doc = "PyTorch's multinomial on CUDA, without replacement or for one sample. Bit for bit on a GPU, but for f64, and "
-    .. "otherwise it can differ at near ties. It draws zero weights once the positive ones run out.",
+  doc = "PyTorch's multinomial on CUDA, without replacement or for one sample. On a CPU or in f64 it can differ at "
+    .. "near ties, and otherwise it is bit for bit. It draws zero weights once the positive ones run out.",
   same_bits = false,
   generator("gen"),
   input("weights", elements.floats, { "rows", "classes" }, { strided = true }),

@@ -95,7 +95,7 @@ static tombola_value random_scalar(call *call, const tombola_argument *argument)
   uint64_t choices = argument->highest - argument->lowest + 1;
   if (choices)
     bits = argument->lowest + (bits - argument->lowest) % choices;
-  bool is_signed = argument->flags & TOMBOLA_EITHER_SIGN ? chance(call, 2) : type <= TOMBOLA_I64;
+  bool is_signed = argument->flags & TOMBOLA_ANY_INTEGER ? chance(call, 2) : type <= TOMBOLA_I64;
   return is_signed ? tombola_int((int64_t)bits) : tombola_uint(bits);
 }
 
@@ -106,7 +106,7 @@ static tombola_type random_type(call *call, const tombola_argument *argument) {
     tombola_type type = (tombola_type)rng_between(&call->rng, TOMBOLA_I8, TOMBOLA_F64);
     if (!(argument->types >> type & 1))
       continue;
-    bool flips = argument->flags & TOMBOLA_EITHER_SIGNEDNESS && type <= TOMBOLA_U64 && chance(call, 3);
+    bool flips = argument->flags & TOMBOLA_ANY_SIGN && type <= TOMBOLA_U64 && chance(call, 3);
     return flips ? type + (type <= TOMBOLA_I64 ? 4 : -4) : type;
   }
 }

@@ -227,6 +227,9 @@ TEST(scalars_out_of_range_are_named) {
       {{.small = tombola_float(1.5)}, "echo: small must be an integer, got the float 1.5"},
       {{.small = tombola_per_row(&out->dl)}, "echo: small must be a number, got a tensor"},
       {{.small = {.kind = 50}}, "echo: small is not a tombola_value"},
+      /* What C makes of a bare `.flag = true` and `.small = 4`. */
+      {{.flag = {.kind = 1}}, "echo: flag is not a tombola_value"},
+      {{.small = {.kind = 4}}, "echo: small is not a tombola_value"},
       {{.count = tombola_int(-1)}, "echo: count must be from 0 to 18446744073709551615, got -1"},
       {{.ratio = tombola_float(1e-60)}, "echo: ratio must be above 0 and at most 1, got 1e-60"},
       {{.ratio = tombola_float(NAN)}, "echo: ratio must be above 0 and at most 1, got NaN"},

@@ -11,11 +11,11 @@ extern "C" {
 /* tombola_threefry2x32: Fills out with Threefry2x32-20. Block i enciphers counter + i, and the last block
  * may be partial. */
 typedef struct tombola_threefry2x32_args {
-  /* input u32 [2]. */
+  /* input u32 [2], signed or unsigned. */
   const DLTensor *key;
-  /* input u32 [2]. One number, the lowest word first. */
+  /* input u32 [2], signed or unsigned. One number, the lowest word first. */
   const DLTensor *counter;
-  /* output u32 [n], any strides. */
+  /* output u32 [n], signed or unsigned, any strides. */
   const DLTensor *out;
 } tombola_threefry2x32_args;
 
@@ -33,11 +33,11 @@ static inline tombola_status tombola_threefry2x32_workspace_size(tombola_context
 /* tombola_threefry4x64: Fills out with Threefry4x64-20. Block i enciphers counter + i, and the last block
  * may be partial. */
 typedef struct tombola_threefry4x64_args {
-  /* input u64 [4]. */
+  /* input u64 [4], signed or unsigned. */
   const DLTensor *key;
-  /* input u64 [4]. One number, the lowest word first. */
+  /* input u64 [4], signed or unsigned. One number, the lowest word first. */
   const DLTensor *counter;
-  /* output u64 [n], any strides. */
+  /* output u64 [n], signed or unsigned, any strides. */
   const DLTensor *out;
 } tombola_threefry4x64_args;
 
@@ -55,11 +55,11 @@ static inline tombola_status tombola_threefry4x64_workspace_size(tombola_context
 /* tombola_philox4x32: Fills out with Philox4x32-10. Block i enciphers counter + i, and the last block may
  * be partial. */
 typedef struct tombola_philox4x32_args {
-  /* input u32 [2]. */
+  /* input u32 [2], signed or unsigned. */
   const DLTensor *key;
-  /* input u32 [4]. One number, the lowest word first. */
+  /* input u32 [4], signed or unsigned. One number, the lowest word first. */
   const DLTensor *counter;
-  /* output u32 [n], any strides. */
+  /* output u32 [n], signed or unsigned, any strides. */
   const DLTensor *out;
 } tombola_philox4x32_args;
 
@@ -77,11 +77,11 @@ static inline tombola_status tombola_philox4x32_workspace_size(tombola_context *
 /* tombola_philox4x64: Fills out with Philox4x64-10. Block i enciphers counter + i, and the last block may
  * be partial. */
 typedef struct tombola_philox4x64_args {
-  /* input u64 [2]. */
+  /* input u64 [2], signed or unsigned. */
   const DLTensor *key;
-  /* input u64 [4]. One number, the lowest word first. */
+  /* input u64 [4], signed or unsigned. One number, the lowest word first. */
   const DLTensor *counter;
-  /* output u64 [n], any strides. */
+  /* output u64 [n], signed or unsigned, any strides. */
   const DLTensor *out;
 } tombola_philox4x64_args;
 
@@ -101,16 +101,17 @@ static inline tombola_status tombola_philox4x64_workspace_size(tombola_context *
 typedef struct tombola_bernoulli_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i8|u8|i16|u16|i32|u32|i64|u64|f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
   /* f64, or per row f32|f64 [n], >= 0, <= 1. The chance of a 1: one value, or one for each element. */
   tombola_value p;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
   /* output i32 [n], optional. Receives 0 for a good row, or the cause that marked it. The call then
    * succeeds either way. */
@@ -138,7 +139,8 @@ static inline tombola_status tombola_bernoulli_workspace_size(tombola_context *c
 typedef struct tombola_dropout_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. */
   const DLTensor *out;
@@ -148,10 +150,10 @@ typedef struct tombola_dropout_args {
   tombola_value p;
   /* output u8 [n], any strides, optional. 1 where the element was kept. */
   const DLTensor *mask;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_dropout_args;
 
@@ -171,7 +173,8 @@ static inline tombola_status tombola_dropout_workspace_size(tombola_context *con
 typedef struct tombola_uniform_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -179,10 +182,10 @@ typedef struct tombola_uniform_args {
   tombola_value low;
   /* f64, default 1, finite. */
   tombola_value high;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_uniform_args;
 
@@ -202,7 +205,8 @@ static inline tombola_status tombola_uniform_workspace_size(tombola_context *con
 typedef struct tombola_normal_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -210,10 +214,10 @@ typedef struct tombola_normal_args {
   tombola_value mean;
   /* f64, >= 0, default 1, finite. The standard deviation. */
   tombola_value std;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_normal_args;
 
@@ -233,16 +237,17 @@ static inline tombola_status tombola_normal_workspace_size(tombola_context *cont
 typedef struct tombola_exponential_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
   /* f64, > 0, default 1, finite. One over the mean. */
   tombola_value rate;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_exponential_args;
 
@@ -261,14 +266,15 @@ static inline tombola_status tombola_exponential_workspace_size(tombola_context 
 typedef struct tombola_gumbel_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_gumbel_args;
 
@@ -288,14 +294,15 @@ static inline tombola_status tombola_gumbel_workspace_size(tombola_context *cont
 typedef struct tombola_bits_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
-  /* output u32|u64 [n], any strides. Filled in row-major order. */
+  /* output u32|u64 [n], signed or unsigned, any strides. Filled in row-major order. */
   const DLTensor *out;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_bits_args;
 
@@ -315,7 +322,8 @@ static inline tombola_status tombola_bits_workspace_size(tombola_context *contex
 typedef struct tombola_randint_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i8|u8|i16|u16|i32|u32|i64|u64|f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -323,10 +331,10 @@ typedef struct tombola_randint_args {
   tombola_value low;
   /* integer, optional. With both bounds left out: an integer type's whole range. */
   tombola_value high;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
 } tombola_randint_args;
 
@@ -346,7 +354,8 @@ static inline tombola_status tombola_randint_workspace_size(tombola_context *con
 typedef struct tombola_gamma_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -354,10 +363,10 @@ typedef struct tombola_gamma_args {
   tombola_value shape;
   /* f64, > 0, default 1, finite. */
   tombola_value scale;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
   /* output i32 [n], optional. Receives 0 for a good row, or the cause that marked it. The call then
    * succeeds either way. */
@@ -386,7 +395,8 @@ static inline tombola_status tombola_gamma_workspace_size(tombola_context *conte
 typedef struct tombola_multinomial_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* input f16|bf16|f32|f64 [rows, n], any strides. */
   const DLTensor *weights;
@@ -431,8 +441,8 @@ typedef struct tombola_sample_probs_args {
   const DLTensor *status;
   /* f32, or per row f32 [requests], >= 0, default 1, finite. 0 is greedy. */
   tombola_value temperature;
-  /* i64, or per row i32|i64 [requests], default 0. Keeps exactly this many tokens. Off unless 0 < top_k <
-   * n. */
+  /* i64, or per row i32|i64 [requests], default 0. Keeps this many of the best tokens, even among ties.
+   * Off unless 0 < top_k < n. */
   tombola_value top_k;
   /* f32, or per row f32 [requests], >= 0, <= 1, default 1. Keeps the fewest best tokens whose mass reaches
    * this. 1 is off. */
@@ -440,7 +450,8 @@ typedef struct tombola_sample_probs_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], optional. Bit t % 32 of word t / 32 is 1 if token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
+   * token t is allowed. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -455,7 +466,8 @@ typedef struct tombola_sample_probs_args {
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
   tombola_value history_length;
-  /* i64, or per row i32|i64 [requests], >= 0, default 0. */
+  /* i64, or per row i32|i64 [requests], >= 0, default 0. The frequency and presence penalties skip this
+   * much of the history. */
   tombola_value prompt_length;
   /* f32, or per row f32 [requests], > 0, default 1, finite. Divides the positive logits of the tokens in
    * history, and multiplies the others. */
@@ -512,8 +524,8 @@ typedef struct tombola_logprobs_args {
   const DLTensor *status;
   /* f32, or per row f32 [requests], >= 0, default 1, finite. 0 is greedy. */
   tombola_value temperature;
-  /* i64, or per row i32|i64 [requests], default 0. Keeps exactly this many tokens. Off unless 0 < top_k <
-   * n. */
+  /* i64, or per row i32|i64 [requests], default 0. Keeps this many of the best tokens, even among ties.
+   * Off unless 0 < top_k < n. */
   tombola_value top_k;
   /* f32, or per row f32 [requests], >= 0, <= 1, default 1. Keeps the fewest best tokens whose mass reaches
    * this. 1 is off. */
@@ -521,7 +533,8 @@ typedef struct tombola_logprobs_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], optional. Bit t % 32 of word t / 32 is 1 if token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
+   * token t is allowed. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -536,7 +549,8 @@ typedef struct tombola_logprobs_args {
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
   tombola_value history_length;
-  /* i64, or per row i32|i64 [requests], >= 0, default 0. */
+  /* i64, or per row i32|i64 [requests], >= 0, default 0. The frequency and presence penalties skip this
+   * much of the history. */
   tombola_value prompt_length;
   /* f32, or per row f32 [requests], > 0, default 1, finite. Divides the positive logits of the tokens in
    * history, and multiplies the others. */
@@ -579,7 +593,7 @@ static inline tombola_status tombola_logprobs_workspace_size(tombola_context *co
 typedef struct tombola_random_sample_args {
   /* input f16|bf16|f32|f64 [rows, n]. */
   const DLTensor *logits;
-  /* output i32|i64 [rows], any strides. */
+  /* output i32|i64 [rows], signed or unsigned, any strides. */
   const DLTensor *result;
   /* f32, or per row f32 [rows], >= 0, <= 1. */
   tombola_value random_val;
@@ -619,7 +633,8 @@ static inline tombola_status tombola_random_sample_workspace_size(tombola_contex
 typedef struct tombola_randperm_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i32|i64 [rows, n], any strides. */
   const DLTensor *out;
@@ -698,8 +713,8 @@ typedef struct tombola_sample_args {
   const DLTensor *status;
   /* f32, or per row f32 [requests], >= 0, default 1, finite. 0 is greedy. */
   tombola_value temperature;
-  /* i64, or per row i32|i64 [requests], default 0. Keeps exactly this many tokens. Off unless 0 < top_k <
-   * n. */
+  /* i64, or per row i32|i64 [requests], default 0. Keeps this many of the best tokens, even among ties.
+   * Off unless 0 < top_k < n. */
   tombola_value top_k;
   /* f32, or per row f32 [requests], >= 0, <= 1, default 1. Keeps the fewest best tokens whose mass reaches
    * this. 1 is off. */
@@ -707,7 +722,8 @@ typedef struct tombola_sample_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], optional. Bit t % 32 of word t / 32 is 1 if token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
+   * token t is allowed. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -722,7 +738,8 @@ typedef struct tombola_sample_args {
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
   tombola_value history_length;
-  /* i64, or per row i32|i64 [requests], >= 0, default 0. */
+  /* i64, or per row i32|i64 [requests], >= 0, default 0. The frequency and presence penalties skip this
+   * much of the history. */
   tombola_value prompt_length;
   /* f32, or per row f32 [requests], > 0, default 1, finite. Divides the positive logits of the tokens in
    * history, and multiplies the others. */
@@ -746,7 +763,7 @@ typedef struct tombola_sample_args {
   const DLTensor *raw_top_tokens;
   /* output f32 [rows, raw_top_n], optional. */
   const DLTensor *raw_top_logprobs;
-  /* output u32 [rows, kept_words], optional. The kept set, in the format of mask. */
+  /* output u32 [rows, kept_words], signed or unsigned, optional. The kept set, in the format of mask. */
   const DLTensor *kept;
 } tombola_sample_args;
 
@@ -847,7 +864,7 @@ static inline tombola_status tombola_top_k_workspace_size(tombola_context *conte
 
 /* tombola_jax_categorical: jax.random.categorical with replacement, over the last axis of logits. */
 typedef struct tombola_jax_categorical_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* input f32 [rows, classes], any strides. */
   const DLTensor *logits;
@@ -868,9 +885,9 @@ static inline tombola_status tombola_jax_categorical_workspace_size(tombola_cont
 
 /* tombola_jax_split: jax.random.split: each row of out is a new key. */
 typedef struct tombola_jax_split_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
-  /* output u32 [n, 2]. */
+  /* output u32 [n, 2], signed or unsigned. */
   const DLTensor *out;
 } tombola_jax_split_args;
 
@@ -887,9 +904,9 @@ static inline tombola_status tombola_jax_split_workspace_size(tombola_context *c
 
 /* tombola_jax_fold_in: jax.random.fold_in. The result is also child `data` of a split. */
 typedef struct tombola_jax_fold_in_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
-  /* output u32 [2], may be key. */
+  /* output u32 [2], signed or unsigned, may be key. */
   const DLTensor *out;
   /* integer. Only its low 32 bits count. */
   tombola_value data;
@@ -908,9 +925,9 @@ static inline tombola_status tombola_jax_fold_in_workspace_size(tombola_context 
 
 /* tombola_jax_bits: jax.random.bits. */
 typedef struct tombola_jax_bits_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
-  /* output u32 [n], any strides. Filled in row-major order. */
+  /* output u32 [n], signed or unsigned, any strides. Filled in row-major order. */
   const DLTensor *out;
 } tombola_jax_bits_args;
 
@@ -927,7 +944,7 @@ static inline tombola_status tombola_jax_bits_workspace_size(tombola_context *co
 
 /* tombola_jax_uniform: jax.random.uniform. Rounding can give high itself. */
 typedef struct tombola_jax_uniform_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output f32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -950,7 +967,7 @@ static inline tombola_status tombola_jax_uniform_workspace_size(tombola_context 
 
 /* tombola_jax_normal: jax.random.normal, as XLA computes it on a CPU with FMA. */
 typedef struct tombola_jax_normal_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output f32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -969,7 +986,7 @@ static inline tombola_status tombola_jax_normal_workspace_size(tombola_context *
 
 /* tombola_jax_gumbel: jax.random.gumbel in its default mode, as XLA computes it on a CPU with FMA. */
 typedef struct tombola_jax_gumbel_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output f32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -988,7 +1005,7 @@ static inline tombola_status tombola_jax_gumbel_workspace_size(tombola_context *
 
 /* tombola_jax_bernoulli: jax.random.bernoulli in its default mode. */
 typedef struct tombola_jax_bernoulli_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output u8 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1018,7 +1035,7 @@ static inline tombola_status tombola_jax_bernoulli_workspace_size(tombola_contex
 /* tombola_jax_randint: jax.random.randint, with its modulo bias. The bounds are clipped to the type, and
  * high <= low gives low. */
 typedef struct tombola_jax_randint_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output i32|u32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1041,7 +1058,7 @@ static inline tombola_status tombola_jax_randint_workspace_size(tombola_context 
 
 /* tombola_jax_permutation: jax.random.permutation of 0 to n - 1: a few stable sorts by 32-bit keys. */
 typedef struct tombola_jax_permutation_args {
-  /* input u32 [2]. As jax.random.key_data gives it. */
+  /* input u32 [2], signed or unsigned. As jax.random.key_data gives it. */
   const DLTensor *key;
   /* output i32|i64 [1, n], any strides. */
   const DLTensor *out;
@@ -1063,22 +1080,23 @@ static inline tombola_status tombola_jax_permutation_workspace_size(tombola_cont
 typedef struct tombola_torch_bernoulli_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i8|u8|i16|u16|i32|u32|i64|u64|f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
   /* f64, or per row f32|f64 [n], >= 0, <= 1. The chance of a 1: one value, or one for each element. */
   tombola_value p;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
   /* output i32 [n], optional. Receives 0 for a good row, or the cause that marked it. The call then
    * succeeds either way. */
   const DLTensor *status;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_bernoulli_args;
 
@@ -1103,7 +1121,8 @@ static inline tombola_status tombola_torch_bernoulli_workspace_size(tombola_cont
 typedef struct tombola_torch_dropout_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. */
   const DLTensor *out;
@@ -1113,13 +1132,13 @@ typedef struct tombola_torch_dropout_args {
   tombola_value p;
   /* output u8 [n], any strides, optional. 1 where the element was kept. */
   const DLTensor *mask;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_dropout_args;
 
@@ -1138,7 +1157,8 @@ static inline tombola_status tombola_torch_dropout_workspace_size(tombola_contex
 typedef struct tombola_torch_uniform_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1146,13 +1166,13 @@ typedef struct tombola_torch_uniform_args {
   tombola_value low;
   /* f64, default 1, finite. */
   tombola_value high;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_uniform_args;
 
@@ -1167,12 +1187,13 @@ static inline tombola_status tombola_torch_uniform_workspace_size(tombola_contex
   return tombola_workspace_size(context, &tombola_torch_uniform_operator, args, sizeof *args, bytes);
 }
 
-/* tombola_torch_normal: PyTorch's randn and normal_ on CUDA: bit for bit on a GPU, but for f64, and
- * otherwise within 1e-5 of std. */
+/* tombola_torch_normal: PyTorch's randn and normal_ on CUDA. Within 1e-5 of std on a CPU or in f64, and
+ * otherwise bit for bit. */
 typedef struct tombola_torch_normal_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1180,13 +1201,13 @@ typedef struct tombola_torch_normal_args {
   tombola_value mean;
   /* f64, >= 0, default 1, finite. */
   tombola_value std;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_normal_args;
 
@@ -1201,24 +1222,25 @@ static inline tombola_status tombola_torch_normal_workspace_size(tombola_context
   return tombola_workspace_size(context, &tombola_torch_normal_operator, args, sizeof *args, bytes);
 }
 
-/* tombola_torch_exponential: PyTorch's exponential_ on CUDA: bit for bit on a GPU, but for f64, and
- * otherwise within 1e-5 of the mean. */
+/* tombola_torch_exponential: PyTorch's exponential_ on CUDA. Within 1e-5 of the mean on a CPU or in f64,
+ * and otherwise bit for bit. */
 typedef struct tombola_torch_exponential_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
   /* f64, > 0, default 1, finite. */
   tombola_value rate;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_exponential_args;
 
@@ -1233,13 +1255,14 @@ static inline tombola_status tombola_torch_exponential_workspace_size(tombola_co
   return tombola_workspace_size(context, &tombola_torch_exponential_operator, args, sizeof *args, bytes);
 }
 
-/* tombola_torch_multinomial: PyTorch's multinomial on CUDA, without replacement or for one sample. Bit for
- * bit on a GPU, but for f64, and otherwise it can differ at near ties. It draws zero weights once the
- * positive ones run out. */
+/* tombola_torch_multinomial: PyTorch's multinomial on CUDA, without replacement or for one sample. On a
+ * CPU or in f64 it can differ at near ties, and otherwise it is bit for bit. It draws zero weights once
+ * the positive ones run out. */
 typedef struct tombola_torch_multinomial_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* input f16|bf16|f32|f64 [rows, classes], any strides. */
   const DLTensor *weights;
@@ -1250,8 +1273,8 @@ typedef struct tombola_torch_multinomial_args {
   /* output i32 [rows], optional. Receives 0 for a good row, or the cause that marked it. The call then
    * succeeds either way. */
   const DLTensor *status;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_multinomial_args;
 
@@ -1277,7 +1300,8 @@ static inline tombola_status tombola_torch_multinomial_workspace_size(tombola_co
 typedef struct tombola_torch_randint_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i8|u8|i16|i32|i64|f16|bf16|f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1285,13 +1309,13 @@ typedef struct tombola_torch_randint_args {
   tombola_value low;
   /* integer, optional. By default just past the type's last consecutive integer. */
   tombola_value high;
-  /* i64, >= 0, <= 1152921504606846976, default 0. Where out starts in a larger tensor. */
+  /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
-  /* i64, >= 0, <= 1152921504606846976, optional. The size of that tensor, by which the generator advances.
-   * By default it ends where out does. */
+  /* i64, >= 0, <= 2^60, optional. The size of that tensor, by which the generator advances. By default it
+   * ends where out does. */
   tombola_value total;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_randint_args;
 
@@ -1310,12 +1334,13 @@ static inline tombola_status tombola_torch_randint_workspace_size(tombola_contex
 typedef struct tombola_torch_randperm_args {
   /* generator, optional. By default, the context's own. */
   tombola_generator *gen;
-  /* inout u64 [3], optional. In place of gen: its seed, stream and offset, in the device's memory. */
+  /* inout u64 [3], signed or unsigned, optional. In place of gen: its seed, stream and offset, in the
+   * device's memory. */
   const DLTensor *gen_state;
   /* output i32|i64 [1, n], any strides. */
   const DLTensor *out;
-  /* i64, >= 1, <= 8388608, default 1056. The most blocks of 256 threads that the GPU to be imitated holds
-   * at once. 1056 is an H100 SXM or an H200. */
+  /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
+   * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
 } tombola_torch_randperm_args;
 
@@ -1332,11 +1357,11 @@ static inline tombola_status tombola_torch_randperm_workspace_size(tombola_conte
 
 /* tombola_tvm_split: TVM's threefry_split. */
 typedef struct tombola_tvm_split_args {
-  /* input u64 [10]. From tombola_tvm_key, or an earlier call. Use it once. */
+  /* input u64 [10], signed or unsigned. From tombola_tvm_key, or an earlier call. Use it once. */
   const DLTensor *gen;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *left;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *right;
 } tombola_tvm_split_args;
 
@@ -1353,11 +1378,11 @@ static inline tombola_status tombola_tvm_split_workspace_size(tombola_context *c
 
 /* tombola_tvm_generate: TVM's threefry_generate. A short request is not a prefix of a long one. */
 typedef struct tombola_tvm_generate_args {
-  /* input u64 [10]. From tombola_tvm_key, or an earlier call. Use it once. */
+  /* input u64 [10], signed or unsigned. From tombola_tvm_key, or an earlier call. Use it once. */
   const DLTensor *gen;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *next;
-  /* output u64 [n], any strides. Filled in row-major order. */
+  /* output u64 [n], signed or unsigned, any strides. Filled in row-major order. */
   const DLTensor *out;
 } tombola_tvm_generate_args;
 
@@ -1374,9 +1399,9 @@ static inline tombola_status tombola_tvm_generate_workspace_size(tombola_context
 
 /* tombola_tvm_uniform: TVM's uniform. Rounding can give high itself. */
 typedef struct tombola_tvm_uniform_args {
-  /* input u64 [10]. From tombola_tvm_key, or an earlier call. Use it once. */
+  /* input u64 [10], signed or unsigned. From tombola_tvm_key, or an earlier call. Use it once. */
   const DLTensor *gen;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *next;
   /* output f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1400,9 +1425,9 @@ static inline tombola_status tombola_tvm_uniform_workspace_size(tombola_context 
 /* tombola_tvm_normal: TVM's normal, to within the rounding of the log and sin that it takes from the
  * host's library. */
 typedef struct tombola_tvm_normal_args {
-  /* input u64 [10]. From tombola_tvm_key, or an earlier call. Use it once. */
+  /* input u64 [10], signed or unsigned. From tombola_tvm_key, or an earlier call. Use it once. */
   const DLTensor *gen;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *next;
   /* output f32|f64 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
@@ -1426,9 +1451,9 @@ static inline tombola_status tombola_tvm_normal_workspace_size(tombola_context *
 /* tombola_tvm_multinomial: TVM's multinomial: with replacement, in f32, and with no check of the weights.
  * It can pick a zero weight. */
 typedef struct tombola_tvm_multinomial_args {
-  /* input u64 [10]. From tombola_tvm_key, or an earlier call. Use it once. */
+  /* input u64 [10], signed or unsigned. From tombola_tvm_key, or an earlier call. Use it once. */
   const DLTensor *gen;
-  /* output u64 [10], may be gen. A new generator. May be gen itself. */
+  /* output u64 [10], signed or unsigned, may be gen. A new generator. May be gen itself. */
   const DLTensor *next;
   /* input f16|bf16|f64|f32 [rows, classes], any strides. Negative ones count as 0. */
   const DLTensor *probs;

@@ -32,8 +32,8 @@ typedef enum tombola_argument_kind {
 enum {
   TOMBOLA_OPTIONAL = 1,    /* may be left out; a scalar then takes `fallback` */
   TOMBOLA_STRIDED = 2,     /* the last axis may have any stride; otherwise it must be dense */
-  TOMBOLA_EITHER_SIGN = 4, /* a u64 scalar that also takes negative integers; see tombola_binding.negative */
-  TOMBOLA_EITHER_SIGNEDNESS = 8, /* an integer tensor of the other signedness is taken for its bits */
+  TOMBOLA_ANY_INTEGER = 4, /* a u64 scalar that also takes negative integers; see tombola_binding.negative */
+  TOMBOLA_ANY_SIGN = 8,    /* an integer tensor of the other signedness is taken for its bits */
 };
 
 typedef struct tombola_argument {
@@ -49,7 +49,7 @@ typedef struct tombola_argument {
   int64_t axes[TOMBOLA_MAX_AXES];
   uint64_t scalar_type; /* a tombola_type: an integer type, f32 or f64 */
   /* Encoded like tombola_binding.value. The limits are inclusive, apply after rounding to scalar_type,
-   * and NaN never passes. They do not apply to the fallback or with TOMBOLA_EITHER_SIGN. */
+   * and NaN never passes. They do not apply to the fallback or with TOMBOLA_ANY_INTEGER. */
   uint64_t fallback, lowest, highest;
 } tombola_argument;
 
@@ -57,7 +57,7 @@ typedef struct tombola_argument {
 typedef struct tombola_binding {
   uint64_t given;    /* 0 left out, 1 a scalar or a host generator, 2 a tensor */
   uint64_t value;    /* integers are extended to 64 bits; f32 and f64 are the bits of a double */
-  uint64_t negative; /* TOMBOLA_EITHER_SIGN: the caller's integer was below zero */
+  uint64_t negative; /* TOMBOLA_ANY_INTEGER: the caller's integer was below zero */
   uint64_t address, type;
   /* In elements. An axis of extent 0 or 1 has stride 1. Leading axes that do not merge into one stride
    * are folds: index i of the first axis lies at i * strides[0] + the sum of (i / period) * jump.
@@ -95,8 +95,9 @@ typedef struct tombola_kernel {
   const char *name;           /* the PTX entry */
   tombola_cpu_kernel *cpu[3]; /* by tombola_cpu_level; null where not generated */
   /* One module each; null where not generated. The entry takes the parameters as one array by value, and
-   * block b runs groups_per_block groups from first + b * groups_per_block. sm_90 code begins with
-   * griddepcontrol.wait, so it may be launched with programmatic stream serialization. */
+   * block b runs groups_per_block groups from first + b * groups_per_block. sm_90 code runs
+   * griddepcontrol.wait before it touches global memory, so it may be launched with programmatic stream
+   * serialization. */
   const char *ptx[TOMBOLA_PTX_COUNT];
   uint64_t parameter_count;
   uint64_t groups_per_block;

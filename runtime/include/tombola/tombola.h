@@ -37,12 +37,14 @@ TOMBOLA_API const char *tombola_error_message(void);
 
 /* Scalar arguments. A zeroed value is one that was left out, so an explicit 0 is not the default. */
 
+/* Unlikely numbers, so that a bare `.top_k = 1` that got past the compiler is refused, not taken for a kind.
+ */
 typedef enum tombola_value_kind {
   TOMBOLA_ABSENT = 0,
-  TOMBOLA_INT = 1,
-  TOMBOLA_UINT = 2,
-  TOMBOLA_FLOAT = 3,
-  TOMBOLA_TENSOR = 4,
+  TOMBOLA_INT = 0x70b01a01,
+  TOMBOLA_UINT = 0x70b01a02,
+  TOMBOLA_FLOAT = 0x70b01a03,
+  TOMBOLA_TENSOR = 0x70b01a04,
 } tombola_value_kind;
 
 typedef struct tombola_value {
