@@ -9,7 +9,7 @@
 #include <time.h>
 #include <tombola/abi.h>
 
-enum { LONG_ROW = 128256, SHORT_ROW = 64, BATCHES = 101, CALLS = 50 };
+enum { LONG_ROW = 128256, SHORT_ROW = 64, BATCHES = 1000, CALLS = 50 };
 
 static bool skip_launches;
 static __typeof__(tombola_launch) *real_launch;
@@ -60,8 +60,8 @@ static int compare(const void *left, const void *right) {
   return (*(const double *)left > *(const double *)right) - (*(const double *)left < *(const double *)right);
 }
 
-/* Batches are short, so that a GPU's queue never fills. */
-static double median_call(tombola_context *context, const tombola_operator *op, const void *arguments) {
+/* The lowest decile, as in timing.py. Batches are short, so that a GPU's queue never fills. */
+static double time_calls(tombola_context *context, const tombola_operator *op, const void *arguments) {
   double times[BATCHES];
   for (int batch = 0; batch < BATCHES; batch++) {
     double start = microseconds();
@@ -71,7 +71,7 @@ static double median_call(tombola_context *context, const tombola_operator *op, 
     must(tombola_synchronize(context));
   }
   qsort(times, BATCHES, sizeof *times, compare);
-  return times[BATCHES / 2];
+  return times[BATCHES / 10];
 }
 
 int main(int count, char **words) {
@@ -111,6 +111,6 @@ int main(int count, char **words) {
     fail("sample gave a wrong token");
 
   skip_launches = strcmp(words[3], "without-launches") == 0;
-  printf("%f\n", first ? first_call : median_call(context, op, arguments));
+  printf("%f\n", first ? first_call : time_calls(context, op, arguments));
   tombola_context_destroy(context);
 }

@@ -1,4 +1,4 @@
-"""Clocks. Each gives the median time of one call, in microseconds."""
+"""Clocks. Each gives the time of one call, in microseconds."""
 
 from __future__ import annotations
 
@@ -10,13 +10,13 @@ import torch
 
 from .model import Call
 
-HOST_SECONDS, HOST_SAMPLE_SECONDS = 0.15, 200e-6
+HOST_SECONDS, HOST_SAMPLE_SECONDS = 0.3, 200e-6
 GPU_MILLISECONDS = 15
 LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
 
 
 def on_host(call: Call) -> float:
-    """Many short samples, so that the median is one that no other process interrupted."""
+    """The lowest decile of many short samples, since other work on a shared core only ever adds time."""
     start = time.perf_counter()
     call(0)
     calls = max(1, int(HOST_SAMPLE_SECONDS / (time.perf_counter() - start)))
@@ -27,7 +27,7 @@ def on_host(call: Call) -> float:
         for turn in range(first, first + calls):
             call(turn)
         samples.append((time.perf_counter() - before) / calls)
-    return statistics.median(samples) * 1e6
+    return sorted(samples)[len(samples) // 10] * 1e6
 
 
 def milliseconds_of(run: Callable[[], None], count: int) -> list[float]:
