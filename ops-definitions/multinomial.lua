@@ -7,7 +7,7 @@ local top = require "tombola.top"
 
 -- From this many samples a row on, a table of running sums costs less than reading a tile for each.
 local MANY_SAMPLES = 33
-local SAMPLES_PER_GROUP = 1024
+local GPU_SAMPLES_PER_GROUP, CPU_SAMPLES_PER_GROUP = 2560, 1024
 
 ---@param row Value
 ---@param has_bad_weight Value
@@ -67,10 +67,13 @@ local function with_replacement(a, F, types)
         weights:tabulate(row, weight, 8 * part + step, within[row])
       end
     end
-    for row, part in groups(a.rows, ceil_div(a.samples, SAMPLES_PER_GROUP)) do
-      local first, indices, is_good = part * SAMPLES_PER_GROUP, a.indices[row], good[row] == 1
-      for j in sweep(min(a.samples - first, SAMPLES_PER_GROUP), { width = 1 }) do
-        indices[first + j] = is_good and weights:look_up(row, within[row], random_pair(row, first + j)) or -1
+    local parts = ceil_div(a.samples, target.gpu and GPU_SAMPLES_PER_GROUP or CPU_SAMPLES_PER_GROUP)
+    local share = ceil_div(a.samples, parts)
+    for row, part in groups(a.rows, parts, { threads = (share >> 1) + 63, max_threads = 1024 }) do
+      local first, indices, is_good = part * share, a.indices[row], good[row] == 1
+      local look_up = weights:open_table(row, within[row])
+      for j in sweep(min(a.samples - first, share), { width = 1 }) do
+        indices[first + j] = is_good and look_up(random_pair(row, first + j)) or -1
       end
     end
   end

@@ -7,6 +7,8 @@ local categorical = {}
 
 local TILE_BITS = 30
 local NO_WEIGHT, BAD_WEIGHT = -2000, 2000 -- in place of a tile's exponent
+local TILE_SHIFT, GUIDE_BITS, LEAST_GUIDE_SHIFT = 7, 12, 2
+local GUIDE_SIZE = 1 << GUIDE_BITS
 
 ---@alias WeightAt fun(index: Value): Value an f32 or f64
 
@@ -125,14 +127,20 @@ function Categorical:draw(row, weight, for_tile, for_entry)
   end, for_tile, for_entry)
 end
 
---- In a tile: writes the running sums within a measured tile, which `look_up` needs.
+---@param exponent Value
+---@return Value
+local function is_tabulated(exponent)
+  return (exponent > NO_WEIGHT) & (exponent < BAD_WEIGHT)
+end
+
+--- In a tile: writes the running sums within a measured tile, which `open_table` needs.
 ---@param row Value
 ---@param weight WeightAt
 ---@param tile Value
 ---@param within Tensor the row's n u64
 function Categorical:tabulate(row, weight, tile, within)
   local first, exponent, running = tile * tiles.SIZE, self.exponents[row][tile], prefix_sum(u64)
-  if exponent > NO_WEIGHT and exponent < BAD_WEIGHT then
+  if is_tabulated(exponent) then
     local integer = as_integers(weight, exponent)
     for i in sweep(tiles.length(self.n, tile)) do
       local own = integer(first + i)
@@ -141,17 +149,57 @@ function Categorical:tabulate(row, weight, tile, within)
   end
 end
 
---- In one lane: what `draw` gives.
+--- In a group: copies every 2^shift-th running sum to scratch, where the threads of a warp can search different tiles
+--- at once. In global memory they would take turns, a cache line each.
 ---@param row Value
 ---@param within Tensor
----@param for_tile Value
----@param for_entry Value
----@return Value index
-function Categorical:look_up(row, within, for_tile, for_entry)
+---@return Value shift above TILE_SHIFT if the row is too long for a guide
+---@return fun(tile: Value, part: Value): Value sum_through
+function Categorical:guide(row, within)
+  local count = i32(min(tiles.count(self.n), GUIDE_SIZE + 1))
+  local shift = max(32 - i32(leading_zeros(count - 1)) + TILE_SHIFT - GUIDE_BITS, LEAST_GUIDE_SHIFT)
+  local part_bits, pitch = max(TILE_SHIFT - shift, 0), count | 1 -- an odd pitch spreads both axes over the banks
+  local guide = scratch(u64, GUIDE_SIZE + (tiles.SIZE >> LEAST_GUIDE_SHIFT))
+  for entry in sweep(where(shift <= TILE_SHIFT, count << part_bits, 0), { width = 1, unroll = 4 }) do
+    local tile = i32(entry) >> part_bits
+    if is_tabulated(self.exponents[row][tile]) then
+      guide[(i32(entry) - (tile << part_bits)) * pitch + tile] = within[min((entry + 1) << shift, self.n) - 1]
+    end
+  end
+  return shift, function(tile, part)
+    return guide[part * pitch + tile]
+  end
+end
+
+--- In a group: readies a tabulated row for many draws.
+---@param row Value
+---@param within Tensor
+---@return fun(for_tile: Value, for_entry: Value): Value look_up in one lane: what `draw` gives
+function Categorical:open_table(row, within)
   local sums, count = self.sums[row], tiles.count(self.n)
-  local first = masses.bisect(sums:from(1), count, masses.below(for_tile, sums[count])) * tiles.SIZE
-  local length = min(self.n - first, tiles.SIZE)
-  return first + masses.bisect(within:from(first), length, masses.below(for_entry, within[first + length - 1]))
+  local shift, sum_through
+  if target.gpu then
+    shift, sum_through = self:guide(row, within)
+  end
+  return function(for_tile, for_entry)
+    local tile = masses.bisect(function(i)
+      return sums[i + 1]
+    end, i32(count), masses.below(for_tile, sums[count]))
+    local first, length, point = i64(tile) * tiles.SIZE, i32(tiles.SIZE), u64(0)
+    if target.gpu and shift <= TILE_SHIFT then
+      local parts = i32(tiles.SIZE) >> shift
+      point, length = masses.below(for_entry, sum_through(tile, parts - 1)), i32(1) << shift
+      first = first + i64(masses.bisect(function(part)
+        return sum_through(tile, part)
+      end, parts, point) << shift)
+    else
+      point = masses.below(for_entry, within[min(first + tiles.SIZE, self.n) - 1])
+    end
+    local rest = within:from(first)
+    return first + i64(masses.bisect(function(i)
+      return rest[i]
+    end, i32(min(self.n - first, i64(length))), point))
+  end
 end
 
 return categorical

@@ -101,15 +101,15 @@ function masses.draw(sums, n, weigher, for_tile, for_entry)
 end
 
 --- In one lane: how many of the first `count` running sums are at most `point`, given that the last is not.
----@param sums Tensor
----@param count Value
+---@param sum_at fun(i: Value): Value
+---@param count Value an i32
 ---@param point Value
----@return Value
-function masses.bisect(sums, count, point)
-  local first = i64(0)
+---@return Value passed an i32
+function masses.bisect(sum_at, count, point)
+  local first = i32(0)
   while count > 1 do
     local half = count >> 1
-    first, count = first + where(sums[first + half - 1] <= point, half, 0), count - half
+    first, count = first + where(sum_at(first + half - 1) <= point, half, 0), count - half
   end
   return first
 end

@@ -116,6 +116,14 @@ TEST_LOOP_ON(few_and_many_samples, 2, ON_FAST) {
   }
 }
 
+/* Both sides of the lengths at which a GPU's guide to the running sums gets coarser, and ends. */
+TEST_LOOP_ON(many_samples_from_guided_rows, 4, ON_FAST) {
+  BEGIN_CASE(_i);
+  lottery l = lottery_new(types[_i], 2, (_i < 2 ? 1 << 14 : 1 << 19) + _i % 2);
+  fill_weights(&l, _i == 1 ? ROW_PACKED : ROW_FLAT);
+  check_multinomial(&l, 2560 + _i % 2, true);
+}
+
 static void check_shape(int number, int64_t rows, int64_t n) {
   lottery l = lottery_new(types[number % 4], rows, n);
   fill_weights(&l, number);
