@@ -91,7 +91,8 @@ function fills.floats(a, prepare)
       values = plan.values,
       emit = function(place, values)
         local held = lists.map(values, variable)
-        if plan.may_stray then
+        local hint = target.gpu and boolean or rarely -- without which a CPU would clamp every value
+        if plan.may_stray ~= nil and hint(plan.may_stray) then
           for j, value in ipairs(values) do
             held[j]:set(min(max(value, plan.lowest), plan.highest))
           end
