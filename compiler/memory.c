@@ -12,7 +12,7 @@ value emit_scratch(emitter *e, ir_ref ref) {
     value copies = warp_shared(e, NULL, type, count * e->of[ref].copies);
     return build_element(e, type, copies, BUILD(Mul, e->team.copy, build_i32(count)));
   }
-  value memory = build_local(e, LLVMArrayType2(type, count));
+  value memory = LLVMBuildArrayAlloca(e->prologue, type, build_i64(count), "");
   LLVMSetAlignment(memory, 64);
   return memory;
 }
@@ -146,11 +146,21 @@ static value lane_by_lane(emitter *e, const access *at) {
   return build_read(e, loaded);
 }
 
+/* An access that is wider than its object misleads LLVM 19's GVN about the narrow ones, even if it never runs.
+ * A GPU's are no wider than the 16 bytes that every scratch has. */
+static void widen_scratch(const emitter *e, const access *at) {
+  uint64_t count = (uint64_t)at->lanes * at->run;
+  if (e->code[at->in->a].opcode == IR_SCRATCH &&
+      LLVMConstIntGetZExtValue(LLVMGetOperand(at->buffer, 0)) < count)
+    LLVMSetOperand(at->buffer, 0, build_i64(count));
+}
+
 static value x86_access(emitter *e, const access *at) {
   if (at->lanes > 1 && at->run == 1 && goes_lane_by_lane(e, at))
     return lane_by_lane(e, at);
   if (at->lanes > 1 && !is_consecutive(e, at))
     return gather_or_scatter(e, at);
+  widen_scratch(e, at);
   LLVMTypeRef type = build_lanes_type(at->type, at->lanes * at->run);
   value address = lane_address(e, at, 0), masks[IR_MAX_RUN] = {0};
   if (at->lanes == 1 || !e->mask)

@@ -111,8 +111,9 @@ end
 
 ---@param guarded table
 ---@param right fun(): any
+---@param is_last boolean whether no `or` follows
 ---@return any
-local function otherwise(guarded, right)
+local function otherwise(guarded, right, is_last)
   local value, holds, goes_on = guarded.value, true, false
   local branch = control.branch({ { "the result" }, { "the condition" } }, function() return value, holds end,
     function(...) value, holds = ... end)
@@ -120,6 +121,8 @@ local function otherwise(guarded, right)
     value = right()
     if getmetatable(value) == Guarded then
       value, holds, goes_on = value.value, value.condition, true
+    elseif not is_last and not is_staged(value) and not value then
+      value, holds, goes_on = guarded.value, false, true
     elseif not is_number(value) then
       fail("'c and x or y' picks between numbers here, and y is %s", values.describe(value))
     end
@@ -128,15 +131,21 @@ local function otherwise(guarded, right)
   return goes_on and setmetatable({ condition = holds, value = value }, Guarded) or value
 end
 
-function hooks.either(x, right, ...)
-  if getmetatable(x) == Guarded then
-    local arguments = table.pack(...)
-    return otherwise(x, function() return right(table.unpack(arguments, 1, arguments.n)) end)
-  elseif is_staged_boolean(x) then
-    return short_circuit("or", control.negate(x), right, ...)
+---@param is_last boolean
+---@return function
+local function or_hook(is_last)
+  return function(x, right, ...)
+    if getmetatable(x) == Guarded then
+      local arguments = table.pack(...)
+      return otherwise(x, function() return right(table.unpack(arguments, 1, arguments.n)) end, is_last)
+    elseif is_staged_boolean(x) then
+      return short_circuit("or", control.negate(x), right, ...)
+    end
+    return x or right(...)
   end
-  return x or right(...)
 end
+
+hooks.either, hooks.alternative = or_hook(true), or_hook(false)
 
 function hooks.bound(x)
   if is_staged(x) then

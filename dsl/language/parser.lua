@@ -13,6 +13,7 @@ local comparisons = {
   ["<"] = "less", [">"] = "greater", ["<="] = "at_most", [">="] = "at_least", ["=="] = "equal", ["~="] = "unequal",
 }
 local logic = { ["and"] = "both", ["or"] = "either" }
+local logic_before_or = { ["and"] = "guard", ["or"] = "alternative" }
 
 ---@class Parser
 ---@field tokens Lexeme[]
@@ -163,7 +164,7 @@ function Parser:expression(limit)
       local passes = self.varargs > varargs
       operator.text = passes and ", function(...) return (" or ", function() return ("
       suffix(self:previous(), passes and ") end, ..." or ") end")
-      self:wrap(first, operator.kind == "and" and self:peek().kind == "or" and "guard" or logic[operator.kind])
+      self:wrap(first, (self:peek().kind == "or" and logic_before_or or logic)[operator.kind])
     end
   end
 end

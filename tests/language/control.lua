@@ -60,6 +60,13 @@ known.in_group("logic_skips_its_right_side", function(opaque, is)
   is(beyond >= 1 or one[beyond] == 7, true)
 end)
 
+known.in_lanes("a_choice_passes_over_a_plain_false", function(opaque, is)
+  local off, x, missing = false, opaque(i32, 7), nil
+  is(x > 9 and x or off and 1 or 2, 2)
+  is(x > 9 and x or missing or x + 1, 8)
+  is(x < 9 and x or off and 1 or missing or 2, 7)
+end)
+
 known.in_lanes("a_statement_may_open_with_a_parenthesis", function(opaque, is)
   local cell = { opaque(i32, 7) }
   (is)(cell[1], 7)

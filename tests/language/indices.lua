@@ -23,3 +23,12 @@ known.in_group("a_place_taken_before_a_sweep_is_the_same_in_every_lane", functio
   is(cells[0], 7)
   is(cells[5], 0)
 end)
+
+known.in_group("a_scratch_may_be_narrower_than_its_sweep", function(opaque, is)
+  local cell, count = scratch(u32, 1), opaque(i64, 1)
+  cell[0] = opaque(u32, 5)
+  for i in sweep(count, { unroll = 4 }) do
+    cell:add(i, cell[i] * 3)
+  end
+  is(cell[0], 20)
+end)
