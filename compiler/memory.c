@@ -146,8 +146,8 @@ static value lane_by_lane(emitter *e, const access *at) {
   return build_read(e, loaded);
 }
 
-/* An access that is wider than its object misleads LLVM 19's GVN about the narrow ones, even if it never runs.
- * A GPU's are no wider than the 16 bytes that every scratch has. */
+/* An access that is wider than its object misleads LLVM 19's GVN about the narrow ones, even if it never
+ * runs. A GPU's are no wider than the 16 bytes that every scratch has. */
 static void widen_scratch(const emitter *e, const access *at) {
   uint64_t count = (uint64_t)at->lanes * at->run;
   if (e->code[at->in->a].opcode == IR_SCRATCH &&

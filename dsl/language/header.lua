@@ -11,7 +11,7 @@ local WIDTH = 110
 ---@return string
 local function literal(x)
   if math.type(x) == "integer" and x > 1 << 20 and x & x - 1 == 0 then
-    return ("2^%.0f"):format(math.log(x, 2))
+    return ("2^%.0f"):format(math.log(x --[[@as integer]], 2))
   end
   return math.type(x) == "float" and ("%.9g"):format(x) or tostring(x)
 end

@@ -185,7 +185,8 @@ function Categorical:open_table(row, within)
     local tile = masses.bisect(function(i)
       return sums[i + 1]
     end, i32(count), masses.below(for_tile, sums[count]))
-    local first, length, point = i64(tile) * tiles.SIZE, i32(tiles.SIZE), u64(0)
+    local first, length = i64(tile) * tiles.SIZE, i32(tiles.SIZE)
+    local point
     if target.gpu and shift <= TILE_SHIFT then
       local parts = i32(tiles.SIZE) >> shift
       point, length = masses.below(for_entry, sum_through(tile, parts - 1)), i32(1) << shift

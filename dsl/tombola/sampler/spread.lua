@@ -6,7 +6,8 @@ local softmax = require "tombola.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local PROPOSALS = 4
--- Beyond this many short rows, the arrays here would be a large part of the workspace, and the rows' groups do the work.
+-- Beyond this many short rows, the arrays here would be a large part of the workspace, and the rows' groups do the
+-- work.
 local MOST_SHORT_ROWS, SHORT = 4096, 32767
 local KEPT, DROPPED, UNDECIDED = 0, 1, 2
 
