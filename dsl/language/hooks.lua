@@ -121,7 +121,7 @@ local function otherwise(guarded, right, is_last)
     value = right()
     if getmetatable(value) == Guarded then
       value, holds, goes_on = value.value, value.condition, true
-    elseif not is_last and not is_staged(value) and not value then
+    elseif not is_last and not value then
       value, holds, goes_on = guarded.value, false, true
     elseif not is_number(value) then
       fail("'c and x or y' picks between numbers here, and y is %s", values.describe(value))

@@ -7,7 +7,7 @@ local categorical = {}
 
 local TILE_BITS = 30
 local NO_WEIGHT, BAD_WEIGHT = -2000, 2000 -- in place of a tile's exponent
-local TILE_SHIFT, GUIDE_BITS, LEAST_GUIDE_SHIFT = 7, 12, 2
+local GUIDE_BITS, LEAST_GUIDE_SHIFT = 12, 2
 local GUIDE_SIZE = 1 << GUIDE_BITS
 
 ---@alias WeightAt fun(index: Value): Value an f32 or f64
@@ -153,14 +153,14 @@ end
 --- at once. In global memory they would take turns, a cache line each.
 ---@param row Value
 ---@param within Tensor
----@return Value shift above TILE_SHIFT if the row is too long for a guide
+---@return Value shift above tiles.SHIFT if the row is too long for a guide
 ---@return fun(tile: Value, part: Value): Value sum_through
 function Categorical:guide(row, within)
   local count = i32(min(tiles.count(self.n), GUIDE_SIZE + 1))
-  local shift = max(32 - i32(leading_zeros(count - 1)) + TILE_SHIFT - GUIDE_BITS, LEAST_GUIDE_SHIFT)
-  local part_bits, pitch = max(TILE_SHIFT - shift, 0), count | 1 -- an odd pitch spreads both axes over the banks
+  local shift = max(32 - i32(leading_zeros(count - 1)) + tiles.SHIFT - GUIDE_BITS, LEAST_GUIDE_SHIFT)
+  local part_bits, pitch = max(tiles.SHIFT - shift, 0), count | 1 -- an odd pitch spreads both axes over the banks
   local guide = scratch(u64, GUIDE_SIZE + (tiles.SIZE >> LEAST_GUIDE_SHIFT))
-  for entry in sweep(where(shift <= TILE_SHIFT, count << part_bits, 0), { width = 1, unroll = 4 }) do
+  for entry in sweep(where(shift <= tiles.SHIFT, count << part_bits, 0), { width = 1, unroll = 4 }) do
     local tile = i32(entry) >> part_bits
     if is_tabulated(self.exponents[row][tile]) then
       guide[(i32(entry) - (tile << part_bits)) * pitch + tile] = within[min((entry + 1) << shift, self.n) - 1]
@@ -187,7 +187,7 @@ function Categorical:open_table(row, within)
     end, i32(count), masses.below(for_tile, sums[count]))
     local first, length = i64(tile) * tiles.SIZE, i32(tiles.SIZE)
     local point
-    if target.gpu and shift <= TILE_SHIFT then
+    if target.gpu and shift <= tiles.SHIFT then
       local parts = i32(tiles.SIZE) >> shift
       point, length = masses.below(for_entry, sum_through(tile, parts - 1)), i32(1) << shift
       first = first + i64(masses.bisect(function(part)

@@ -2,7 +2,8 @@
 -- two, and then one group per row works from those. The tuning of both launches is here.
 local tiles = {}
 
-tiles.SIZE = 128
+tiles.SHIFT = 7
+tiles.SIZE = 1 << tiles.SHIFT
 
 -- A large GPU has about this many multiprocessors, each running 1,024 threads of a kernel with many registers.
 local PROCESSORS = 132
@@ -14,14 +15,14 @@ local MOST_TILES = (1 << 31) - 256
 ---@param shift? Value|integer tiles have 2^shift entries, by default 128
 ---@return Value
 function tiles.count(n, shift)
-  return min(max(((n - 1) >> (shift or 7)) + 1, 0), MOST_TILES)
+  return min(max(((n - 1) >> (shift or tiles.SHIFT)) + 1, 0), MOST_TILES)
 end
 
 ---@param n Value
 ---@param tile Value
 ---@return Value
 function tiles.length(n, tile)
-  return where(tile < n >> 7, tiles.SIZE, n & (tiles.SIZE - 1))
+  return where(tile < n >> tiles.SHIFT, tiles.SIZE, n & (tiles.SIZE - 1))
 end
 
 --- The hints for reading tiles of `size` elements, each of `bits` bits, in one turn where possible.
