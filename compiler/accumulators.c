@@ -89,7 +89,29 @@ static void add_words_to_partial(emitter *e, ir_ref ref, value words) {
   LLVMBuildStore(e->builder, BUILD(Add, so_far, BUILD(Add, lows, highs)), partial);
 }
 
+/* A GPU counts or collects bits under a predicate, where LLVM would select first and then combine. Returns
+ * whether the term has that form. */
+static bool add_under_predicate(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref], *term = &e->code[in->b], *otherwise = &e->code[term->c];
+  ir_combine how = (ir_combine)e->code[in->a].immediate;
+  bool counts = term->opcode == IR_CONVERT && e->code[term->a].type == IR_BOOL;
+  bool picks = term->opcode == IR_SELECT && otherwise->opcode == IR_CONST && !otherwise->immediate;
+  if (!e->gpu || e->lanes == 1 || e->mask || !e->of[in->b].spread || ir_bits(in->type) != 32 ||
+      (how != IR_SUM && how != IR_UNION) || !(counts || picks))
+    return false;
+  value own = e->values[in->a].lanes, sum = build_read(e, own);
+  for (unsigned lane = 0; lane < e->lanes; lane++) {
+    value arguments[] = {sum, emit_lane_of(e, term->a, lane), counts ? build_i32(1) : emit_lane_of(e, term->b, lane)};
+    sum = warp_asm(e, how == IR_SUM ? "@$2 add.u32 $0, $0, $3;" : "@$2 or.b32 $0, $0, $3;", "=r,0,b,r",
+                   LLVMInt32Type(), arguments, 3, false);
+  }
+  LLVMBuildStore(e->builder, sum, own);
+  return true;
+}
+
 void emit_accumulate(emitter *e, ir_ref ref) {
+  if (add_under_predicate(e, ref))
+    return;
   const ir_instruction *in = &e->code[ref], *accumulator = &e->code[in->a], *term = &e->code[in->b];
   if (e->values[in->a].partial && accumulator->immediate == IR_SUM && ir_bits(in->type) == 64 &&
       term->opcode == IR_CONVERT && e->code[term->a].type == TOMBOLA_U32 && e->of[in->b].spread) {

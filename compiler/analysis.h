@@ -43,6 +43,9 @@ typedef struct facts {
   int64_t step;
   unsigned zeros; /* low bits known to be zero, leaving out the sweep's index */
 
+  /* reloads.c */
+  ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */
+
   /* barriers.c */
   bool barrier; /* the threads of this level meet before the instruction */
   unsigned exchange;
@@ -59,6 +62,7 @@ void analyse_scratch(analysis *program, bool gpu);
 void analyse_hoisting(analysis *program);
 void analyse_lanes(analysis *program);
 void analyse_ranges(analysis *program);
+void analyse_reloads(analysis *program);
 void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */

@@ -29,6 +29,7 @@ typedef struct team {
 typedef struct emitted {
   value lanes; /* a scalar unless the value has a spread in wide code; a pointer for a buffer or a variable */
   value first; /* a stepping value's lane 0 */
+  value loaded; /* a wide LOAD on a GPU: the local that holds its words */
   value counted;           /* a SCAN's mask; its `first` is the sum of the earlier turns */
   value partial, seen_nan; /* an accumulator's vectors during a wide x86 loop */
 } emitted;
@@ -152,6 +153,7 @@ value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRe
 value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
 value warp_is_leader(emitter *e); /* null where one thread runs the code anyway */
 void warp_wait_for_earlier_launch(emitter *e);
+value warp_streaming_load(emitter *e, value address); /* four words */
 value warp_ballot(emitter *e, value flag);
 void warp_keep_branch(emitter *e, value nonzero);
 void warp_keep_threads(emitter *e, value count);

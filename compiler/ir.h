@@ -22,10 +22,12 @@ typedef enum ir_combine { IR_SUM, IR_MINIMUM, IR_MAXIMUM, IR_UNION, IR_RUNNING }
 typedef enum ir_approximation { IR_SIN, IR_COS, IR_LOG2, IR_EXP2 } ir_approximation;
 
 /* A sweep's hints, which never change a result. Zero leaves the choice to the compiler.
+ *   bit     16: what it reads should be the first to leave a GPU's caches
  *   bits 15..8: consecutive iterations per thread on a GPU; 1 also means scalar code on a CPU
  *   bits  7..0: how many such steps, or CPU registers, one turn of the loop covers */
 #define IR_HINT_UNROLL(immediate) ((unsigned)((immediate) & 0xff))
 #define IR_HINT_WIDTH(immediate) ((unsigned)((immediate) >> 8 & 0xff))
+#define IR_HINT_STREAMING(immediate) ((unsigned)((immediate) >> 16 & 1))
 
 enum { IR_MAX_RUN = 16, IR_MAX_DEPTH = 200 };
 

@@ -13,8 +13,10 @@ static analysis analyse(const ir_program *program, bool gpu) {
   analyse_hoisting(&result);
   analyse_lanes(&result);
   analyse_ranges(&result);
-  if (gpu)
+  if (gpu) {
+    analyse_reloads(&result);
     analyse_barriers(&result);
+  }
   return result;
 }
 

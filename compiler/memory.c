@@ -23,13 +23,21 @@ typedef struct access {
   unsigned bytes, run, lanes;
   value buffer;
   value data; /* what a store writes */
+  bool streams;
 } access;
 
 static access describe(emitter *e, ir_ref ref, unsigned lanes) {
   const ir_instruction *in = &e->code[ref];
   unsigned run = in->opcode == IR_LOAD || in->opcode == IR_STORE ? (unsigned)in->immediate : 1;
-  return (access){in,  build_scalar_type(in->type), ir_bits(in->type) / 8, run, lanes, e->values[in->a].lanes,
-                  NULL};
+  const ir_instruction *level = &e->code[e->of[ref].level];
+  return (access){.in = in,
+                  .type = build_scalar_type(in->type),
+                  .bytes = ir_bits(in->type) / 8,
+                  .run = run,
+                  .lanes = lanes,
+                  .buffer = e->values[in->a].lanes,
+                  .streams = level->opcode == IR_SWEEP && IR_HINT_STREAMING(level->immediate) &&
+                             e->code[in->a].opcode != IR_SCRATCH};
 }
 
 static value lane_address(emitter *e, const access *at, unsigned lane) {
@@ -213,7 +221,9 @@ static void gpu_transfer(emitter *e, const access *at, value address, unsigned f
     transfer(e, address, type, words, count * at->bytes);
     return;
   }
-  value words = transfer(e, address, type, NULL, count * at->bytes), all = build_read(e, loaded);
+  value words = at->streams && count * at->bytes == 16 ? BUILD(BitCast, warp_streaming_load(e, address), type)
+                                                       : transfer(e, address, type, NULL, count * at->bytes);
+  value all = build_read(e, loaded);
   for (unsigned i = 0; i < count; i += per_word)
     all = per_word == kept_per_word
               ? build_with_lane(e, all, (first + i) / per_word, build_lane(e, words, i / per_word))
@@ -234,6 +244,7 @@ static void gpu_pieces(emitter *e, const access *at, unsigned chunk, unsigned pi
   }
 }
 
+/* For a load, returns the local that holds its words. */
 static value gpu_access(emitter *e, const access *at) {
   unsigned count = at->lanes * at->run;
   value loaded = build_local(e, packed_type(at, count));
@@ -256,8 +267,16 @@ static value gpu_access(emitter *e, const access *at) {
   } else {
     gpu_pieces(e, at, chunk, 1, loaded);
   }
+  return loaded;
+}
+
+static value gpu_load(emitter *e, ir_ref ref, const access *at) {
+  unsigned count = at->lanes * at->run;
+  value loaded = at->lanes > 1 && e->of[ref].repeats ? e->values[e->of[ref].repeats].loaded : gpu_access(e, at);
+  if (at->lanes > 1)
+    e->values[ref].loaded = loaded;
   value words = build_read(e, loaded), elements = LLVMConstNull(build_lanes_type(at->type, count));
-  for (unsigned i = 0; i < count && !at->data; i++)
+  for (unsigned i = 0; i < count; i++)
     elements = build_with_lane(e, elements, i, packed_element(e, at, words, elements_per_word(at, count), i));
   return elements;
 }
@@ -289,7 +308,7 @@ value emit_load(emitter *e, ir_ref ref) {
   access at = describe(e, ref, emit_lanes_of(e, ref));
   unsigned sharing = at.lanes > 1 && at.run == 1 && !e->mask ? lanes_sharing(e, at.in->b) : 1;
   if (sharing == 1)
-    return (e->gpu ? gpu_access : x86_access)(e, &at);
+    return e->gpu ? gpu_load(e, ref, &at) : x86_access(e, &at);
   value parts[MAX_LANES];
   for (unsigned lane = 0; lane < at.lanes; lane += sharing) {
     value address = build_element(e, at.type, at.buffer, shared_offset(e, at.in->b, lane));

@@ -26,6 +26,11 @@ value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRe
   return call;
 }
 
+static void allow_divergence(value call) {
+  LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                                  LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
+}
+
 /* Without a name, a new array each time. */
 value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count) {
   value array = name ? LLVMGetNamedGlobal(e->module, name) : NULL;
@@ -51,14 +56,25 @@ void warp_wait_for_earlier_launch(emitter *e) {
   e->has_waited = true;
 }
 
+/* A large input that is read like this does not push the workspace, or a model's data, out of L2. */
+value warp_streaming_load(emitter *e, value address) {
+  LLVMTypeRef word = LLVMInt32Type(), four = LLVMStructType((LLVMTypeRef[]){word, word, word, word}, 4, false);
+  value parts =
+      warp_asm(e, "ld.global.cs.v4.u32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l,~{memory}", four, &address, 1, true);
+  allow_divergence(parts);
+  value words = LLVMConstNull(LLVMVectorType(word, 4));
+  for (unsigned i = 0; i < 4; i++)
+    words = build_with_lane(e, words, i, BUILD(ExtractValue, parts, i));
+  return words;
+}
+
 /* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the
  * other arm issue these instructions too, and wait for their registers. */
 void warp_keep_branch(emitter *e, value nonzero) {
   value call = warp_asm(
       e, "{ .reg .pred p; setp.eq.u32 p, $0, 0; again${:uid}: @p nanosleep.u32 0; @p bra again${:uid}; }",
       "r", LLVMVoidType(), &nonzero, 1, true);
-  LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                                  LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
+  allow_divergence(call);
 }
 
 void warp_barrier(emitter *e) {

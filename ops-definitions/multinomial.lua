@@ -50,9 +50,9 @@ local function with_replacement(a, F, types)
         end, tile, length, hints)
       end)
     end)
-  end)
+  end, a.weights:is(f16) | a.weights:is(bf16))
 
-  for row in groups(a.rows, tiles.row_groups(a.rows, a.n // 4)) do
+  for row in groups(a.rows, tiles.light_row_groups(a.rows, a.n)) do
     local is_good, weight = judge(row, weights:close(row)), reader(row)
     good[row] = u8(is_good)
     for sample in sweep(where(many, 0, a.samples)) do

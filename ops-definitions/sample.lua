@@ -1,4 +1,5 @@
 local batch = require "tombola.sampler.batch"
+local candidates = require "tombola.candidates"
 local order = require "tombola.order"
 local raw = require "tombola.sampler.raw"
 local sampler = require "tombola.sampler"
@@ -55,9 +56,7 @@ local function report_raw_best(row, outputs)
   outputs.pad(row.index, where(row.is_proper, f32(-math.huge), NOT_A_NUMBER))
   if row.is_proper and outputs.count > 0 then
     local best = row.list(outputs.count)
-    order.rank_by_counting(best.count, function(j)
-      return best.keys[j]
-    end, function(rank, j)
+    candidates.rank(best, function(rank, _, j)
       if rank < outputs.count then
         outputs.put(row.index, rank, best.index(j), row.log_probability(best.keys[j]))
       end

@@ -16,7 +16,7 @@ op "top_k" {
     top.expect_room(a, "indices")
     keys.with(a.x, not a.largest, function(x)
       top.rows {
-        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type,
+        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type, is_narrow = x.is_narrow,
         keys = function(row)
           return x.of(a.x[row])
         end,
@@ -24,13 +24,17 @@ op "top_k" {
           x.for_maxima(a.x[row], use)
         end,
         placer = function(row)
-          return function(position, i)
+          return function(position, i, key)
             if a.given.indices then
               a.indices[row][position] = i
             end
             if a.given.values then
               x.switch(function(Bits)
-                a.values:as(Bits)[row][position] = a.x:as(Bits)[row][i]
+                local bits, is_known = Bits(0), false
+                if key and target.gpu then -- which would wait long for each winner's memory
+                  bits, is_known = x.element_of(key, Bits)
+                end
+                a.values:as(Bits)[row][position] = is_known and bits or a.x:as(Bits)[row][i]
               end)
             end
           end

@@ -46,9 +46,10 @@ end
 local function folded_offset(argument, i)
   local offset = i * i64(binding(argument, "strides"))
   return choose(values.builtins.rarely(values.unequal(binding(argument, "fold_count"), 0)), function()
-    local folded = offset
+    local folded, narrow = offset, u64(types.u32(i)) -- a folded axis has at most 2^32 rows
     for fold = 0, abi.max_folds - 1 do
-      local periods = values.builtins.mul_wide(u64(i), binding(argument, "folds", 2 * fold))
+      local reciprocal = binding(argument, "folds", 2 * fold)
+      local periods = narrow * (reciprocal >> 32) + (narrow * u64(types.u32(reciprocal)) >> 32) >> 32
       folded = folded + i64(periods * binding(argument, "folds", 2 * fold + 1))
     end
     return folded

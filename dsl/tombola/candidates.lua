@@ -16,6 +16,7 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 ---@class TiledRow
 ---@field n Value
 ---@field key fun(index: Value): Value
+---@field rough_key? fun(index: Value): Value a cheaper one that is never lower
 ---@field key_bits integer the width of what `key` reads, for tuning
 ---@field word_shift Value|integer a tile has 32 << word_shift entries
 ---@field maxima Tensor one key per tile
@@ -25,8 +26,9 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 
 ---@class Candidates
 ---@field count Value fewer than k only if the row has no more
----@field keys Tensor scratch, in index order
+---@field keys Tensor scratch
 ---@field index fun(position: Value): Value
+---@field in_any_order? boolean otherwise they are in index order
 
 --- In a group: the greatest of a row's maxima, and on a GPU that of each bundle, in the same reading. Bundles take
 --- every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
@@ -43,10 +45,11 @@ function candidates.summarise(maxima, count)
     return best:get()
   end
   local tops = scratch(maxima.type, BUNDLES)
-  for bundle in sweep(BUNDLES, { team = 8 }) do
+  for bundle in sweep(BUNDLES, { team = 1 }) do
     local top = maximum(maxima.type)
-    for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
-      top:add(maxima[turn * BUNDLES + bundle])
+    for turn in sweep((count + (8 * BUNDLES - 1)) >> 10 << 3, { width = 1, unroll = 8 }) do
+      local tile = turn * BUNDLES + bundle
+      top:add(where(tile < count, maxima[min(tile, count - 1)], order.least(maxima.type)))
     end
     local greatest = top:get()
     tops[bundle] = greatest
@@ -113,25 +116,146 @@ function candidates.enumerate(masks, count, most, visit)
   return found:get()
 end
 
+---@class Capacity
+---@field entries integer
+---@field tiles integer
+---@field words integer at most 2,048
+
+---@class Lister How the live tiles, and then their entries, get into scratch
+---@field list_tiles fun(each: fun(visit: fun(tile: Value))): Value gives how many were offered
+---@field list_entries fun(bound: Cut, words: Value): Value the same
+---@field clear fun() after either has overflowed
+---@field close fun(count: Value): Candidates
+
+---@param row TiledRow
+---@param live Tensor
+---@param word Value counting through the live tiles
+---@return Value index of its first entry
+local function first_of(row, live, word)
+  local shift = row.word_shift
+  return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
+end
+
+---@param row TiledRow
+---@param live Tensor
+---@param most Value
+---@param capacity Capacity
+---@return Lister
+local function in_index_order(row, live, most, capacity)
+  local masks = scratch(u32, capacity.words)
+  local spots, keys = scratch(u16, capacity.entries), scratch(row.best.type, capacity.entries)
+  local function index(position)
+    local spot = i64(spots[position])
+    return first_of(row, live, spot >> 5) + (spot & 31)
+  end
+  return {
+    list_tiles = function(each)
+      local listed = prefix_sum(i32)
+      each(function(tile)
+        local position = listed:add(1)
+        if position < capacity.tiles then
+          live[position] = u32(tile)
+        end
+      end)
+      return listed:get()
+    end,
+    list_entries = function(bound, words)
+      candidates.mark(row, bound, words, function(word)
+        return first_of(row, live, word)
+      end, masks)
+      return candidates.enumerate(masks, words, i32(most), function(position, word, bit)
+        spots[position] = u16(word * 32 + bit)
+      end)
+    end,
+    clear = function() end,
+    close = function(count)
+      for position in sweep(count, { width = 1 }) do
+        keys[position] = row.key(index(position))
+      end
+      return { count = count, keys = keys, index = index }
+    end,
+  }
+end
+
+--- Appending takes two barriers where the ordered way takes seven.
+---@param row TiledRow
+---@param live Tensor
+---@param most Value
+---@param capacity Capacity
+---@return Lister
+local function in_any_order(row, live, most, capacity)
+  local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
+  local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
+  local outer, inner = tiles.hints(row.key_bits, 32)
+
+  local function append(bound, first, suspects)
+    while suspects ~= 0 do
+      local index = first + i64(popcount((suspects - 1) & ~suspects))
+      local key = row.key(index)
+      suspects = suspects & (suspects - 1)
+      if order.within(bound, key, index) then
+        local position = entries_offered:rank(0, { ordered = false })
+        if position >= i32(most) then
+          break
+        end
+        keys[position], indices[position] = key, index
+      end
+    end
+  end
+
+  local function clear()
+    tiles_offered[0], entries_offered[0] = 0, 0
+  end
+
+  clear()
+  return {
+    clear = clear,
+    list_tiles = function(each)
+      each(function(tile)
+        local position = tiles_offered:rank(0, { ordered = false })
+        if position < capacity.tiles then
+          live[position] = u32(tile)
+        end
+      end)
+      return tiles_offered[0]
+    end,
+    list_entries = function(bound, words)
+      local above_ties = order.from_bits(Key, order.to_bits(bound.key) + 1)
+      for word in sweep(words, outer) do
+        local first, bits = first_of(row, live, word), union(u32)
+        local least = where(first > bound.index, above_ties, bound.key)
+        for i in sweep(min(row.n - first, 32), inner) do
+          bits:add(where((row.rough_key or row.key)(first + i) >= least, u32(1) << i32(i), 0))
+        end
+        local suspects = bits:get()
+        for half in sweep(2, { width = 1 }) do
+          append(bound, first, suspects & u32(0x55555555) << i32(half))
+        end
+      end
+      return entries_offered[0]
+    end,
+    close = function(count)
+      return { count = count, keys = keys, in_any_order = true, index = function(position)
+        return indices[position]
+      end }
+    end,
+  }
+end
+
 --- In a group: lists the k best entries of a row, and perhaps some more.
 ---@param row TiledRow
 ---@param k Value from 1 to `most`, and no more tiles than `capacity.words` can hold
 ---@param most Value how many entries the list may have, up to `capacity.entries`
----@param capacity { entries: integer, tiles: integer, words: integer } with at most 2,048 words
+---@param capacity Capacity
+---@param may_shuffle? boolean whether the list may come in any order
 ---@return Candidates
-function candidates.gather(row, k, most, capacity)
+function candidates.gather(row, k, most, capacity, may_shuffle)
   if not target.gpu then
     return sieve.gather(row, k, most, capacity)
   end
-  local Key, shift = row.best.type, row.word_shift
-  local count = tiles.count(row.n, 5 + shift)
-  local live, masks = scratch(u32, capacity.tiles), scratch(u32, capacity.words)
-  local spots, keys = scratch(u16, capacity.entries), scratch(Key, capacity.entries)
-  local most_live = min(min(most, capacity.tiles), i64(capacity.words) >> shift)
-
-  local function first_of(word)
-    return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
-  end
+  local shift, live = row.word_shift, scratch(u32, capacity.tiles)
+  local count, most_live = tiles.count(row.n, 5 + shift), min(min(most, capacity.tiles), i64(capacity.words) >> shift)
+  local lister = (may_shuffle and in_any_order or in_index_order)(row, live, most, capacity)
 
   local way, live_count = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0)
   local found = i32(0) -- luacheck: ignore 311 (this gives it its type)
@@ -142,7 +266,7 @@ function candidates.gather(row, k, most, capacity)
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
-            local first = first_of(word)
+            local first = first_of(row, live, word)
             for i in sweep(min(row.n - first, 32), { width = 4, unroll = 2 }) do
               visit(row.key(first + i), first + i)
             end
@@ -163,41 +287,53 @@ function candidates.gather(row, k, most, capacity)
           end,
         }
       end
-      local listed = prefix_sum(i32)
-      for tile in sweep(count) do
-        if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
-          local position = listed:add(1)
-          if position < capacity.tiles then
-            live[position] = u32(tile)
+      live_count = lister.list_tiles(function(visit)
+        for tile in sweep(count, { width = 1 }) do
+          if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
+            visit(tile)
           end
         end
-      end
-      live_count = listed:get()
+      end)
     end
 
     if live_count > i32(most_live) then
       way = i32(BY_TILES)
     else
-      candidates.mark(row, { key = bound_key, index = bound_index }, live_count << shift, first_of, masks)
-      found = candidates.enumerate(masks, live_count << shift, i32(most), function(position, word, bit)
-        spots[position] = u16(word * 32 + bit)
-      end)
+      found = lister.list_entries({ key = bound_key, index = bound_index }, live_count << shift)
       if found <= i32(most) then
         break
       end
       way = i32(BY_ENTRIES)
     end
+    lister.clear()
   end
 
   keep_threads(max(found * 4, 128))
-  local function index(position)
-    local spot = i64(spots[position])
-    return first_of(spot >> 5) + (spot & 31)
+  return lister.close(i64(found))
+end
+
+--- In a group: calls `place(rank, place, position)` for each candidate, where `place` is its position in index order.
+---@param list Candidates
+---@param place fun(rank: Value, place: Value, position: Value)
+function candidates.rank(list, place)
+  local keys = list.keys
+  if not list.in_any_order then
+    order.rank_by_counting(list.count, function(position)
+      return keys[position]
+    end, function(rank, position)
+      place(rank, position, position)
+    end)
+    return
   end
-  for position in sweep(found, { width = 1 }) do
-    keys[position] = row.key(index(position))
+  for position in sweep(list.count, { team = 4 }) do
+    local key, index, ahead, earlier = keys[position], list.index(position), sum(i32), sum(i32)
+    for other in sweep(list.count, order.COUNTING) do
+      local is_earlier = list.index(other) < index
+      ahead:add(i32((keys[other] > key) | (keys[other] == key) & is_earlier))
+      earlier:add(i32(is_earlier))
+    end
+    place(i64(ahead:get()), i64(earlier:get()), position)
   end
-  return { count = i64(found), keys = keys, index = index }
 end
 
 return candidates

@@ -104,9 +104,9 @@ end
 ---@return Value has_no_weight
 function Categorical:close(row)
   local exponents, greatest = self.exponents[row], maximum(i32)
-  for tile in sweep(#exponents) do
+  tiles.glance(#exponents, 8, function(tile)
     greatest:add(exponents[tile])
-  end
+  end)
   local highest, room = max(greatest:get(), NO_WEIGHT), masses.unit_bits(self.n) - (TILE_BITS + 1)
   masses.accumulate(self.sums[row], function(mass, tile)
     local shift = room + exponents[tile] - highest

@@ -12,7 +12,9 @@ local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 ---@field type Type u32 or u64
 ---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
 ---@field by_width fun(view: Tensor, use: fun(key: KeyAt, bits: integer)) one loop a type
----@field for_maxima fun(view: Tensor, use: UseKeys) the same, but a CPU may compare f32 and convert the greatest
+---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but it may compare f32 and convert the greatest
+---@field is_narrow Value whether elements have at most 16 bits
+---@field element_of fun(key: Value, Bits: Type): Value, Value its bits, and whether only they have that key
 ---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
 
 --- `value(T)` for the tensor's type.
@@ -71,7 +73,12 @@ local function keys_for(tensor, reversed, widths)
     return result
   end
 
-  local result = { type = Key }
+  local result = { type = Key, is_narrow = width <= 16 }
+  function result.element_of(key, Bits)
+    local signed = key ~ flip
+    local bits = where(Signed(signed) < negative_below, -signed | sign, signed)
+    return Bits(bits >> (Key.bits - Bits.bits)), (key ~= ~reversal) & (signed ~= 0)
+  end
   function result.switch(action)
     switch(action, 1)
   end
@@ -97,10 +104,11 @@ local function keys_for(tensor, reversed, widths)
         return key_of(bitcast(T.unsigned, T(greatest)))
       end)
     end
-    if target.gpu or Key == u64 or reversed or not (tensor:is(f32) | tensor:is(bf16)) then
+    local Other = target.gpu and f16 or f32 -- a GPU makes the keys of f32 as fast as it can read them
+    if Key == u64 or reversed or not (tensor:is(Other) | tensor:is(bf16)) then
       result.by_width(view, use)
-    elseif tensor:is(f32) then
-      as_floats(f32)
+    elseif tensor:is(Other) then
+      as_floats(Other)
     else
       as_floats(bf16)
     end

@@ -5,6 +5,7 @@ local tiles = require "tombola.tiles"
 local masses = {}
 
 local PROBES = 32
+local RUN = 4 -- consecutive terms that a GPU thread adds by itself, between the steps of a prefix sum
 
 --- The greatest weight of a row of n is 2^unit_bits, so that their sum is at most 2^62.
 ---@param n Value
@@ -34,11 +35,22 @@ end
 ---@param rescale fun(mass: Value, tile: Value): Value
 ---@return Value total
 function masses.accumulate(sums, rescale)
-  local running = prefix_sum(u64)
+  local running, count = prefix_sum(u64), min(#sums - 1, i32.highest - RUN)
+  local run = target.gpu and RUN or 1
   sums[0] = 0
-  for tile in sweep(#sums - 1) do
-    local mass = rescale(sums[tile + 1], tile)
-    sums[tile + 1] = running:add(mass) + mass
+  for step in sweep((count + (run - 1)) // run) do
+    local first, through, total = step * run, {}, u64(0)
+    for j = 1, run do
+      -- Past the end, a run reads its own last tile again.
+      local tile = j == 1 and first or min(first + (j - 1), count - 1)
+      local mass = rescale(sums[tile + 1], tile)
+      total = total + (j == 1 and mass or where(first + (j - 1) < count, mass, 0))
+      through[j] = total
+    end
+    local before = running:add(total)
+    for j = 1, run do
+      sums[j == 1 and first + 1 or min(first + j, count)] = before + through[j]
+    end
   end
   return running:get()
 end
@@ -68,7 +80,7 @@ end
 ---@return Value index
 function masses.find_entry(tile, n, weight, point)
   local first, running, passed = tile * tiles.SIZE, prefix_sum(u64), sum(i32)
-  local length, run = tiles.length(n, tile), target.gpu and 4 or 1 -- a warp takes the tile in one turn
+  local length, run = tiles.length(n, tile), target.gpu and RUN or 1 -- a warp takes the tile in one turn
   for step in sweep((length + (run - 1)) // run) do
     local through, total = {}, u64(0)
     for j = 1, run do

@@ -7,7 +7,7 @@ tiles.SIZE = 1 << tiles.SHIFT
 
 -- A large GPU has about this many multiprocessors, each running 1,024 threads of a kernel with many registers.
 local PROCESSORS = 132
-local LOADS_IN_FLIGHT = 4
+local LOADS_IN_FLIGHT, WARP = 4, 32
 local MOST_TILES = (1 << 31) - 256
 
 --- How many tiles a row has. The bound, which `tiles.pass` enforces, lets the compiler count them in 32 bits.
@@ -28,15 +28,34 @@ end
 --- The hints for reading tiles of `size` elements, each of `bits` bits, in one turn where possible.
 ---@param bits integer
 ---@param size integer
+---@param streaming? boolean for a reading of whole rows, which should leave what is written about them in the cache
 ---@return table outer for the sweep over tiles
 ---@return table inner for the sweep within one
-function tiles.hints(bits, size)
+function tiles.hints(bits, size, streaming)
   if not target.gpu then
     return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 8) }
   end
   local width = math.min(128 // bits, 8)
   local team = math.max(size // (width * LOADS_IN_FLIGHT), 2)
-  return { team = team }, { width = width, unroll = size // (width * team) }
+  return { team = team }, { width = width, unroll = size // (width * team), streaming = streaming }
+end
+
+--- In a group: sweeps over `count` items, such as what is known of a row's tiles. A GPU thread has several loads in
+--- flight, and to fill its turn it may visit the last item again, with `is_new` false.
+---@param count Value
+---@param in_flight integer
+---@param visit fun(item: Value, is_new: Value|boolean)
+function tiles.glance(count, in_flight, visit)
+  if not target.gpu then
+    for item in sweep(count) do
+      visit(item, true)
+    end
+    return
+  end
+  local turn = WARP * in_flight
+  for item in sweep((count + (turn - 1)) & -turn, { width = 1, unroll = in_flight }) do
+    visit(min(item, count - 1), item < count)
+  end
 end
 
 ---@alias EachTile fun(bits: integer, visit: fun(tile: Value, length: Value, hints: table))
@@ -47,10 +66,14 @@ end
 ---@param n Value
 ---@param size integer the size of a tile, which divides 128
 ---@param body fun(row: Value, each_tile: EachTile)
-function tiles.pass(rows, n, size, body)
+---@param is_narrow? Value|boolean whether elements have at most 16 bits
+function tiles.pass(rows, n, size, body, is_narrow)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
-  local piece = target.gpu and where(rows * n <= 1 << 22, i64(2048), where(rows * n <= 1 << 24, i64(4096), 8192))
-    or i64(16384)
+  local piece = i64(16384)
+  if target.gpu then
+    local large = where((rows * n > 1 << 26) & (is_narrow or false), piece, 8192)
+    piece = where(rows * n <= 1 << 22, i64(2048), where(rows * n <= 1 << 24, i64(4096), large))
+  end
   local threads = min(min(n, piece) // 16 + 31, 256)
   local per_piece, whole_tiles = piece // size, n // size
   local whole_parts = ceil_div(whole_tiles, per_piece)
@@ -58,7 +81,7 @@ function tiles.pass(rows, n, size, body)
   -- A short last tile has a group of its own, so that the others' length is a constant.
   for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
     body(row, function(bits, visit)
-      local outer, inner = tiles.hints(bits, size)
+      local outer, inner = tiles.hints(bits, size, true)
       local first = i32(part) * i32(per_piece)
       if rarely(part == whole_parts) then
         visit(whole_tiles, n & (size - 1), target.gpu and { width = 1 } or {})
@@ -79,6 +102,16 @@ function tiles.row_groups(rows, n)
   local share = where(rows <= PROCESSORS, i64(1024), where(rows <= 2 * PROCESSORS, i64(512), 256))
   share = where(rows <= 4 * PROCESSORS, share, 128)
   return { threads = min(share, max(n // 16, 64)), max_threads = 1024 }
+end
+
+--- The same for a kernel that reads only a few tiles. Each further warp would repeat all its sequential code.
+---@param rows Value
+---@param n Value
+---@return table
+function tiles.light_row_groups(rows, n)
+  local options = tiles.row_groups(rows, n)
+  options.threads = min(options.threads, max(n // 512, 256))
+  return options
 end
 
 return tiles

@@ -14,6 +14,7 @@ local LONG_LIST = { entries = 1536, tiles = 1152, words = 1152 }
 local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 
 ---@alias KeyAt fun(index: Value): Value
+---@alias PlaceWinner fun(position: Value, index: Value, key?: Value) runs in a sweep, with the key if that is at hand
 
 ---@class TopJob
 ---@field rows Value
@@ -23,7 +24,8 @@ local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 ---@field key_type Type u32 or u64
 ---@field keys fun(row: Value): KeyAt opens a row. A key may be asked for several times
 ---@field by_width? fun(row: Value, use: UseKeys) the same, branching on the type of the data
----@field placer fun(row: Value): fun(position: Value, index: Value) opens a row's output; the result runs in a sweep
+---@field is_narrow? Value whether the data has at most 16 bits
+---@field placer fun(row: Value): PlaceWinner opens a row's output
 
 --- In a group: finds the k best of n keys in scratch, and clears them.
 ---@param keys Tensor
@@ -105,7 +107,7 @@ local function find_maxima(job, maxima, narrow)
       else
         reduce(job.keys(row), 128)
       end
-    end)
+    end, job.is_narrow)
   end
   if narrow then
     pass(32)
@@ -136,7 +138,8 @@ local function by_list(job, maxima, narrow, capacity)
     local place = job.placer(row)
     if job.sorted then
       for position in sweep(k, { width = 1 }) do
-        place(position, list.index(item(position)))
+        local entry = item(position)
+        place(position, list.index(entry), list.keys[entry])
       end
     else
       local last, placed = item(k - 1), prefix_sum(i32)

@@ -72,9 +72,9 @@ end
 ---@param job Sampling
 ---@param plan Plan
 ---@param row Row
----@return fun(index: Value): Value logit after the leading maps
-function batch.mapped_reader(job, plan, row)
-  return plan:mapped(row, Plan.plain(batch.reader(job, row))).read
+---@return Logits
+function batch.mapped(job, plan, row)
+  return plan:mapped(row, Plan.plain(batch.reader(job, row)))
 end
 
 --- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
@@ -93,15 +93,15 @@ end
 --- In a group: lists at least the k best tokens of a measured row.
 ---@param row Row with the `best` and `tops` of `candidates.summarise`
 ---@param record TileRecord
----@param read fun(index: Value): Value
+---@param logits Logits
 ---@param k Value from 1 to MOST_LISTED
 ---@return Candidates
-function batch.list(row, record, read, k)
+function batch.list(row, record, logits, k)
   local room = batch.CAPACITY.entries
   return candidates.gather({
-    n = row.n, key = read, key_bits = 32, word_shift = 2, maxima = record.maxima, best = row.best,
-    tops = row.tops, least = f32(-f32.highest),
-  }, k, where(k <= room // 4, i64(room // 2), room), batch.CAPACITY)
+    n = row.n, key = logits.read, rough_key = logits.roughly, key_bits = 32, word_shift = 2, maxima = record.maxima,
+    best = row.best, tops = row.tops, least = f32(-f32.highest),
+  }, k, where(k <= room // 4, i64(room // 2), room), batch.CAPACITY, true)
 end
 
 ---@param record TileRecord
@@ -140,7 +140,7 @@ function batch.measure(job, plan, records)
           }, each_tile, bits)
         end
       end)
-    end)
+    end, bits <= 16)
   end)
 end
 

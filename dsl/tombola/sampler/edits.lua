@@ -7,7 +7,7 @@ local tiles = require "tombola.tiles"
 local edits = {}
 
 local DROPPED = -math.huge
-local IN_HISTORY = 1 << 31 -- beside the count of a token's uses in the output
+local WINDOW_TILES = 1024 -- the patches of so many tiles are laid out at a time, in scratch
 
 --- The arguments that `edits.stage` reads.
 ---@return table[]
@@ -46,10 +46,10 @@ end
 ---@field touched Tensor a bit per token, four words a tile
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
----@field tallies Tensor
----@field logits Tensor the bits of the edited values. Until then: twice the token, plus 1 if it is in the history
+---@field tallies Tensor the token's uses in the history, and 2^32 more for each in the output
+---@field logits Tensor the bits of the edited values, and until then the tokens
 
----@param patches Patches
+---@param patches { touched: Tensor, starts: Tensor }
 ---@param token Value
 ---@return Value
 local function patch_of(patches, token)
@@ -77,10 +77,11 @@ local function adjuster(row, patches)
     if bias >= 0 then
       logit = logit + a.bias_values[request][bias]
     end
-    if tally >= IN_HISTORY then
+    if tally > 0 then
       logit = where(logit > 0, logit / repetition, logit * repetition)
     end
-    return where(tally > IN_HISTORY, logit - frequency * f32(i32(tally - IN_HISTORY)) - presence, logit)
+    local uses = i32(tally >> 32)
+    return where(uses > 0, logit - frequency * f32(uses) - presence, logit)
   end
 end
 
@@ -96,6 +97,33 @@ local function masker(row)
   end
 end
 
+--- In a group: gives each touched token of a window its patch, from patch `base` on.
+---@param patches Patches
+---@param window { touched: Tensor, starts: Tensor }
+---@param first_tile Value
+---@param count Value of tiles
+---@param base Value
+---@return Value base of the next window
+local function lay_out(patches, window, first_tile, count, base)
+  local running = prefix_sum(i32)
+  for tile in sweep(count, { width = 1 }) do
+    local words, within, size = window.touched:load(tile * 4, 4), i32(0), i32(0)
+    for j, word in ipairs(words) do
+      within, size = within | size << 8 * (j - 1), size + i32(popcount(word))
+    end
+    local start = { base + running:add(size), within }
+    window.starts:store(tile * 2, start)
+    patches.starts:store((first_tile + tile) * 2, start)
+    patches.touched:store((first_tile + tile) * 4, words)
+  end
+  local stop = base + running:get()
+  for patch in sweep(stop - base, { width = 1 }) do
+    patches.biases[i64(base) + patch], patches.tallies[i64(base) + patch] = 0, 0
+    patches.logits[i64(base) + patch] = 0
+  end
+  return stop
+end
+
 --- In a group: builds a row's patches.
 ---@param row Row
 ---@param patches Patches
@@ -103,64 +131,51 @@ end
 local function build(row, patches)
   local a, request, beyond = row.a, row.request, maximum(i64)
   local used, biases = length_of(row, "history", a.history_room), length_of(row, "bias_tokens", a.biases)
-  -- Bad tokens are clamped, not passed over, so that a GPU can have several lookups in flight.
-  local function each_entry(name, length, visit)
-    local tokens = a[name][request]
-    for entry in sweep(length, { width = 1, unroll = name == "history" and 4 or 1 }) do
-      local token = tokens[entry]
-      beyond:add(token)
-      visit(entry, min(max(token, 0), row.n - 1), u64(token) < u64(row.n))
+  local window = { touched = scratch(u32, WINDOW_TILES * 4), starts = scratch(i32, WINDOW_TILES * 2) }
+  local prompt, tile_count, made = a.prompt_length[request], tiles.count(row.n), i32(0)
+
+  for first_tile in range(0, tile_count, WINDOW_TILES) do
+    local count, first = min(tile_count - first_tile, WINDOW_TILES), first_tile * tiles.SIZE
+    local size = min(row.n - first, WINDOW_TILES * tiles.SIZE)
+    local function each_entry(name, length, visit)
+      local tokens = a[name][request]
+      tiles.glance(length, name == "history" and 4 or 1, function(entry, is_new)
+        local token = tokens[entry]
+        beyond:add(token)
+        if (u64(token - first) < u64(size)) & is_new then
+          visit(entry, i64(i32(token - first)))
+        end
+      end)
     end
-  end
-  local function each_of_both(visit)
-    each_entry("history", used, function(...)
-      visit(true, ...)
+    local function touch(_, place)
+      window.touched:union(place >> 5, u32(1) << place)
+    end
+    local function claim(place)
+      local patch = patch_of(window, place)
+      patches.logits:max(patch, u32(first + place))
+      return patch
+    end
+
+    for word in sweep(count * 4, { width = target.gpu and 4 or nil }) do
+      window.touched[word] = 0
+    end
+    each_entry("history", used, touch)
+    each_entry("bias_tokens", biases, touch)
+    made = lay_out(patches, window, first_tile, count, made)
+    each_entry("history", used, function(entry, place)
+      patches.tallies:add(claim(place), 1 + (u64(entry >= prompt) << 32))
     end)
-    each_entry("bias_tokens", biases, function(...)
-      visit(false, ...)
+    each_entry("bias_tokens", biases, function(entry, place)
+      patches.biases:max(claim(place), i32(entry) + 1)
     end)
   end
+  patches.starts[tile_count * 2] = made
 
-  for word in sweep(#patches.touched) do
-    patches.touched[word] = 0
-  end
-  for patch in sweep(min(used + biases, row.n)) do
-    patches.biases[patch], patches.tallies[patch], patches.logits[patch] = 0, 0, 0
-  end
-  each_of_both(function(_, _, token, is_proper)
-    if is_proper then
-      patches.touched:union(token >> 5, u32(1) << token)
-    end
-  end)
-
-  local running = prefix_sum(i32)
-  for tile in sweep(tiles.count(row.n), { width = 1 }) do
-    local within, size = i32(0), i32(0)
-    for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
-      within, size = within | size << 8 * (j - 1), size + i32(popcount(word))
-    end
-    patches.starts:store(tile * 2, { running:add(size), within })
-  end
-  patches.starts[tiles.count(row.n) * 2] = running:get()
-
-  local prompt = a.prompt_length[request]
-  each_of_both(function(is_history, entry, token, is_proper)
-    local patch = patch_of(patches, token)
-    if is_proper then
-      patches.logits:max(patch, u32(token) * 2 + (is_history and 1 or 0))
-      if not is_history then
-        patches.biases:max(patch, i32(entry) + 1)
-      elseif entry >= prompt then
-        patches.tallies:add(patch, 1)
-      end
-    end
-  end)
-
-  local adjust, masked, logits = adjuster(row, patches), masker(row), a.logits[row.index]
-  for patch in sweep(running:get(), { width = 1, unroll = 4 }) do
-    local token = i64(patches.logits[patch] >> 1)
-    patches.tallies[patch] = patches.tallies[patch] | patches.logits[patch] << 31
-    patches.logits[patch] = bitcast(u32, masked(adjust(logits[token], patch), token))
+  local adjust, logits, mask = adjuster(row, patches), a.logits[row.index], a.mask[request]
+  for patch in sweep(made, { width = 1, unroll = target.gpu and 2 or 1 }) do
+    local token = i64(patches.logits[patch])
+    local logit, allowed = logits[token], a.given.mask and mask[token >> 5] or u32.highest
+    patches.logits[patch] = bitcast(u32, where(allowed & u32(1) << i32(token) ~= 0, adjust(logit, patch), DROPPED))
   end
   return beyond:get() >= row.n
 end
@@ -178,7 +193,7 @@ function edits.stage(a)
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
   local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
-  local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
+  local biases, tallies, logits = workspace(i32, rows, room), workspace(u64, rows, room), workspace(u32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
   local function patches_of(row)
@@ -233,6 +248,11 @@ function edits.stage(a)
         logit = bitcast(f32, patches.logits[patch_of(patches, token)])
       end
       return logit
+    end
+    function source.roughly(token)
+      local logit, allowed = plain.read(token), a.given.mask and mask[token >> 5] or u32.highest
+      local patched, bit = is_patched and patches.touched[token >> 5] or 0, u32(1) << i32(token)
+      return where(patched & bit ~= 0, math.huge, where(allowed & bit ~= 0, logit, DROPPED))
     end
     local function each_edited(tile, length, hints, visit)
       -- All is loaded before anything is used, so that a GPU waits for memory once.

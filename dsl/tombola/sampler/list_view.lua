@@ -1,5 +1,6 @@
 -- A row whose kept tokens are a short list in scratch, in index order. Stages act on it at once. The list is ranked by
 -- logit once, and a cut by any other key compares every entry with every other.
+local candidates = require "tombola.candidates"
 local masses = require "tombola.masses"
 local order = require "tombola.order"
 
@@ -147,21 +148,26 @@ local function view_of(list, state)
 end
 
 --- In a group: the view of the k best candidates.
----@param candidates Candidates
+---@param found Candidates
 ---@param capacity integer
 ---@param k Value
 ---@return View
-return function(candidates, capacity, k)
-  local count, keys = candidates.count, candidates.keys
+return function(found, capacity, k)
+  local count, keys = found.count, found.keys
   local logits, by_rank = scratch(f32, capacity), scratch(u16, capacity)
-  order.rank_by_counting(count, function(position)
-    return keys[position]
-  end, function(rank, position)
-    by_rank[rank], logits[position] = u16(position), where(rank < k, keys[position], DROPPED)
+  local positions = found.in_any_order and scratch(u16, capacity)
+  candidates.rank(found, function(rank, place, position)
+    by_rank[rank], logits[place] = u16(place), where(rank < k, keys[position], DROPPED)
+    if positions then
+      positions[place] = u16(position)
+    end
   end)
   keep_threads(count)
   return view_of({
-    count = count, index = candidates.index, logits = logits, ranked = min(count, k), by_rank = by_rank, keys = keys,
+    count = count, logits = logits, ranked = min(count, k), by_rank = by_rank, keys = keys,
     weights = scratch(u64, capacity),
+    index = function(place)
+      return found.index(positions and i64(positions[place]) or place)
+    end,
   }, { ranks_hold = true })
 end

@@ -20,7 +20,7 @@ local CLOSED = -4 -- in place of a proposed token
 ---@param job Sampling
 ---@return Value|boolean
 local function finishes(job)
-  return job.finish ~= nil and (job.wants_finish == nil or job.wants_finish)
+  return (job.finish or false) and (job.wants_finish == nil or job.wants_finish)
 end
 
 --- Runs the stages on a view, draws unless there is a token already, and finishes.
@@ -43,9 +43,11 @@ end
 
 ---@class Way One of the ways to a token, with a launch of its own
 ---@field takes fun(k: Value, index: Value): Value whether a row is its business
----@field run fun(row: Row, record: TileRecord, read: (fun(index: Value): Value), k: Value): Value gives the token
+---@field knows? fun(k: Value, index: Value): Value the token if earlier launches have settled it, and otherwise -1
+---@field open? fun(row: Row) does what needs no measurement, which a GPU overlaps with the launch before
+---@field run fun(row: Row, record: TileRecord, logits: Logits, k: Value): Value gives the token
 ---@field lists? boolean whether it gathers candidates
----@field hands_on? fun(index: Value, token: Value, is_good: Value): Value whether a later launch closes the row
+---@field hands_on? Tensor receives the token, or what stands for it, of each row that a later launch must close
 
 --- Checks a row, and runs a way on it if it is good.
 ---@param job Sampling
@@ -60,8 +62,8 @@ local function run_way(job, plan, way, row, record, k)
   plan:call("check", row)
   plan:check_limits(row)
   plan:call("check_tokens", row)
-  if job.draws then
-    row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
+  if way.open then
+    way.open(row)
   end
   row.unit_bits = masses.unit_bits(row.n)
   if way.lists then
@@ -69,11 +71,14 @@ local function run_way(job, plan, way, row, record, k)
   else
     row.best = softmax.best(record, row.n)
   end
+  if job.draws then
+    row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
+  end
   row:refuse((row.best ~= row.best) | (row.best == math.huge), "bad_logit")
   row:refuse(row.best == -math.huge, "nothing_allowed")
   row.whole_weight = job.wants_whole_weight and batch.accumulate(row, record) or nil
   if not row.is_bad:get() then
-    token = way.run(row, record, batch.mapped_reader(job, plan, row), k)
+    token = way.run(row, record, batch.mapped(job, plan, row), k)
   end
   return token
 end
@@ -85,41 +90,57 @@ end
 ---@param way Way
 local function launch(job, plan, records, options, way)
   for index in groups(job.a.rows, options) do
+    local left = variable(i64(CLOSED))
     batch.open_row(job, index, function(opened, has_request)
       local token, is_taken = i64(-1), true
       if has_request then
         local scale, k = plan:scale_and_k(opened)
         is_taken = way.takes(k, index)
         if is_taken then
-          local row = opened:copy()
-          row.scale = scale
-          token = run_way(job, plan, way, row, batch.record_of(records, row), k)
+          token = way.knows and way.knows(k, index) or token
+          if not way.knows or token < 0 then
+            local row = opened:copy()
+            row.scale = scale
+            token = run_way(job, plan, way, row, batch.record_of(records, row), k)
+          end
         end
       else
         opened:refuse(true, "bad_slot")
       end
       local is_good = not opened.is_bad:get()
-      if is_taken and not (way.hands_on and way.hands_on(index, token, is_good)) then
+      if way.hands_on and is_taken and is_good and (token < 0 or finishes(job)) then
+        left:set(token)
+      elseif is_taken then
         if is_good then
           accept(index)
         end
         job.close(opened, where(is_good, token, -1), is_good)
       end
     end)
+    if way.hands_on then
+      way.hands_on[index] = left:get()
+    end
   end
 end
 
 ---@param plan Plan
 ---@param row Row
----@param record TileRecord
----@param read fun(index: Value): Value
----@param spread? Spread
----@return Proposing
-local function proposing(plan, row, record, read, spread)
+---@return { top_p: Value, min_p: Value, least_power: Value }
+local function filters_of(plan, row)
   local min_p = plan:value(row, "min_p", f32(0))
+  return { top_p = plan:value(row, "top_p", f32(1)), min_p = min_p, least_power = softmax.least_power(min_p) }
+end
+
+---@param filters table from `filters_of`
+---@param row Row
+---@param record TileRecord
+---@param logits Logits
+---@param threads Value
+---@return Proposing
+local function proposing(filters, row, record, logits, threads)
   return {
-    row = row, record = record, read = read, spread = spread, threads = tiles.row_groups(row.a.rows, row.n).threads,
-    top_p = plan:value(row, "top_p", f32(1)), passes_min_p = stages.min_p_test(row, min_p), has_min_p = min_p > 0,
+    row = row, record = record, read = logits.read, threads = threads, top_p = filters.top_p,
+    passes_min_p = stages.min_p_test(row, filters.least_power), has_min_p = filters.min_p > 0,
   }
 end
 
@@ -131,34 +152,50 @@ end
 ---@param proposed Tensor receives each row's token, or what became of it
 ---@param spread? Spread
 local function launch_proposals(job, plan, records, proposed, spread)
-  local rows, n = job.a.rows, job.a.n
-  launch(job, plan, records, tiles.row_groups(rows, n), {
+  local options = tiles.light_row_groups(job.a.rows, job.a.n)
+  launch(job, plan, records, options, {
     takes = function(k)
       return k == 0
     end,
-    run = function(row, record, read)
-      local task = proposing(plan, row, record, read, spread)
+    open = function(row)
+      row.filters = filters_of(plan, row)
+    end,
+    run = function(row, record, logits)
+      local task = proposing(row.filters, row, record, logits, options.threads)
+      task.spread = spread
       batch.accumulate(row, record, task.passes_min_p)
       return proposals.draw_quickly(task)
     end,
-    hands_on = function(index, token, is_good)
-      local is_unfinished = is_good and (token < 0 or finishes(job))
-      proposed[index] = where(is_unfinished, token, CLOSED)
-      return is_unfinished
-    end,
+    hands_on = proposed,
   })
   if spread and plan:may("top_p", f32, f32(1), function(p) return p < 1 end) then
     spread:launch(function(index, visit)
-      batch.open_row(job, index, function(opened, has_request)
-        if has_request and select(2, plan:scale_and_k(opened)) == 0 and proposed[index] == proposals.SUBMITTED then
+      batch.open_row(job, index, function(opened)
+        if proposed[index] == proposals.SUBMITTED then
           local row = opened:copy()
-          row.unit_bits = masses.unit_bits(n)
-          local top_p = plan:value(row, "top_p", f32(1))
-          visit(row, batch.record_of(records, row), batch.mapped_reader(job, plan, row), top_p)
+          row.unit_bits = masses.unit_bits(row.n)
+          visit(row, batch.record_of(records, row), batch.mapped(job, plan, row).read)
         end
       end)
     end)
   end
+end
+
+--- The way for a top-k that fits a list.
+---@param job Sampling
+---@param plan Plan
+---@return Way
+local function list_way(job, plan)
+  return {
+    lists = true,
+    takes = function(k)
+      return (k > 0) & (k <= batch.MOST_LISTED)
+    end,
+    run = function(row, record, logits, k)
+      local view = list_view(batch.list(row, record, logits, k), batch.CAPACITY.entries, k)
+      return run_stages(job, plan, row:copy(view), i64(-1))
+    end,
+  }
 end
 
 --- The way that can take any row.
@@ -168,24 +205,35 @@ end
 ---@param spread? Spread
 ---@return Way
 local function last_way(job, plan, proposed, spread)
+  local function proposed_token(index)
+    local token = proposed and proposed[index] or i64(proposals.UNJUDGED)
+    if spread and token == proposals.SUBMITTED then
+      token = spread:winner(index)
+      token = where(token < 0, proposals.UNJUDGED, token)
+    end
+    return token
+  end
   return {
     takes = function(k, index)
       return k > batch.MOST_LISTED or k == 0 and (not proposed or proposed[index] ~= CLOSED)
     end,
-    run = function(row, record, read, k)
+    knows = spread and function(k, index)
+      return (k == 0 and not finishes(job)) and proposed_token(index) or i64(-1)
+    end,
+    run = function(row, record, logits, k)
       local token = i64(proposals.ALL_FAILED)
       if job.draws and plan.is_simple and k == 0 then
-        local task = proposing(plan, row, record, read, spread)
-        token = proposed and proposed[row.index] or i64(proposals.UNJUDGED)
+        local task = proposing(filters_of(plan, row), row, record, logits, tiles.row_groups(job.a.rows, row.n).threads)
+        token = proposed_token(row.index)
         if not proposed then
           batch.accumulate(row, record, task.passes_min_p)
         end
-        if token == proposals.UNJUDGED or token == proposals.SUBMITTED then
-          token = proposals.draw(task, token == proposals.SUBMITTED)
+        if token == proposals.UNJUDGED then
+          token = proposals.draw(task)
         end
       end
       if token < 0 or finishes(job) then
-        local whole = row:copy(whole_view(read, row.n, record))
+        local whole = row:copy(whole_view(logits.read, row.n, record))
         whole:keep_first(k)
         token = run_stages(job, plan, whole, token)
       end
@@ -241,23 +289,22 @@ function pipeline.run(job)
   local listed, unbounded, wide, filtered = ways_needed(job, plan)
   plan:specialised(function(own_plan)
     batch.measure(job, own_plan, records)
-    if listed then
-      launch(job, own_plan, records, options, {
-        lists = true,
-        takes = function(k)
-          return (k > 0) & (k <= batch.MOST_LISTED)
-        end,
-        run = function(row, record, read, k)
-          local view = list_view(batch.list(row, record, read, k), batch.CAPACITY.entries, k)
-          return run_stages(job, plan, row:copy(view), i64(-1))
-        end,
-      })
-    end
     if proposed and unbounded then
       launch_proposals(job, own_plan, records, proposed, spread)
     end
-    if wide or unbounded and (not proposed or filtered or finishes(job)) then
-      launch(job, own_plan, records, options, last_way(job, own_plan, proposed, spread))
+    local function launch_the_rest(own_job)
+      if listed then
+        launch(own_job, own_plan, records, options, list_way(own_job, own_plan))
+      end
+      if wide or unbounded and (not proposed or filtered or finishes(own_job)) then
+        launch(own_job, own_plan, records, options, last_way(own_job, own_plan, proposed, spread))
+      end
+    end
+    -- The plainest calls get kernels of half the size, which the driver compiles in half the time.
+    if own_plan ~= plan and job.wants_finish ~= nil and not job.wants_finish then
+      launch_the_rest(setmetatable({ finish = false }, { __index = job }))
+    else
+      launch_the_rest(job)
     end
   end)
 end

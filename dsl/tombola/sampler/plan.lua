@@ -5,6 +5,7 @@ local tiles = require "tombola.tiles"
 
 ---@class Logits One row's, after the leading maps
 ---@field read fun(index: Value): Value
+---@field roughly? fun(index: Value): Value cheaper than `read`, and never lower
 ---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) in any order
 
 ---@class Plan

@@ -9,7 +9,7 @@ local tiles = require "tombola.tiles"
 
 local proposals = {}
 
-local MOST_PROPOSALS, MOST_AT_ONCE = 64, 16
+local MOST_PROPOSALS, MOST_AT_ONCE, AT_ONCE_FOR_TOP_P = 64, 16, 8
 local KEPT, DROPPED, UNDECIDED = Spread.KEPT, Spread.DROPPED, Spread.UNDECIDED
 
 --- In place of a token.
@@ -34,12 +34,12 @@ proposals.ALL_FAILED, proposals.SUBMITTED, proposals.UNJUDGED = -1, -2, -3
 ---@return Value peaks the tiles' best tokens that rank above it
 local function survey(job, logit, must_read)
   local sums, unread, below, peaks = job.record.sums, sum(u64), sum(u64), sum(u64)
-  for tile in sweep(#job.record.maxima, { width = target.gpu and 1 or nil }) do
-    local best, mass = job.record.maxima[tile], sums[tile + 1] - sums[tile]
+  tiles.glance(#job.record.maxima, 4, function(tile, is_new)
+    local best, mass = job.record.maxima[tile], where(is_new, sums[tile + 1] - sums[tile], 0)
     unread:add(where(must_read(best), mass, 0))
     below:add(where(must_read(best) | job.has_min_p, 0, mass))
-    peaks:add(where(best > logit, softmax.weight(job.row, best), 0))
-  end
+    peaks:add(where((best > logit) & is_new, softmax.weight(job.row, best), 0))
+  end)
   return unread:get(), below:get(), peaks:get()
 end
 
@@ -131,35 +131,34 @@ end
 ---@param job Proposing
 ---@return Value
 local function batch_size(job)
-  local wanted = where(job.has_min_p, i64(MOST_AT_ONCE), where(job.top_p < 1, i64(Spread.PROPOSALS), 1))
-  return target.gpu and min(wanted, max(job.threads >> 5, Spread.PROPOSALS)) or i64(1)
+  if not target.gpu then
+    return i64(1)
+  end
+  local for_min_p = min(max(job.threads >> 5, 4), MOST_AT_ONCE)
+  return where(job.has_min_p, for_min_p, where(job.top_p < 1, i64(AT_ONCE_FOR_TOP_P), 1))
 end
 
 --- Goes through the proposals until one is not dropped.
 ---@param job Proposing
----@param fill fun(number: Value, count: Value, tokens: Tensor, logits: Tensor)
----@param decide fun(proposal: Cut, number: Value): Value top-p's verdict
+---@param may_read boolean
 ---@return Value token or ALL_FAILED, or UNJUDGED
----@return Value is_in_first_batch
----@return Tensor tokens of the last batch
+---@return Tensor tokens from that proposal to the end of its batch
 ---@return Tensor logits
-local function first_not_dropped(job, fill, decide)
+---@return Value count
+local function first_not_dropped(job, may_read)
   local tokens, logits, at_once = scratch(i64, MOST_AT_ONCE), scratch(f32, MOST_AT_ONCE), batch_size(job)
   local chosen, number, refused_logit, refused_token = i64(proposals.ALL_FAILED), i64(0), f32(-math.huge), i64(0)
+  local last, count = i64(0), i64(0)
   while chosen == proposals.ALL_FAILED and number < MOST_PROPOSALS do
-    local count = min(at_once, MOST_PROPOSALS - number)
-    fill(number, count, tokens, logits)
-    -- What ranks at or below a refused token needs no test.
-    local function is_hopeful(j)
-      return job.passes_min_p(logits[j])
-        & order.within({ key = refused_logit, index = refused_token - 1 }, logits[j], tokens[j])
-    end
+    count = min(at_once, MOST_PROPOSALS - number)
+    propose(job, number, count, tokens, logits)
     for j in range(count) do
-      if is_hopeful(j) then
-        local token, logit = tokens[j], logits[j]
-        local verdict = job.top_p < 1 and decide({ key = logit, index = token }, number + j) or i32(KEPT)
+      local token, logit = tokens[j], logits[j]
+      -- What ranks at or below a refused token needs no test.
+      if job.passes_min_p(logit) & order.within({ key = refused_logit, index = refused_token - 1 }, logit, token) then
+        local verdict = job.top_p < 1 and judge(job, { key = logit, index = token }, may_read) or i32(KEPT)
         if verdict ~= DROPPED then
-          chosen = where(verdict == KEPT, token, proposals.UNJUDGED)
+          chosen, last = where(verdict == KEPT, token, proposals.UNJUDGED), j
           break
         end
         refused_logit, refused_token = logit, token
@@ -167,7 +166,7 @@ local function first_not_dropped(job, fill, decide)
     end
     number = number + count
   end
-  return chosen, number == at_once, tokens, logits
+  return chosen, tokens:from(last), logits:from(last), count - last
 end
 
 --- In a group: the first proposal that is kept, if that can be told without reading the row.
@@ -175,14 +174,9 @@ end
 ---@return Value token or ALL_FAILED, SUBMITTED or UNJUDGED
 function proposals.draw_quickly(job)
   keep_threads(where(job.top_p < 1, 512, batch_size(job) * 32))
-  local chosen, is_in_first_batch, tokens, logits = first_not_dropped(job, function(...)
-    propose(job, ...)
-  end, function(proposal)
-    return judge(job, proposal, false)
-  end)
-  local may_submit = job.spread and job.row.index < job.spread.rows and is_in_first_batch and not job.has_min_p
-  if may_submit and chosen == proposals.UNJUDGED then
-    job.spread:submit(job.row, job.read, tokens, logits)
+  local chosen, tokens, logits, count = first_not_dropped(job, false)
+  if job.spread and chosen == proposals.UNJUDGED and job.row.index < job.spread.rows and not job.has_min_p then
+    job.spread:submit(job, tokens, logits, count)
     chosen = i64(proposals.SUBMITTED)
   end
   return chosen
@@ -190,25 +184,9 @@ end
 
 --- In a group: the first proposal that is kept.
 ---@param job Proposing
----@param was_submitted Value
 ---@return Value token or ALL_FAILED
-function proposals.draw(job, was_submitted)
-  local spread, index = job.spread, job.row.index
-  return (first_not_dropped(job, function(number, count, tokens, logits)
-    if spread and was_submitted and number == 0 then
-      for j in sweep(Spread.PROPOSALS, { width = 1 }) do
-        tokens[j], logits[j] = spread.tokens[index][j], spread.logits[index][j]
-      end
-    else
-      propose(job, number, count, tokens, logits)
-    end
-  end, function(proposal, number)
-    local verdict = i32(UNDECIDED)
-    if spread and was_submitted and number < Spread.PROPOSALS then
-      verdict = spread:verdict(index, job.record.sums, job.top_p, number, 2)
-    end
-    return rarely(verdict == UNDECIDED) and judge(job, proposal, true) or verdict
-  end))
+function proposals.draw(job)
+  return (first_not_dropped(job, true))
 end
 
 return proposals

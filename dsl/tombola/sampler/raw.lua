@@ -1,5 +1,6 @@
 -- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first
 -- pass, and one more launch reports them.
+local Plan = require "tombola.sampler.plan"
 local batch = require "tombola.sampler.batch"
 local candidates = require "tombola.candidates"
 local masses = require "tombola.masses"
@@ -45,7 +46,7 @@ function raw.run(job, wanted, report)
         index = index, is_good = is_good, is_proper = is_proper, read = read,
         log_probability = softmax.log_probabilities(row, is_proper and batch.accumulate(row, record) or u64(1)),
         list = function(k)
-          return batch.list(row, record, read, k)
+          return batch.list(row, record, Plan.plain(read), k)
         end,
       }
     end)

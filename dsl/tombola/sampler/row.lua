@@ -35,6 +35,7 @@ local INFINITY = math.huge
 ---@field is_bad Variable
 ---@field view View
 ---@field tops? Tensor for listing its best tokens
+---@field filters? table the parameters of min-p and top-p, for proposals
 ---@field whole_weight Value of the unfiltered row, if the sampler asked for it
 local Row = {}
 Row.__index = Row

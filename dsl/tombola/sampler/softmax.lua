@@ -123,9 +123,9 @@ end
 ---@return Value
 function softmax.best(record, n)
   local greatest = maximum(f32)
-  for tile in sweep(tiles.count(n), { width = target.gpu and 1 or nil }) do
+  tiles.glance(tiles.count(n), 8, function(tile)
     greatest:add(record.maxima[tile])
-  end
+  end)
   return greatest:get()
 end
 

@@ -15,11 +15,12 @@ local KEPT, DROPPED, UNDECIDED = 0, 1, 2
 ---@field rows Value only the first so many may submit
 ---@field n Value
 ---@field scales Tensor each row's best logit and scale
+---@field limits Tensor each row's weight that top-p needs, the doubt about it, and the mass of the second round
 ---@field tokens Tensor
 ---@field logits Tensor
 ---@field above Tensor by round and proposal
 ---@field split Value the tiles of the first round. Most rows need no second
-local Spread = { PROPOSALS = PROPOSALS, KEPT = KEPT, DROPPED = DROPPED, UNDECIDED = UNDECIDED }
+local Spread = { KEPT = KEPT, DROPPED = DROPPED, UNDECIDED = UNDECIDED }
 Spread.__index = Spread
 
 --- In host code.
@@ -30,8 +31,9 @@ function Spread.new(rows, n)
   local count = tiles.count(n)
   rows = where(n <= SHORT, min(rows, MOST_SHORT_ROWS), rows)
   return setmetatable({
-    rows = rows, n = n, scales = workspace(f32, rows, 2), tokens = workspace(i64, rows, PROPOSALS),
-    logits = workspace(f32, rows, PROPOSALS), above = workspace(u64, rows, 2, PROPOSALS),
+    rows = rows, n = n, scales = workspace(f32, rows, 2), limits = workspace(u64, rows, 3),
+    tokens = workspace(i64, rows, PROPOSALS), logits = workspace(f32, rows, PROPOSALS),
+    above = workspace(u64, rows, 2, PROPOSALS),
     split = where(rows * n > 1 << 23, count * 3 // 8, count),
   }, Spread)
 end
@@ -45,35 +47,42 @@ function Spread.doubt(total, n)
   return (total >> 16) + u64(n) * 4
 end
 
---- In a row's group: hands its proposals over.
----@param row Row
----@param read fun(index: Value): Value
+--- In a row's group: hands over some proposals, of which the first is the one in doubt. Of the others only those
+--- matter that rank above all before them, since they are dropped if one of those is.
+---@param job Proposing
 ---@param tokens Tensor
 ---@param logits Tensor
-function Spread:submit(row, read, tokens, logits)
-  self.scales[row.index]:store(0, { row.best, row.scale })
+---@param count Value
+function Spread:submit(job, tokens, logits, count)
+  local row, sums = job.row, job.record.sums
   for j in sweep(PROPOSALS) do
+    local token, logit, rises = tokens[0], logits[0], i64(0)
+    for other in range(1, count) do
+      local is_next = (rises < j) & order.within({ key = logit, index = token - 1 }, logits[other], tokens[other])
+      token, logit = where(is_next, tokens[other], token), where(is_next, logits[other], logit)
+      rises = rises + i64(is_next)
+    end
     -- The launches compare values alone, so the ties within a proposal's own tile are counted here.
-    local token, logit, ties = tokens[j], logits[j], sum(i32)
-    for i in sweep(token & (tiles.SIZE - 1), { width = 1, unroll = 2 }) do
-      ties:add(i32(read((token & -tiles.SIZE) + i) == logit))
+    local first, ties = token & -tiles.SIZE, sum(i32)
+    for i in sweep(tiles.length(row.n, token >> tiles.SHIFT), { width = 4 }) do
+      ties:add(i32((job.read(first + i) == logit) & (i32(i) < i32(token - first))))
     end
     self.tokens[row.index][j], self.logits[row.index][j] = token, logit
     self.above[row.index][0][j], self.above[row.index][1][j] = u64(ties:get()) * softmax.weight(row, logit), 0
   end
+  local total, limits = sums[#sums - 1], self.limits[row.index]
+  self.scales[row.index]:store(0, { row.best, row.scale })
+  limits[0], limits[1], limits[2] = softmax.share(total, job.top_p), Spread.doubt(total, self.n), total - sums[self.split]
 end
 
---- What the first `rounds` rounds say of a proposal.
+--- What the first round, and then both, say of a proposal.
 ---@param index Value
----@param sums Tensor
----@param top_p Value
----@param j Value
+---@param j Value|integer
 ---@param rounds integer
 ---@return Value
-function Spread:verdict(index, sums, top_p, j, rounds)
-  local total, above = sums[#sums - 1], self.above[index][0][j]
-  local unread, doubt = total - sums[self.split], Spread.doubt(total, self.n)
-  local needed = softmax.share(total, top_p)
+function Spread:verdict(index, j, rounds)
+  local limits, above = self.limits[index], self.above[index][0][j]
+  local needed, doubt, unread = limits[0], limits[1], limits[2]
   local function judge(least, most)
     return where(most + doubt < needed, i32(KEPT), where(least >= needed + 2 * doubt, i32(DROPPED), UNDECIDED))
   end
@@ -84,6 +93,23 @@ function Spread:verdict(index, sums, top_p, j, rounds)
   -- The second round is left out only if the first proposal was kept early.
   above = above + self.above[index][1][j]
   return where(early == UNDECIDED, judge(above, above), early)
+end
+
+--- In a group, after the launches: the first proposal that is kept, or -1 if the bounds cannot tell.
+---@param index Value
+---@return Value
+function Spread:winner(index)
+  local winner = scratch(i64, 1)
+  for _ in sweep(1) do
+    local first_left = minimum(u32)
+    for j in sweep(PROPOSALS, { width = 1 }) do
+      local verdict = self:verdict(index, j, 2)
+      first_left:add(where(verdict == DROPPED, u32.highest, u32(j) * 2 + u32(verdict == KEPT)))
+    end
+    local code = first_left:get()
+    winner[0] = (code ~= u32.highest and code & 1 == 1) and self.tokens[index][i64(code >> 1)] or i64(-1)
+  end
+  return winner[0]
 end
 
 --- In a group: adds to each proposal's bound the weight that ranks above it in some tiles.
@@ -100,10 +126,10 @@ function Spread:weigh(row, record, read, cells, first, count)
   local weigh = softmax.coarse_weigher(scale[1], scale[2], row.unit_bits - shift)
   local least, above = logits[1], {}
   for j = 1, PROPOSALS do
-    least, above[j] = min(least, logits[j]), sum(u32)
+    above[j] = sum(u32)
   end
 
-  local outer, inner = tiles.hints(32, tiles.SIZE)
+  local outer, inner = tiles.hints(32, tiles.SIZE, true)
   for step in sweep(count, outer) do
     local tile, limits = first + step, {}
     for j = 1, PROPOSALS do
@@ -127,15 +153,15 @@ function Spread:weigh(row, record, read, cells, first, count)
 end
 
 --- In host code: launches the rounds. `open(index, visit)` calls `visit` if that row has submitted proposals.
----@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: KeyAt, top_p: Value))
+---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: KeyAt))
 function Spread:launch(open)
   local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
     for index, part in groups(rows, ceil_div(stop - start, piece), { threads = 128, max_threads = 1024 }) do
-      open(index, function(row, record, read, top_p)
-        if round == 0 or self:verdict(index, record.sums, top_p, i64(0), 1) ~= KEPT then
+      open(index, function(row, record, read)
+        if round == 0 or self:verdict(index, 0, 1) ~= KEPT then
           local first = start + part * piece
           self:weigh(row, record, read, self.above[index][round], first, min(stop - first, piece))
         end

@@ -58,10 +58,10 @@ end
 
 --- Tests whether a logit has at least `min_p` times the best one's probability.
 ---@param row Row
----@param min_p Value
+---@param least Value its `softmax.least_power`
 ---@return fun(logit: Value): Value
-function stages.min_p_test(row, min_p)
-  local best, scale, least = row.best, row.scale, softmax.least_power(min_p)
+function stages.min_p_test(row, least)
+  local best, scale = row.best, row.scale
   return function(logit)
     return (logit - best) * scale >= least
   end
@@ -71,7 +71,7 @@ end
 ---@return Stage
 function stages.min_p(min_p)
   return filter("min_p", min_p, f32, 1, function(row, value)
-    row.view.keep(stages.min_p_test(row, value), value > 0)
+    row.view.keep(stages.min_p_test(row, softmax.least_power(value)), value > 0)
   end)
 end
 
