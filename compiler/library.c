@@ -1,9 +1,7 @@
 #include "library.h"
 
 #include "emit.h"
-#include "machine.h"
 #include "support.h"
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -30,51 +28,26 @@ static value lower_word(LLVMModuleRef library, word source) {
   return pointer;
 }
 
-/* Each kernel is a module of its own, so the driver compiles only those that a program launches. */
-static value embed_ptx(LLVMModuleRef library, const analysis *program, ir_ref kernel, target target,
-                       const char *name, product wanted) {
-  if (wanted == PRODUCT_ASM)
-    return null_word();
-  LLVMModuleRef module = machine_module(target);
-  emit_kernel(module, program, kernel, target, name);
-  machine_optimise(module, target);
-  value text = null_word();
-  if (wanted == PRODUCT_LLVM) {
-    char *listing = LLVMPrintModuleToString(module);
-    puts(listing);
-    LLVMDisposeMessage(listing);
-  } else {
-    LLVMMemoryBufferRef ptx = machine_code(module, target, true);
-    text = build_string(library, LLVMGetBufferStart(ptx), LLVMGetBufferSize(ptx));
-    if (wanted == PRODUCT_PTX)
-      fwrite(LLVMGetBufferStart(ptx), 1, LLVMGetBufferSize(ptx), stdout);
-    LLVMDisposeMemoryBuffer(ptx);
-  }
-  LLVMDisposeModule(module);
-  return text;
-}
-
-/* Returns its tombola_kernel. */
-static value add_kernel(LLVMModuleRef library, const analysis *program, ir_ref kernel, bool gpu,
+/* Returns its tombola_kernel, which has a name for the host code to find it by. */
+static value add_kernel(piece_list *pieces, const analysis *program, ir_ref kernel, bool gpu,
                         const char *name, const options *request) {
   value words[sizeof(tombola_kernel) / 8];
   size_t count = 0;
-  words[count++] = lower_word(library, (word){.text = name, .length = strlen(name)});
+  words[count++] = build_string(pieces->library, name, strlen(name));
   for (target target = TARGET_BASELINE; target <= TARGET_SM_90; target++) {
-    char *function = support_format("%s.%s", name, target_names[target]);
-    if (!request->targets[target] || gpu != (target >= TARGET_SM_75))
-      words[count++] = null_word();
-    else if (gpu)
-      words[count++] = embed_ptx(library, program, kernel, target, name, request->product);
-    else
-      words[count++] = emit_kernel(library, program, kernel, target, function);
-    free(function);
+    bool wanted = request->targets[target] && gpu == (target >= TARGET_SM_75);
+    words[count++] = wanted ? pieces_add_kernel(pieces, program, kernel, target, name) : null_word();
   }
   unsigned captures = 0;
   free(analyse_captures(program, kernel, &captures));
   words[count++] = build_i64(2 + captures);
   words[count++] = build_i64(gpu ? groups_per_block(&program->code[kernel]) : 1);
-  return pointer_to_words(library, words, count);
+  value descriptor = pointer_to_words(pieces->library, words, count);
+  char *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");
+  LLVMSetLinkage(descriptor, LLVMInternalLinkage);
+  LLVMSetValueName(descriptor, symbol);
+  free(symbol);
+  return descriptor;
 }
 
 typedef struct kernel_list {
@@ -82,21 +55,16 @@ typedef struct kernel_list {
   size_t count;
 } kernel_list;
 
-static value add_native(LLVMModuleRef library, const char *symbol, const analysis *program, bool gpu,
+static value add_native(piece_list *pieces, const char *symbol, const analysis *program, bool gpu,
                         kernel_list *all, const options *request) {
   value *kernels = (value *)support_zeroed(program->program->length, sizeof *kernels);
   for (ir_ref ref = 1, number = 0; ref < program->program->length; ref++) {
     if (program->code[ref].opcode != IR_KERNEL)
       continue;
     char *name = support_format("%s_%u", symbol, number++);
-    all->descriptors[all->count++] = kernels[ref] = add_kernel(library, program, ref, gpu, name, request);
-    free(name);
+    all->descriptors[all->count++] = kernels[ref] = add_kernel(pieces, program, ref, gpu, name, request);
   }
-  char *name = support_format("%s.%s_host", symbol, gpu ? "gpu" : "cpu");
-  value host = emit_host(library, program, name, kernels);
-  free(name);
-  free((void *)kernels);
-  return host;
+  return pieces_add_host(pieces, program, kernels, support_format("%s.%s_host", symbol, gpu ? "gpu" : "cpu"));
 }
 
 static value add_checked(LLVMModuleRef library, const ir_program *program) {
@@ -121,8 +89,9 @@ static char *descriptor_name(const definition *op) {
   return support_format("%s_operator", op->symbol);
 }
 
-void library_add(LLVMModuleRef library, const definition *op, const analysis programs[2],
+void library_add(piece_list *pieces, const definition *op, const analysis programs[2],
                  const options *request) {
+  LLVMModuleRef library = pieces->library;
   value words[sizeof(tombola_operator) / 8];
   size_t count = 0;
   for (; count < op->descriptor.length; count++)
@@ -136,7 +105,7 @@ void library_add(LLVMModuleRef library, const definition *op, const analysis pro
       words[count++] = add_checked(library, &op->programs[host]);
     else
       words[count++] =
-          add_native(library, op->symbol, &programs[host], host == TOMBOLA_HOST_GPU, &kernels, request);
+          add_native(pieces, op->symbol, &programs[host], host == TOMBOLA_HOST_GPU, &kernels, request);
   }
   words[count++] = build_i64(kernels.count);
   words[count++] = pointer_to_words(library, kernels.descriptors, kernels.count);

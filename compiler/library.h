@@ -1,13 +1,13 @@
-/* Gathers operators into one x86 module: their host code, CPU kernels, embedded PTX and descriptors. */
+/* Gathers operators into one x86 module: their descriptors, which point to the pieces of code. */
 #ifndef TOMBOLAC_LIBRARY_H
 #define TOMBOLAC_LIBRARY_H
 
 #include "analysis.h"
 #include "frontend.h"
-#include <llvm-c/Core.h>
+#include "pieces.h"
 
-/* `programs` are the operator's for the CPU and the GPU. With --emit llvm or ptx, this prints the GPU's. */
-void library_add(LLVMModuleRef library, const definition *op, const analysis programs[2],
+/* `programs` are the operator's for the CPU and the GPU. They must last until the pieces are compiled. */
+void library_add(piece_list *pieces, const definition *op, const analysis programs[2],
                  const options *request);
 void library_add_catalog(LLVMModuleRef library, const translation *all);
 

@@ -1,4 +1,4 @@
-/* LLVM's back ends: from a module to an object, assembly or PTX. Every CPU level shares one module. */
+/* LLVM's back ends: from a module to an object, assembly or PTX. Every CPU level shares one back end. */
 #ifndef TOMBOLAC_MACHINE_H
 #define TOMBOLAC_MACHINE_H
 

@@ -18,9 +18,9 @@ static analysis analyse(const ir_program *program, bool gpu) {
   return result;
 }
 
-static void compile_operator(LLVMModuleRef library, const definition *op, const options *request) {
+static void compile_operator(piece_list *pieces, const definition *op, const options *request) {
   static const char *const purposes[TOMBOLA_HOST_COUNT] = {"CPU", "GPU", "checked", "checked GPU"};
-  analysis programs[TOMBOLA_HOST_COUNT] = {0};
+  analysis *programs = support_zeroed(TOMBOLA_HOST_COUNT, sizeof *programs);
   for (int host = 0; host < TOMBOLA_HOST_COUNT; host++) {
     const ir_program *program = &op->programs[host];
     if (program->length && request->product == PRODUCT_IR) {
@@ -33,15 +33,15 @@ static void compile_operator(LLVMModuleRef library, const definition *op, const 
   if (request->hints)
     hints_report(&programs[op->programs[TOMBOLA_HOST_CPU].length ? TOMBOLA_HOST_CPU : TOMBOLA_HOST_GPU]);
   if (request->product != PRODUCT_IR)
-    library_add(library, op, programs, request);
-  for (int host = 0; host < TOMBOLA_HOST_COUNT; host++)
-    free(programs[host].of);
+    library_add(pieces, op, programs, request);
 }
 
 static void compile(const translation *source, const options *request) {
   LLVMModuleRef library = machine_module(TARGET_BASELINE);
+  piece_list pieces = {.library = library, .product = request->product};
   for (size_t i = 0; i < source->definition_count; i++)
-    compile_operator(library, &source->definitions[i], request);
+    compile_operator(&pieces, &source->definitions[i], request);
+  pieces_compile(&pieces);
   if (request->product == PRODUCT_IR || request->product == PRODUCT_PTX)
     return;
   library_add_catalog(library, source);
