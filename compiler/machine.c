@@ -16,9 +16,10 @@ static const char *triple_of(target target) {
 }
 
 static LLVMTargetMachineRef machine_for(target target) {
-  static LLVMTargetMachineRef machines[TARGET_COUNT];
-  if (machines[target])
-    return machines[target];
+  static LLVMTargetMachineRef machines[2];
+  bool gpu = target >= TARGET_SM_75;
+  if (machines[gpu])
+    return machines[gpu];
   LLVMInstallFatalErrorHandler(report_fatal_error);
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
@@ -34,12 +35,11 @@ static LLVMTargetMachineRef machine_for(target target) {
   char *problem = NULL;
   if (LLVMGetTargetFromTriple(triple_of(target), &back_end, &problem))
     support_bug("%s", problem);
-  /* The oldest PTX that has all we use, so that the oldest drivers take it. */
-  const char *features = target == TARGET_SM_90 ? "+ptx78" : target == TARGET_SM_75 ? "+ptx64" : "";
-  machines[target] =
-      LLVMCreateTargetMachine(back_end, triple_of(target), *features ? target_names[target] : "x86-64",
-                              features, LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
-  return machines[target];
+  /* The oldest PTX that has all we use. generations.c adapts it. */
+  machines[gpu] =
+      LLVMCreateTargetMachine(back_end, triple_of(target), gpu ? "sm_75" : "x86-64", gpu ? "+ptx64" : "",
+                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+  return machines[gpu];
 }
 
 LLVMModuleRef machine_module(target target) {

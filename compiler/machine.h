@@ -1,4 +1,5 @@
-/* LLVM's back ends: from a module to an object, assembly or PTX. Every CPU level shares one back end. */
+/* LLVM's back ends: from a module to an object, assembly or PTX. There is one for all CPUs, and one for all
+ * GPUs. */
 #ifndef TOMBOLAC_MACHINE_H
 #define TOMBOLAC_MACHINE_H
 

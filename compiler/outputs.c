@@ -25,9 +25,7 @@ static void put_make_word(FILE *out, const char *path) {
 /* The empty rules let make go on when a module has been deleted. */
 static char *depfile(const char *object, word files, size_t *size) {
   char *text = NULL;
-  FILE *out = open_memstream(&text, size);
-  if (!out)
-    support_fail("out of memory");
+  FILE *out = support_open_text(&text, size);
   put_make_word(out, object);
   fputc(':', out);
   for (size_t i = 0; i < files.length; i++) {
@@ -40,7 +38,7 @@ static char *depfile(const char *object, word files, size_t *size) {
     fputc(':', out);
   }
   fputc('\n', out);
-  fclose(out);
+  support_close_text(out);
   return text;
 }
 

@@ -1,6 +1,7 @@
 #include "pieces.h"
 
 #include "emit.h"
+#include "generations.h"
 #include "machine.h"
 #include "support.h"
 #include "workers.h"
@@ -16,6 +17,7 @@ typedef struct piece {
   product product;
   const char *name;
   value stand_in;
+  size_t job;
 } piece;
 
 /* Hidden, so that code reaches it directly. It is defined in the same object, and stays local to that. */
@@ -25,13 +27,17 @@ static value declare(LLVMModuleRef module, const char *name) {
   return symbol;
 }
 
+static bool is_ptx(const piece *own) {
+  return own->target >= TARGET_SM_75;
+}
+
 static char *symbol_of(const piece *own) {
   return own->kernel ? support_format("%s.%s", own->name, target_names[own->target])
                      : support_format("%s", own->name);
 }
 
 static value add(piece_list *list, piece added) {
-  if (list->product == (added.target >= TARGET_SM_75 ? PRODUCT_ASM : PRODUCT_PTX))
+  if (list->product == (is_ptx(&added) ? PRODUCT_ASM : PRODUCT_PTX))
     return build_i64(0);
   if (list->count == list->capacity) {
     list->capacity = 2 * list->capacity + 16;
@@ -65,8 +71,8 @@ static const char *name_of(value global) {
 
 static void emit_piece(LLVMModuleRef module, const piece *own) {
   if (own->kernel) {
-    emit_kernel(module, own->program, own->kernel, own->target,
-                own->target >= TARGET_SM_75 ? own->name : name_of(own->stand_in));
+    emit_kernel(module, own->program, own->kernel, is_ptx(own) ? TARGET_SM_90 : own->target,
+                is_ptx(own) ? own->name : name_of(own->stand_in));
     return;
   }
   value *kernels = (value *)support_zeroed(own->program->program->length, sizeof *kernels);
@@ -101,37 +107,54 @@ static void append_assembly(FILE *out, char *text, size_t number) {
   }
 }
 
-void pieces_compile(piece_list *list) {
-  job *jobs = support_zeroed(list->count, sizeof *jobs);
+/* A GPU kernel's pieces are neighbours, and share a job. Returns how many jobs there are. */
+static size_t plan_jobs(piece_list *list, job *jobs) {
+  size_t count = 0;
   for (size_t i = 0; i < list->count; i++) {
-    const piece *own = &list->pieces[i];
+    piece *own = &list->pieces[i];
     size_t length =
         own->kernel ? own->program->of[own->kernel].end - own->kernel : own->program->program->length;
-    jobs[i] = (job){.name = name_of(own->stand_in), .cost = length, .input = own};
+    if (!(i && is_ptx(own) && own[-1].program == own->program && own[-1].kernel == own->kernel))
+      jobs[count++] = (job){.name = own->name, .cost = length, .input = own};
+    own->job = count - 1;
   }
-  workers_run(jobs, list->count, compile_piece);
+  return count;
+}
 
+static void add_ptx(LLVMModuleRef library, const piece *own, const char *compiled) {
+  char *text = generations_adapt(compiled, own->target);
+  if (own->product == PRODUCT_PTX)
+    fputs(text, stdout);
+  LLVMReplaceAllUsesWith(own->stand_in, build_string(library, text, strlen(text)));
+  LLVMDeleteGlobal(own->stand_in);
+  free(text);
+}
+
+static void link_pieces(const piece_list *list, job *jobs) {
   char *assembly = NULL;
   size_t size = 0;
-  FILE *out = open_memstream(&assembly, &size);
-  if (!out)
-    support_fail("out of memory");
-  for (size_t i = 0; i < list->count; i++) {
-    const piece *own = &list->pieces[i];
-    char *text = jobs[i].output;
-    if (list->product == PRODUCT_LLVM || list->product == PRODUCT_PTX) {
-      fputs(text, stdout);
-    } else if (own->target >= TARGET_SM_75) {
-      LLVMReplaceAllUsesWith(own->stand_in, build_string(list->library, text, strlen(text)));
-      LLVMDeleteGlobal(own->stand_in);
-    } else {
-      append_assembly(out, text, i);
-    }
-    free(text);
+  FILE *out = support_open_text(&assembly, &size);
+  for (const piece *own = list->pieces; own < list->pieces + list->count; own++) {
+    if (is_ptx(own))
+      add_ptx(list->library, own, jobs[own->job].output);
+    else
+      append_assembly(out, jobs[own->job].output, own->job);
   }
-  if (fclose(out) != 0)
-    support_fail("out of memory");
+  support_close_text(out);
   LLVMSetModuleInlineAsm2(list->library, assembly, size);
   free(assembly);
+}
+
+void pieces_compile(piece_list *list) {
+  job *jobs = support_zeroed(list->count, sizeof *jobs);
+  size_t count = plan_jobs(list, jobs);
+  workers_run(jobs, count, compile_piece);
+  if (list->product != PRODUCT_LLVM)
+    link_pieces(list, jobs);
+  for (size_t i = 0; i < count; i++) {
+    if (list->product == PRODUCT_LLVM)
+      fputs(jobs[i].output, stdout);
+    free(jobs[i].output);
+  }
   free(jobs);
 }

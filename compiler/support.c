@@ -1,7 +1,6 @@
 #include "support.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 void *support_zeroed(size_t count, size_t size) {
@@ -20,6 +19,18 @@ char *support_format(const char *format, ...) {
   if (length < 0)
     support_fail("out of memory");
   return text;
+}
+
+FILE *support_open_text(char **text, size_t *size) {
+  FILE *file = open_memstream(text, size);
+  if (!file)
+    support_fail("out of memory");
+  return file;
+}
+
+void support_close_text(FILE *file) {
+  if (ferror(file) || fclose(file) != 0)
+    support_fail("out of memory");
 }
 
 void support_fail(const char *format, ...) {
