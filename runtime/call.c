@@ -14,18 +14,21 @@ static tombola_status check_version(const tombola_operator *op) {
               op->abi_version, TOMBOLA_ABI_VERSION);
 }
 
-/* A field that the caller's struct is too short to hold stays zero. */
-static inline void read_field(void *field, size_t field_size, const char *arguments, size_t size,
-                              const tombola_argument *argument) {
-  if (argument->offset + field_size <= size)
-    memcpy(field, arguments + argument->offset, field_size);
+static bool takes_value(const tombola_argument *argument) {
+  return argument->kind == TOMBOLA_ARGUMENT_SCALAR || argument->kind == TOMBOLA_ARGUMENT_PER_ROW;
 }
 
-static tombola_status bind_generator(call_state *call, unsigned index, const char *arguments, size_t size) {
+/* A field is a pointer, or a value, which starts with its kind. Either is zero if the argument was left out.
+ */
+static void *first_word(const char *arguments, const tombola_argument *argument) {
+  void *word;
+  memcpy((void *)&word, arguments + argument->offset, sizeof word);
+  return word;
+}
+
+static tombola_status bind_generator(call_state *call, unsigned index, const char *arguments) {
   const tombola_argument *argument = &call->op->arguments[index], *state = argument + 1;
-  void *given = NULL, *tensor = NULL;
-  read_field((void *)&given, sizeof given, arguments, size, argument);
-  read_field((void *)&tensor, sizeof tensor, arguments, size, state);
+  void *given = first_word(arguments, argument), *tensor = first_word(arguments, state);
   if (tensor)
     return given ? REFUSE(call, "give %s or %s, not both", argument->name, state->name) : TOMBOLA_OK;
 
@@ -49,40 +52,54 @@ static tombola_status bind_generator(call_state *call, unsigned index, const cha
   return TOMBOLA_OK;
 }
 
+static tombola_status bind_value(call_state *call, unsigned index, const tombola_argument *argument,
+                                 const char *arguments) {
+  tombola_value value;
+  memcpy(&value, arguments + argument->offset, sizeof value);
+  if (value.kind != TOMBOLA_TENSOR || argument->kind == TOMBOLA_ARGUMENT_SCALAR)
+    return tombola__bind_scalar(call, index, value);
+  if (!value.as.tensor)
+    return REFUSE(call, "%s is a null tensor", argument->name);
+  return tombola__bind_tensor(call, index, value.as.tensor);
+}
+
+/* `arguments` has every field. */
+static tombola_status bind_fields(call_state *call, const char *arguments) {
+  const tombola_argument *argument = call->op->arguments;
+  for (unsigned index = 0, count = (unsigned)call->op->argument_count; index < count; index++, argument++) {
+    const void *given = first_word(arguments, argument);
+    if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR)
+      TRY(bind_generator(call, index, arguments));
+    else if (given)
+      TRY(takes_value(argument) ? bind_value(call, index, argument, arguments)
+                                : tombola__bind_tensor(call, index, given));
+    else if (argument->flags & TOMBOLA_OPTIONAL)
+      call->frame.bindings[index].value = argument->fallback;
+    else
+      return REFUSE(call, "%s is required", argument->name);
+  }
+  return TOMBOLA_OK;
+}
+
+/* A field that an older caller's struct is too short to hold counts as left out. */
+static tombola_status bind_short_struct(call_state *call, const char *arguments, size_t size) {
+  char whole[TOMBOLA_MAX_ARGUMENTS * sizeof(tombola_value)] = {0};
+  for (uint64_t index = 0; index < call->op->argument_count; index++) {
+    const tombola_argument *argument = &call->op->arguments[index];
+    size_t bytes = takes_value(argument) ? sizeof(tombola_value) : sizeof(void *);
+    if (argument->offset + bytes <= size)
+      memcpy(whole + argument->offset, arguments + argument->offset, bytes);
+  }
+  return bind_fields(call, whole);
+}
+
 static tombola_status bind_arguments(call_state *call, const char *arguments, size_t size) {
   const tombola_operator *op = call->op;
   for (size_t byte = op->arguments_size; byte < size; byte++)
     if (arguments[byte])
       return FAIL(TOMBOLA_UNSUPPORTED, "%s: the call sets an argument that this older library does not have",
                   op->name);
-
-  for (unsigned index = 0; index < op->argument_count; index++) {
-    const tombola_argument *argument = &op->arguments[index];
-    tombola_value value = {.kind = TOMBOLA_ABSENT};
-    if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR) {
-      TRY(bind_generator(call, index, arguments, size));
-      continue;
-    }
-    if (argument->kind == TOMBOLA_ARGUMENT_SCALAR || argument->kind == TOMBOLA_ARGUMENT_PER_ROW) {
-      read_field(&value, sizeof value, arguments, size, argument);
-    } else {
-      read_field(&value.as, sizeof value.as, arguments, size, argument);
-      value.kind = value.as.tensor ? TOMBOLA_TENSOR : TOMBOLA_ABSENT;
-    }
-
-    if (value.kind == TOMBOLA_ABSENT) {
-      if (!(argument->flags & TOMBOLA_OPTIONAL))
-        return REFUSE(call, "%s is required", argument->name);
-      call->frame.bindings[index].value = argument->fallback;
-    } else if (value.kind != TOMBOLA_TENSOR || argument->kind == TOMBOLA_ARGUMENT_SCALAR) {
-      TRY(tombola__bind_scalar(call, index, value));
-    } else if (value.as.tensor) {
-      TRY(tombola__bind_tensor(call, index, value.as.tensor));
-    } else {
-      return REFUSE(call, "%s is a null tensor", argument->name);
-    }
-  }
-  return TOMBOLA_OK;
+  return size < op->arguments_size ? bind_short_struct(call, arguments, size) : bind_fields(call, arguments);
 }
 
 static tombola_status choose_host_code(const tombola_context *context, const tombola_operator *op,
