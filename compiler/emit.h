@@ -46,6 +46,7 @@ typedef struct emitter {
   emitted *values;
   value frame;          /* in host code */
   const value *kernels; /* in host code: each KERNEL's descriptor */
+  bool launches_on_gpu; /* in host code */
   bool planning;        /* in host code: which of its two runs */
 
   team team;
@@ -162,7 +163,8 @@ value warp_prefix(emitter *e, value x, bool x_is_flag, value *total);
 value warp_rank(emitter *e, value counter, value digit);
 
 /* functions.c */
-value emit_host(LLVMModuleRef module, const analysis *program, const char *name, const value *kernels);
+value emit_host(LLVMModuleRef module, const analysis *program, const char *name, const value *kernels,
+                bool gpu);
 value emit_kernel(LLVMModuleRef module, const analysis *program, ir_ref kernel, target target,
                   const char *name);
 void emit_host_instruction(emitter *e, ir_ref ref);

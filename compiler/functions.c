@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPTURE = 2 };
+enum { FIRST_CAPTURE = 2, STEPS_FROM_FRAME = 3 };
 
 static LLVMTypeRef pointer_type(unsigned space) {
   return LLVMPointerType(LLVMInt8Type(), space);
@@ -64,18 +64,18 @@ static void write_word(emitter *e, value words, uint64_t index, ir_ref ref) {
 
 #define FRAME_WORD(field) (offsetof(tombola_frame, field) / 8)
 
-static value saturating_add(emitter *e, value a, value b) {
-  return build_math(e, "llvm.uadd.sat", (value[]){a, b}, 2);
-}
-
+/* The plan refuses a total of 2^63 bytes, so the launching run needs no such care. */
 static value take_workspace(emitter *e, const ir_instruction *in) {
+  unsigned shift = (unsigned)__builtin_ctz(ir_bits(in->type) / 8);
   value count = build_math(e, "llvm.smax", (value[]){e->values[in->a].lanes, build_i64(0)}, 2);
-  value shift = build_i64((uint64_t)__builtin_ctz(ir_bits(in->type) / 8));
-  value bytes = build_math(e, "llvm.ushl.sat", (value[]){count, shift}, 2);
-  value padding = BUILD(And, BUILD(Neg, bytes), build_i64(TOMBOLA_WORKSPACE_ALIGNMENT - 1));
+  if (e->planning)
+    count = build_math(e, "llvm.umin", (value[]){count, build_i64(UINT64_C(1) << (63 - shift))}, 2);
+  value bytes = BUILD(Add, BUILD(Shl, count, build_i64(shift)), build_i64(TOMBOLA_WORKSPACE_ALIGNMENT - 1));
+  bytes = BUILD(And, bytes, build_i64(-(uint64_t)TOMBOLA_WORKSPACE_ALIGNMENT));
   value used = read_word(e, e->frame, FRAME_WORD(workspace_used));
-  LLVMBuildStore(e->builder, saturating_add(e, used, saturating_add(e, bytes, padding)),
-                 word_at(e, e->frame, FRAME_WORD(workspace_used)));
+  value total =
+      e->planning ? build_math(e, "llvm.uadd.sat", (value[]){used, bytes}, 2) : BUILD(Add, used, bytes);
+  LLVMBuildStore(e->builder, total, word_at(e, e->frame, FRAME_WORD(workspace_used)));
   return BUILD(Add, read_word(e, e->frame, FRAME_WORD(workspace)), used);
 }
 
@@ -97,7 +97,7 @@ static value outgoing_words(emitter *e, unsigned count) {
 
 /* Words of the frame are copied from there. Otherwise each would be loaded, spilled and loaded again, in
  * both runs of the host code. */
-static void write_captures(emitter *e, value words, const ir_ref *captures, unsigned count) {
+static void write_gpu_captures(emitter *e, value words, const ir_ref *captures, unsigned count) {
   for (unsigned i = 0, run; i < count; i += run) {
     uint64_t word = analyse_frame_word(e->program, captures[i]);
     for (run = 1; word && i + run < count && analyse_frame_word(e->program, captures[i + run]) == word + run;)
@@ -108,6 +108,25 @@ static void write_captures(emitter *e, value words, const ir_ref *captures, unsi
     else
       write_word(e, words, FIRST_CAPTURE + i, captures[i]);
   }
+}
+
+/* A CPU's kernel is handed the frame after its captures, and works out for itself what takes only a few cheap
+ * steps from there. */
+static bool is_in_frame(const analysis *program, ir_ref ref, unsigned steps) {
+  const ir_instruction *in = &program->code[ref];
+  if (!ref || in->opcode == IR_CONST || analyse_frame_word(program, ref))
+    return true;
+  bool is_cheap = (in->opcode >= IR_EQ && in->opcode <= IR_LE) || in->opcode == IR_AND ||
+                  in->opcode == IR_OR || in->opcode == IR_CONVERT || in->opcode == IR_BITCAST;
+  return steps && is_cheap && is_in_frame(program, in->a, steps - 1) &&
+         is_in_frame(program, in->b, steps - 1);
+}
+
+static void write_cpu_captures(emitter *e, value words, const ir_ref *captures, unsigned count) {
+  for (unsigned i = 0; i < count; i++)
+    if (!is_in_frame(e->program, captures[i], STEPS_FROM_FRAME))
+      write_word(e, words, FIRST_CAPTURE + i, captures[i]);
+  LLVMBuildStore(e->builder, e->frame, word_at(e, words, FIRST_CAPTURE + count));
 }
 
 static void compute_for_kernel(emitter *e, ir_ref kernel) {
@@ -124,13 +143,15 @@ static void launch(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   unsigned count = 0;
   ir_ref *captures = analyse_captures(e->program, ref, &count);
-  value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count);
+  bool for_gpu = e->launches_on_gpu;
+  value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count + !for_gpu);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
   if (!e->planning) {
     compute_for_kernel(e, ref);
-    write_captures(e, words, captures, count);
+    (for_gpu ? write_gpu_captures : write_cpu_captures)(e, words, captures, count);
   }
-  value threads = BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in)));
+  value threads =
+      for_gpu ? BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in))) : build_i64(1);
   value status =
       build_call(e, "tombola_launch", (value[]){e->frame, e->kernels[ref], groups, threads, words}, 5);
   return_if(e, BUILD(IsNotNull, status), status);
@@ -171,12 +192,14 @@ static void emit_host_run(emitter *e, bool planning) {
   LLVMBuildRet(e->builder, build_i32(TOMBOLA_OK));
 }
 
-value emit_host(LLVMModuleRef module, const analysis *program, const char *name, const value *kernels) {
+value emit_host(LLVMModuleRef module, const analysis *program, const char *name, const value *kernels,
+                bool gpu) {
   LLVMTypeRef frame = pointer_type(0);
   emitter e =
       begin(module, program, TARGET_BASELINE, name, LLVMFunctionType(LLVMInt32Type(), &frame, 1, false));
   e.frame = LLVMGetParam(e.function, 0);
   e.kernels = kernels;
+  e.launches_on_gpu = gpu;
   value planning = read_word(&e, e.frame, FRAME_WORD(planning));
   block launching = build_if(&e, LLVMBuildIsNotNull(e.builder, planning, ""));
   emit_host_run(&e, true);
@@ -199,6 +222,30 @@ static void receive(emitter *e, ir_ref ref, value word) {
   else
     word = BUILD(BitCast, BUILD(Trunc, word, LLVMIntType(ir_bits(type))), build_scalar_type(type));
   e->values[ref].lanes = word;
+}
+
+static value compute_from_frame(emitter *e, ir_ref ref, value frame) {
+  const ir_instruction *in = &e->code[ref];
+  uint64_t word = analyse_frame_word(e->program, ref);
+  if (word)
+    return read_word(e, frame, word);
+  if (in->opcode == IR_CONST)
+    return emit_constant(e, in);
+  value a = compute_from_frame(e, in->a, frame);
+  return emit_arithmetic(e, in, a, in->b ? compute_from_frame(e, in->b, frame) : NULL, NULL);
+}
+
+static void receive_captures(emitter *e, const ir_ref *captures, unsigned count) {
+  value words = LLVMGetParam(e->function, 0);
+  value frame = e->gpu ? NULL : BUILD(Load2, pointer_type(0), word_at(e, words, FIRST_CAPTURE + count));
+  for (unsigned i = 0; i < count; i++) {
+    if (e->gpu)
+      receive(e, captures[i], BUILD(ExtractValue, words, FIRST_CAPTURE + i));
+    else if (is_in_frame(e->program, captures[i], STEPS_FROM_FRAME))
+      e->values[captures[i]].lanes = compute_from_frame(e, captures[i], frame);
+    else
+      receive(e, captures[i], read_word(e, words, FIRST_CAPTURE + i));
+  }
 }
 
 static void run_cpu_groups(emitter *e, ir_ref kernel) {
@@ -274,10 +321,7 @@ value emit_kernel(LLVMModuleRef module, const analysis *program, ir_ref kernel, 
   emitter state =
       begin(module, program, target, name, LLVMFunctionType(LLVMVoidType(), parameters, gpu ? 1 : 3, false));
   emitter *e = &state;
-  value words = LLVMGetParam(e->function, 0);
-  for (unsigned i = 0; i < count; i++)
-    receive(e, captures[i],
-            gpu ? BUILD(ExtractValue, words, FIRST_CAPTURE + i) : read_word(e, words, FIRST_CAPTURE + i));
+  receive_captures(e, captures, count);
   free(captures);
   for (ir_ref ref = 1; ref < kernel; ref++)
     if (program->code[ref].opcode == IR_CONST)

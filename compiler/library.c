@@ -40,7 +40,7 @@ static value add_kernel(piece_list *pieces, const analysis *program, ir_ref kern
   }
   unsigned captures = 0;
   free(analyse_captures(program, kernel, &captures));
-  words[count++] = build_i64(2 + captures);
+  words[count++] = build_i64(2 + captures + !gpu);
   words[count++] = build_i64(gpu ? groups_per_block(&program->code[kernel]) : 1);
   value descriptor = pointer_to_words(pieces->library, words, count);
   char *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");
@@ -64,7 +64,8 @@ static value add_native(piece_list *pieces, const char *symbol, const analysis *
     char *name = support_format("%s_%u", symbol, number++);
     all->descriptors[all->count++] = kernels[ref] = add_kernel(pieces, program, ref, gpu, name, request);
   }
-  return pieces_add_host(pieces, program, kernels, support_format("%s.%s_host", symbol, gpu ? "gpu" : "cpu"));
+  return pieces_add_host(pieces, program, kernels, gpu,
+                         support_format("%s.%s_host", symbol, gpu ? "gpu" : "cpu"));
 }
 
 static value add_checked(LLVMModuleRef library, const ir_program *program) {

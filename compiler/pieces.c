@@ -3,6 +3,7 @@
 #include "emit.h"
 #include "generations.h"
 #include "machine.h"
+#include "rereading.h"
 #include "support.h"
 #include "workers.h"
 #include <stdio.h>
@@ -13,6 +14,7 @@ typedef struct piece {
   const analysis *program;
   ir_ref kernel;        /* 0 for host code */
   const value *kernels; /* for host code */
+  bool launches_on_gpu;
   target target;
   product product;
   const char *name;
@@ -60,8 +62,13 @@ value pieces_add_kernel(piece_list *list, const analysis *program, ir_ref kernel
   return add(list, (piece){.program = program, .kernel = kernel, .target = target, .name = name});
 }
 
-value pieces_add_host(piece_list *list, const analysis *program, const value *kernels, const char *name) {
-  return add(list, (piece){.program = program, .kernels = kernels, .target = TARGET_BASELINE, .name = name});
+value pieces_add_host(piece_list *list, const analysis *program, const value *kernels, bool gpu,
+                      const char *name) {
+  return add(list, (piece){.program = program,
+                           .kernels = kernels,
+                           .launches_on_gpu = gpu,
+                           .target = TARGET_BASELINE,
+                           .name = name});
 }
 
 static const char *name_of(value global) {
@@ -79,7 +86,7 @@ static void emit_piece(LLVMModuleRef module, const piece *own) {
   for (ir_ref ref = 1; ref < own->program->program->length; ref++)
     if (own->kernels[ref])
       kernels[ref] = declare(module, name_of(own->kernels[ref]));
-  emit_host(module, own->program, own->name, kernels);
+  emit_host(module, own->program, own->name, kernels, own->launches_on_gpu);
   free((void *)kernels);
 }
 
@@ -88,6 +95,8 @@ static char *compile_piece(const void *input) {
   LLVMModuleRef module = machine_module(own->target);
   emit_piece(module, own);
   machine_optimise(module, own->target);
+  if (!own->kernel)
+    rereading_in_host(LLVMGetNamedFunction(module, own->name));
   if (own->product == PRODUCT_LLVM)
     return LLVMPrintModuleToString(module);
   LLVMMemoryBufferRef code = machine_code(module, own->target, true);

@@ -19,7 +19,7 @@ typedef struct piece_list {
  * each KERNEL's named descriptor. */
 LLVMValueRef pieces_add_kernel(piece_list *list, const analysis *program, ir_ref kernel, target target,
                                const char *name);
-LLVMValueRef pieces_add_host(piece_list *list, const analysis *program, const LLVMValueRef *kernels,
+LLVMValueRef pieces_add_host(piece_list *list, const analysis *program, const LLVMValueRef *kernels, bool gpu,
                              const char *name);
 
 /* Compiles them into the library: x86 as assembly, and PTX as strings. --emit llvm and ptx print them. */
