@@ -64,7 +64,7 @@ static value bf16_by_instruction(emitter *e, value x) {
 
 static value f32_to_half(emitter *e, unsigned to, value x) {
   LLVMTypeRef half = build_type_like(x, LLVMInt16Type());
-  if (to == TOMBOLA_BF16 && e->gpu)
+  if (to == TOMBOLA_BF16 && e->target == TARGET_SM_90)
     return bf16_by_instruction(e, x);
   if (to == TOMBOLA_BF16) {
     value rounded = drop_bits_to_nearest_even(e, as_u32(e, x), 16);

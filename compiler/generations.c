@@ -1,9 +1,19 @@
 #include "generations.h"
 
-#include "analysis.h"
 #include "support.h"
 #include <stdlib.h>
 #include <string.h>
+
+/* sm_90 sums 64 bits in three pieces, which would take more shuffles than the sum itself does. */
+target generations_source(const analysis *program, ir_ref kernel, target wanted) {
+  for (ir_ref ref = kernel; ref < program->of[kernel].end; ref++) {
+    const ir_instruction *in = &program->code[ref];
+    if (in->opcode == IR_ACCUMULATOR && ir_bits(in->type) == 64 &&
+        (in->immediate == IR_SUM || in->immediate == IR_RUNNING))
+      return wanted;
+  }
+  return TARGET_SM_90;
+}
 
 /* Each of these returns whether it knew the instruction, and wrote it as sm_75 needs it. */
 

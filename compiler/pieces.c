@@ -33,6 +33,10 @@ static bool is_ptx(const piece *own) {
   return own->target >= TARGET_SM_75;
 }
 
+static target source_of(const piece *own) {
+  return is_ptx(own) ? generations_source(own->program, own->kernel, own->target) : own->target;
+}
+
 static char *symbol_of(const piece *own) {
   return own->kernel ? support_format("%s.%s", own->name, target_names[own->target])
                      : support_format("%s", own->name);
@@ -78,7 +82,7 @@ static const char *name_of(value global) {
 
 static void emit_piece(LLVMModuleRef module, const piece *own) {
   if (own->kernel) {
-    emit_kernel(module, own->program, own->kernel, is_ptx(own) ? TARGET_SM_90 : own->target,
+    emit_kernel(module, own->program, own->kernel, source_of(own),
                 is_ptx(own) ? own->name : name_of(own->stand_in));
     return;
   }
@@ -116,14 +120,18 @@ static void append_assembly(FILE *out, char *text, size_t number) {
   }
 }
 
-/* A GPU kernel's pieces are neighbours, and share a job. Returns how many jobs there are. */
+static bool same_job(const piece *a, const piece *b) {
+  return a->program == b->program && a->kernel == b->kernel && source_of(a) == source_of(b);
+}
+
+/* A kernel's pieces are neighbours. Returns how many jobs there are. */
 static size_t plan_jobs(piece_list *list, job *jobs) {
   size_t count = 0;
   for (size_t i = 0; i < list->count; i++) {
     piece *own = &list->pieces[i];
     size_t length =
         own->kernel ? own->program->of[own->kernel].end - own->kernel : own->program->program->length;
-    if (!(i && is_ptx(own) && own[-1].program == own->program && own[-1].kernel == own->kernel))
+    if (!i || !same_job(own - 1, own))
       jobs[count++] = (job){.name = own->name, .cost = length, .input = own};
     own->job = count - 1;
   }
