@@ -48,17 +48,26 @@ value emit_lanes_on(emitter *e, value mask, LLVMTypeRef type) {
   return BUILD(IntCast2, build_math(e, "llvm.ctpop", &bits, 1), type, false);
 }
 
-/* AVX2 permutes by an entry of a table, which lists for each mask the lanes that are on. */
-static value packed_by_table(emitter *e, value x, value mask) {
-  value entries[1 << AVX2_LANES];
+/* For each mask, the lanes that are on. */
+static value lane_table(emitter *e) {
+  value table = LLVMGetNamedGlobal(e->module, "lanes_on"), entries[1 << AVX2_LANES];
+  if (table)
+    return table;
   for (unsigned bits = 0; bits < 1 << AVX2_LANES; bits++) {
     uint64_t lanes = 0;
     for (unsigned lane = AVX2_LANES; lane-- > 0;)
       lanes = bits >> lane & 1 ? lanes << 8 | lane : lanes;
     entries[bits] = build_i64(lanes);
   }
+  table = build_constant(e->module, LLVMConstArray2(LLVMInt64Type(), entries, 1 << AVX2_LANES));
+  LLVMSetValueName(table, "lanes_on");
+  return table;
+}
+
+/* AVX2 permutes by an entry of that table. */
+static value packed_by_table(emitter *e, value x, value mask) {
   LLVMTypeRef index = LLVMInt64Type(), words = build_type_like(x, LLVMInt32Type());
-  value table = build_constant(e->module, LLVMConstArray2(index, entries, 1 << AVX2_LANES));
+  value table = lane_table(e);
   value entry = BUILD(Load2, index, build_element(e, index, table, as_bits(e, mask, index)));
   value arguments[] = {BUILD(BitCast, x, words),
                        BUILD(ZExt, BUILD(BitCast, entry, build_type_like(x, LLVMInt8Type())), words)};

@@ -8,6 +8,7 @@ local DIGITS = 256
 local MOST_BY_COUNTING = 256
 local BLOCK_BYTES = 16384
 local BUCKETS, MOST_IN_BUCKET = 1024, 128
+local WIDEST_WINDOW = 32
 
 ---@param key Value
 ---@param shift Value
@@ -101,6 +102,57 @@ local function sort_tail(count, key, items)
   return is_sorted
 end
 
+--- A CPU's `sort_tail`. The pass into buckets is stable, and leaves each key closer to its place than the largest bucket
+--- is long. Comparing it with all its neighbours that near takes no branch and no gather.
+---@param count Value
+---@param key fun(i: Value): Value a u32
+---@param items Tensor the first half receives the order
+---@param capacity integer
+---@return Value is_sorted false if ties crowd a bucket
+local function sort_tail_by_window(count, key, items, capacity)
+  local starts, least, greatest, largest = histogram(BUCKETS), minimum(u32), maximum(u32), maximum(i32)
+  for i in sweep(count) do
+    least:add(key(i))
+    greatest:add(key(i))
+  end
+  local function magnitude(distance) -- 64 for each power of two
+    return i32(number_bits(f32(i32(distance >> 1))) >> 17)
+  end
+  local last, running = greatest:get(), prefix_sum(i32)
+  local farthest = magnitude(last - least:get())
+  for i in sweep(count) do
+    items[0][i] = u16(min(farthest - magnitude(last - key(i)), BUCKETS - 1))
+  end
+  for i in sweep(count, { width = 1 }) do
+    starts:add(i64(items[0][i]), 1)
+  end
+  for bucket in sweep(BUCKETS) do
+    largest:add(starts[bucket])
+    starts[bucket] = running:add(starts[bucket])
+  end
+
+  local window = i64(largest:get())
+  if window <= WIDEST_WINDOW then
+    local padded = scratch(i32, capacity + 2 * WIDEST_WINDOW) -- signed, as AVX2 compares nothing else
+    local near = padded:from(WIDEST_WINDOW)
+    for i in sweep(WIDEST_WINDOW) do
+      padded[i], near[count + i] = i32.lowest, i32.highest
+    end
+    for i in sweep(count) do
+      local place = i64(starts:rank(i64(items[0][i])))
+      near[place], items[1][place] = i32(key(i) ~ 0x80000000), u16(i)
+    end
+    for place in sweep(count, { unroll = 2 }) do
+      local own, position = near[place], i32(place)
+      for distance in range(1, window) do
+        position = position + i32(near[place + distance] < own) - i32(padded[place + WIDEST_WINDOW - distance] > own)
+      end
+      items[0][position] = items[1][place]
+    end
+  end
+  return window <= WIDEST_WINDOW
+end
+
 --- In a group: sorts up to `capacity` keys, which stay where they are.
 ---@param capacity integer
 ---@param count Value
@@ -115,7 +167,7 @@ function sort.group(capacity, count, key, hints)
     end, function(rank, i)
       items[0][rank] = u16(i)
     end)
-  elseif not (target.gpu and hints and hints.tail and sort_tail(count, key, items)) then
+  elseif not (hints and hints.tail and (target.gpu and sort_tail or sort_tail_by_window)(count, key, items, capacity)) then
     local sample = key(i64(0))
     local differences = union(sample.type)
     for i in sweep(count) do
