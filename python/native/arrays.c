@@ -11,9 +11,16 @@ typedef struct versioned_tensor {
   DLTensor tensor;
 } versioned_tensor;
 
+/* The start of DLPack 1's DLPackExchangeAPI. `describe` may be null. */
+typedef struct exchange_api {
+  uint32_t major, minor;
+  void *older, *allocate, *export, *import;
+  int (*describe)(void *array, DLTensor *tensor);
+} exchange_api;
+
 enum { READ_ONLY = 1, COPIED = 2 };
 /* The fields of _arrays.Adapter. */
-enum { EXPORT, TAKES_STREAM, CURRENT_STREAM };
+enum { EXPORT, TAKES_STREAM, CURRENT_STREAM, EXCHANGE };
 
 static PyObject *adapters, *make_adapter, *stream_handle;
 
@@ -47,7 +54,7 @@ bool add_array(array_set *set, PyObject *object, const char *name, bool written)
   return true;
 }
 
-static bool export_array(array_set *set, array *item, PyObject *stream) {
+static bool read_capsule(const array_set *set, array *item, PyObject *stream) {
   item->capsule =
       PyObject_CallFunctionObjArgs(PyTuple_GetItem(item->adapter, EXPORT), item->object, stream, NULL);
   if (!item->capsule)
@@ -66,6 +73,25 @@ static bool export_array(array_set *set, array *item, PyObject *stream) {
                          versioned->flags & READ_ONLY ? "the array is read-only" : "its library gave a copy");
     item->tensor = &versioned->tensor;
   }
+  return true;
+}
+
+static bool find_tensor(const array_set *set, array *item, PyObject *stream) {
+  PyObject *exchange = PyTuple_GetItem(item->adapter, EXCHANGE);
+  const exchange_api *api =
+      exchange == Py_None ? NULL : PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
+  if (exchange != Py_None && !api)
+    return false;
+  if (!api || api->major != 1 || !api->describe)
+    return read_capsule(set, item, stream);
+  item->tensor = &item->described;
+  return api->describe(item->object, &item->described) == 0 ||
+         blame("%s: %s cannot be shared through DLPack", set->caller, item->name);
+}
+
+static bool export_array(array_set *set, array *item, PyObject *stream) {
+  if (!find_tensor(set, item, stream))
+    return false;
   DLDevice device = item->tensor->device;
   /* DLPack gives managed memory the index 0 wherever it is, so only device memory settles the device. */
   if (!set->device_is_settled && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)) {

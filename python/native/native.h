@@ -23,7 +23,8 @@ typedef struct array {
   PyObject *object;  /* borrowed */
   PyObject *adapter; /* borrowed; see _arrays.py */
   PyObject *capsule;
-  const DLTensor *tensor;
+  const DLTensor *tensor; /* in the capsule, or `described` */
+  DLTensor described;
   const char *name;
   bool written;
 } array;

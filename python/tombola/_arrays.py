@@ -15,11 +15,15 @@ LEGACY_DEFAULT_STREAM = 1
 
 
 class Adapter(NamedTuple):
-    """`export` takes the array, and also the call's stream if `takes_stream` is set."""
+    """`export` takes the array, and also the call's stream if `takes_stream` is set.
+
+    `exchange` is a capsule of DLPack's C functions for the type, which do the same without an allocation.
+    """
 
     export: Callable[..., object]
     takes_stream: bool
     current_stream: Callable[[int], int] | None = None
+    exchange: object = None
 
 
 def make_adapter(kind: type) -> Adapter | None:
@@ -27,7 +31,8 @@ def make_adapter(kind: type) -> Adapter | None:
     torch, numpy = sys.modules.get("torch"), sys.modules.get("numpy")
     if torch and issubclass(kind, torch.Tensor):
         # Tensor.__dlpack__ is several times slower, and refuses tensors that require gradients.
-        return Adapter(torch.utils.dlpack.to_dlpack, False, torch_stream)
+        exchange = getattr(kind, "__dlpack_c_exchange_api__", None)
+        return Adapter(torch.utils.dlpack.to_dlpack, False, torch_stream, exchange)
     if numpy and issubclass(kind, numpy.generic):
         return None
     if numpy and issubclass(kind, numpy.ndarray) and numpy.lib.NumpyVersion(numpy.__version__) >= "2.1.0":
