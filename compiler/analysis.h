@@ -46,6 +46,9 @@ typedef struct facts {
   /* reloads.c */
   ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */
 
+  /* early.c */
+  bool early; /* a LOAD that need not wait for the launch before, or a KERNEL that holds one */
+
   /* barriers.c */
   bool barrier; /* the threads of this level meet before the instruction */
   unsigned exchange;
@@ -63,6 +66,7 @@ void analyse_hoisting(analysis *program);
 void analyse_lanes(analysis *program);
 void analyse_ranges(analysis *program);
 void analyse_reloads(analysis *program);
+void analyse_early_reads(analysis *program);
 void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */

@@ -305,12 +305,12 @@ static void emit_instruction(emitter *e, ir_ref ref) {
 }
 
 /* An IF is left to the instructions inside it. */
-static bool touches_global_memory(const emitter *e, ir_ref ref) {
+static bool needs_earlier_launch(const emitter *e, ir_ref ref) {
   ir_ref last = e->of[ref].end && e->code[ref].opcode != IR_IF ? e->of[ref].end : ref;
   for (; ref <= last; ref++) {
     unsigned opcode = e->code[ref].opcode;
     if ((opcode == IR_LOAD || opcode == IR_STORE || opcode == IR_UPDATE) &&
-        e->code[e->code[ref].a].opcode != IR_SCRATCH)
+        e->code[e->code[ref].a].opcode != IR_SCRATCH && !e->of[ref].early)
       return true;
   }
   return false;
@@ -324,8 +324,10 @@ void emit_region(emitter *e, ir_ref first, ir_ref end) {
     const facts *fact = &e->of[ref];
     if (e->threads_left && e->code[fact->level].opcode == IR_KERNEL)
       e->team.size = build_read(e, e->threads_left);
-    if (e->gpu && !e->has_waited && touches_global_memory(e, ref))
+    if (e->gpu && !e->has_waited && needs_earlier_launch(e, ref))
       warp_wait_for_earlier_launch(e);
+    if (e->gpu && !e->has_waited && fact->early)
+      warp_refresh_cache(e);
     if (e->gpu && fact->barrier)
       warp_barrier(e);
     emit_instruction(e, ref);

@@ -42,6 +42,7 @@ static value add_kernel(piece_list *pieces, const analysis *program, ir_ref kern
   free(analyse_captures(program, kernel, &captures));
   words[count++] = build_i64(2 + captures + !gpu);
   words[count++] = build_i64(gpu ? groups_per_block(&program->code[kernel]) : 1);
+  words[count++] = build_i64(program->of[kernel].early);
   value descriptor = pointer_to_words(pieces->library, words, count);
   char *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");
   LLVMSetLinkage(descriptor, LLVMInternalLinkage);

@@ -15,6 +15,7 @@ static analysis analyse(const ir_program *program, bool gpu) {
   analyse_ranges(&result);
   if (gpu) {
     analyse_reloads(&result);
+    analyse_early_reads(&result);
     analyse_barriers(&result);
   }
   return result;

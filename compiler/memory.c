@@ -36,8 +36,8 @@ static access describe(emitter *e, ir_ref ref, unsigned lanes) {
                   .run = run,
                   .lanes = lanes,
                   .buffer = e->values[in->a].lanes,
-                  .streams = level->opcode == IR_SWEEP && IR_HINT_STREAMING(level->immediate) &&
-                             e->code[in->a].opcode != IR_SCRATCH};
+                  .streams = e->gpu && lanes > 1 && level->opcode == IR_SWEEP &&
+                             IR_HINT_STREAMING(level->immediate) && e->code[in->a].opcode == IR_TENSOR};
 }
 
 static value lane_address(emitter *e, const access *at, unsigned lane) {
@@ -53,6 +53,11 @@ static value transfer(emitter *e, value address, LLVMTypeRef type, value data, u
   value instruction = data ? LLVMBuildStore(e->builder, data, address) : BUILD(Load2, type, address);
   LLVMSetAlignment(instruction, alignment);
   return instruction;
+}
+
+static value read_elements(emitter *e, const access *at, value address, LLVMTypeRef type, unsigned count) {
+  return at->streams ? warp_streaming_load(e, address, type, count * at->bytes)
+                     : transfer(e, address, type, NULL, count * at->bytes);
 }
 
 /* x86 */
@@ -221,9 +226,7 @@ static void gpu_transfer(emitter *e, const access *at, value address, unsigned f
     transfer(e, address, type, words, count * at->bytes);
     return;
   }
-  value words = at->streams && count * at->bytes == 16 ? BUILD(BitCast, warp_streaming_load(e, address), type)
-                                                       : transfer(e, address, type, NULL, count * at->bytes);
-  value all = build_read(e, loaded);
+  value words = read_elements(e, at, address, type, count), all = build_read(e, loaded);
   for (unsigned i = 0; i < count; i += per_word)
     all = per_word == kept_per_word
               ? build_with_lane(e, all, (first + i) / per_word, build_lane(e, words, i / per_word))
@@ -312,7 +315,7 @@ value emit_load(emitter *e, ir_ref ref) {
   value parts[MAX_LANES];
   for (unsigned lane = 0; lane < at.lanes; lane += sharing) {
     value address = build_element(e, at.type, at.buffer, shared_offset(e, at.in->b, lane));
-    parts[lane / sharing] = build_splat(e, transfer(e, address, at.type, NULL, at.bytes), sharing);
+    parts[lane / sharing] = build_splat(e, read_elements(e, &at, address, at.type, 1), sharing);
   }
   return build_concatenation(e, parts, at.lanes / sharing);
 }

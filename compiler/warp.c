@@ -56,16 +56,42 @@ void warp_wait_for_earlier_launch(emitter *e) {
   e->has_waited = true;
 }
 
+/* Before a read that does not wait: L1 may still hold what a tensor was before earlier launches wrote it.
+ * Most blocks of a large grid start when there is nothing left to wait for, so they wait, which is cheaper. */
+void warp_refresh_cache(emitter *e) {
+  enum { LARGE_GRID = 2048 };
+  if (e->target != TARGET_SM_90)
+    return;
+  if (!e->is_refreshed) {
+    e->is_refreshed = build_local(e, LLVMInt1Type());
+    LLVMBuildStore(e->prologue, LLVMConstNull(LLVMInt1Type()), e->is_refreshed);
+  }
+  block after = build_if(e, BUILD(Not, build_read(e, e->is_refreshed)));
+  value is_large = BUILD(ICmp, LLVMIntUGT, warp_register(e, "nctaid.x"), build_i32(LARGE_GRID));
+  warp_asm(e, "@$0 griddepcontrol.wait; @!$0 fence.acq_rel.gpu;", "b,~{memory}", LLVMVoidType(), &is_large, 1, true);
+  LLVMBuildStore(e->builder, LLVMConstAllOnes(LLVMInt1Type()), e->is_refreshed);
+  build_enter(e, after);
+}
+
 /* A large input that is read like this does not push the workspace, or a model's data, out of L2. */
-value warp_streaming_load(emitter *e, value address) {
-  LLVMTypeRef word = LLVMInt32Type(), four = LLVMStructType((LLVMTypeRef[]){word, word, word, word}, 4, false);
-  value parts =
-      warp_asm(e, "ld.global.cs.v4.u32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l,~{memory}", four, &address, 1, true);
+value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
+  static const char *const forms[][2] = {
+      [1] = {"ld.global.cs.u8 $0, [$1];", "=r,l,~{memory}"},
+      [2] = {"ld.global.cs.u16 $0, [$1];", "=r,l,~{memory}"},
+      [4] = {"ld.global.cs.u32 $0, [$1];", "=r,l,~{memory}"},
+      [8] = {"ld.global.cs.v2.u32 {$0, $1}, [$2];", "=r,=r,l,~{memory}"},
+      [16] = {"ld.global.cs.v4.u32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l,~{memory}"}};
+  unsigned count = bytes / 4;
+  LLVMTypeRef word = LLVMInt32Type(), several[] = {word, word, word, word};
+  value parts = warp_asm(e, forms[bytes][0], forms[bytes][1],
+                         count > 1 ? LLVMStructType(several, count, false) : word, &address, 1, true);
   allow_divergence(parts);
-  value words = LLVMConstNull(LLVMVectorType(word, 4));
-  for (unsigned i = 0; i < 4; i++)
+  if (count <= 1)
+    return BUILD(BitCast, BUILD(Trunc, parts, LLVMIntType(8 * bytes)), type);
+  value words = LLVMConstNull(LLVMVectorType(word, count));
+  for (unsigned i = 0; i < count; i++)
     words = build_with_lane(e, words, i, BUILD(ExtractValue, parts, i));
-  return words;
+  return BUILD(BitCast, words, type);
 }
 
 /* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the

@@ -126,6 +126,7 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
          offsetof(tombola_frame, bindings) + call->op->argument_count * sizeof(tombola_binding));
   call->frame.runtime = call;
   call->frame.planning = 1;
+  call->has_launched = false;
   call->generator = NULL;
   call->bytes = call->bound = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
@@ -217,7 +218,7 @@ tombola_status tombola_prepare(tombola_context *context, const tombola_operator 
 
 tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,
                               int64_t threads, uint64_t *parameters) {
-  const call_state *call = frame->runtime;
+  call_state *call = frame->runtime;
   if (groups < 1 || call->sizing)
     return TOMBOLA_OK;
   return call->context->cuda ? tombola__cuda_launch(call, kernel, groups, threads, parameters)

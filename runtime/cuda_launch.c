@@ -139,7 +139,7 @@ tombola_status tombola__cuda_load(tombola_context *context, const tombola_operat
   return find_kernel(context->cuda, op, kernel, &entry);
 }
 
-tombola_status tombola__cuda_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
+tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
                                     int64_t threads, uint64_t *parameters) {
   cuda_state *cuda = call->context->cuda;
   cuda_entry *entry;
@@ -147,6 +147,8 @@ tombola_status tombola__cuda_launch(const call_state *call, const tombola_kernel
   if (call->frame.planning)
     return TOMBOLA_OK;
 
+  bool overlaps = entry->overlaps_launch && (call->has_launched || !kernel->reads_early);
+  call->has_launched = true;
   CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                .value.programmaticStreamSerializationAllowed = 1};
   CUlaunchConfig config = {.gridDimY = 1,
@@ -155,8 +157,8 @@ tombola_status tombola__cuda_launch(const call_state *call, const tombola_kernel
                            .blockDimY = 1,
                            .blockDimZ = 1,
                            .hStream = call->context->stream,
-                           .attrs = entry->overlaps_launch ? &overlap : NULL,
-                           .numAttrs = entry->overlaps_launch};
+                           .attrs = overlaps ? &overlap : NULL,
+                           .numAttrs = overlaps};
   void *addresses[] = {parameters};
   uint64_t per_block = kernel->groups_per_block, most = MAX_BLOCKS * per_block;
   for (uint64_t first = 0; first < (uint64_t)groups; first += most) {

@@ -65,6 +65,7 @@ typedef struct call_state {
   tombola_context *context;
   const tombola_operator *op;
   bool sizing; /* a workspace query: nothing is loaded, and tensors need no memory */
+  bool has_launched; /* on a GPU */
   tombola_generator *generator;
   uint64_t bytes; /* of all tensors, which decides whether threads pay */
   uint64_t bound; /* bit d: dimension d has its extent */
@@ -129,7 +130,7 @@ tombola_status tombola__cuda_fault_word(tombola_context *context, const tombola_
                                         uint64_t *address);
 tombola_status tombola__cuda_load(tombola_context *context, const tombola_operator *op,
                                   const tombola_kernel *kernel);
-tombola_status tombola__cuda_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
+tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
                                     int64_t threads, uint64_t *parameters);
 tombola_status tombola__cuda_synchronize(tombola_context *context);
 

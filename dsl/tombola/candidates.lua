@@ -11,7 +11,7 @@ local candidates = {}
 local BUNDLES, MOST_BY_BUNDLES = 128, 96
 
 -- The ways to get a bound, from the cheapest to the one that cannot fail.
-local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
+local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 
 ---@class TiledRow
 ---@field n Value
@@ -47,9 +47,10 @@ function candidates.summarise(maxima, count)
   local tops = scratch(maxima.type, BUNDLES)
   for bundle in sweep(BUNDLES, { team = 1 }) do
     local top = maximum(maxima.type)
-    for turn in sweep((count + (8 * BUNDLES - 1)) >> 10 << 3, { width = 1, unroll = 8 }) do
-      local tile = turn * BUNDLES + bundle
-      top:add(where(tile < count, maxima[min(tile, count - 1)], order.least(maxima.type)))
+    -- To have eight loads in flight, the bundle's last tile fills up its turns.
+    local last = (count - 1 - bundle) >> 7
+    for turn in sweep((last + 8) & -8, { width = 1, unroll = 8 }) do
+      top:add(maxima[min(turn, last) * BUNDLES + bundle])
     end
     local greatest = top:get()
     tops[bundle] = greatest
@@ -205,6 +206,9 @@ local function in_any_order(row, live, most, capacity)
 
   local function clear()
     tiles_offered[0], entries_offered[0] = 0, 0
+    for position in sweep(most, { width = 1 }) do -- so that `rank` may read whole turns
+      keys[position], indices[position] = order.least(Key), i64.highest
+    end
   end
 
   clear()
@@ -245,7 +249,7 @@ end
 --- In a group: lists the k best entries of a row, and perhaps some more.
 ---@param row TiledRow
 ---@param k Value from 1 to `most`, and no more tiles than `capacity.words` can hold
----@param most Value how many entries the list may have, up to `capacity.entries`
+---@param most Value how many entries the list may have, a multiple of 32 up to `capacity.entries`
 ---@param capacity Capacity
 ---@param may_shuffle? boolean whether the list may come in any order
 ---@return Candidates
@@ -257,10 +261,36 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
   local count, most_live = tiles.count(row.n, 5 + shift), min(min(most, capacity.tiles), i64(capacity.words) >> shift)
   local lister = (may_shuffle and in_any_order or in_index_order)(row, live, most, capacity)
 
-  local way, live_count = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0)
-  local found = i32(0) -- luacheck: ignore 311 (this gives it its type)
+  local function list_tiles(bound_key, last_tile)
+    return lister.list_tiles(function(visit)
+      for tile in sweep(count, { width = 1 }) do
+        if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
+          visit(tile)
+        end
+      end
+    end)
+  end
+
+  --- Lists the entries of the live tiles, and gives the way to try next if they do not fit.
+  local function list_entries(live_count, bound_key, bound_index)
+    local way, found = i32(BY_TILES), i32(0)
+    if live_count <= i32(most_live) then
+      found = lister.list_entries({ key = bound_key, index = bound_index }, live_count << shift)
+      way = where(found <= i32(most), i32(DONE), BY_ENTRIES)
+    end
+    return way, found
+  end
+
+  local way, live_count, found = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0), i32(0)
   local bound_key, bound_index = row.least, i64(order.ALL_TIES)
-  while true do
+  -- Where time counts most, the usual way stands apart from the loop, whose barriers must allow for all others.
+  if may_shuffle and way == BY_BUNDLES then
+    bound_key = bound_by_bundles(row, k)
+    live_count = list_tiles(bound_key, i64(order.ALL_TIES))
+    way, found = list_entries(live_count, bound_key, i64(order.ALL_TIES))
+  end
+  while way ~= DONE do
+    lister.clear()
     if rarely(way == BY_ENTRIES) then
       bound_key, bound_index = cut.find {
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
@@ -275,7 +305,7 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
       }
     else
       local last_tile = i64(order.ALL_TIES)
-      if way == BY_BUNDLES then
+      if not may_shuffle and way == BY_BUNDLES then
         bound_key = bound_by_bundles(row, k)
       else
         bound_key, last_tile = cut.find {
@@ -287,28 +317,12 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
           end,
         }
       end
-      live_count = lister.list_tiles(function(visit)
-        for tile in sweep(count, { width = 1 }) do
-          if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
-            visit(tile)
-          end
-        end
-      end)
+      live_count = list_tiles(bound_key, last_tile)
     end
-
-    if live_count > i32(most_live) then
-      way = i32(BY_TILES)
-    else
-      found = lister.list_entries({ key = bound_key, index = bound_index }, live_count << shift)
-      if found <= i32(most) then
-        break
-      end
-      way = i32(BY_ENTRIES)
-    end
-    lister.clear()
+    way, found = list_entries(live_count, bound_key, bound_index)
   end
 
-  keep_threads(max(found * 4, 128))
+  keep_threads(max(found * (may_shuffle and 8 or 4), 128))
   return lister.close(i64(found))
 end
 
@@ -325,9 +339,9 @@ function candidates.rank(list, place)
     end)
     return
   end
-  for position in sweep(list.count, { team = 4 }) do
+  for position in sweep(list.count, { team = 8 }) do
     local key, index, ahead, earlier = keys[position], list.index(position), sum(i32), sum(i32)
-    for other in sweep(list.count, order.COUNTING) do
+    for other in sweep((list.count + 31) & -32, order.COUNTING) do
       local is_earlier = list.index(other) < index
       ahead:add(i32((keys[other] > key) | (keys[other] == key) & is_earlier))
       earlier:add(i32(is_earlier))

@@ -104,6 +104,16 @@ function tiles.row_groups(rows, n)
   return { threads = min(share, max(n // 16, 64)), max_threads = 1024 }
 end
 
+--- The same for a kernel that lists some 50 to 80 tiles, and has work for eight threads in each.
+---@param rows Value
+---@param n Value
+---@return table
+function tiles.listing_row_groups(rows, n)
+  local options = tiles.row_groups(rows, n)
+  options.threads = min(options.threads, max(n // 512, 640))
+  return options
+end
+
 --- The same for a kernel that reads only a few tiles. Each further warp would repeat all its sequential code.
 ---@param rows Value
 ---@param n Value

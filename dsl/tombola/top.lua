@@ -122,8 +122,8 @@ end
 ---@param capacity table
 local function by_list(job, maxima, narrow, capacity)
   local Key, k = job.key_type, job.k
-  local launch = tiles.row_groups(job.rows, job.n)
-  launch.threads = where(k > MOST_WITH_WIDE_TILES, max(launch.threads, 256), launch.threads)
+  local launch = tiles.listing_row_groups(job.rows, job.n)
+  launch.threads = where(k > MOST_WITH_WIDE_TILES, max(tiles.row_groups(job.rows, job.n).threads, 256), launch.threads)
   local most, shift = where(k > MOST_WITH_WIDE_TILES, i64(capacity.entries), 256), where(narrow, i64(0), i64(2))
   for row in groups(job.rows, launch) do
     local best, tops = candidates.summarise(maxima[row], tiles.count(job.n, 5 + shift))

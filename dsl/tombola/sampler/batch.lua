@@ -123,20 +123,21 @@ end
 ---@param job Sampling
 ---@param plan Plan
 ---@param records TileRecord
-function batch.measure(job, plan, records)
+---@param maxima_suffice? boolean a promise that no row wants masses
+function batch.measure(job, plan, records, maxima_suffice)
   by_type(job, function(reader, bits)
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
       batch.open_row(job, index, function(row, has_request)
         if has_request then
           local scale, k = plan:scale_and_k(row)
-          local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
+          local wants_mass = not maxima_suffice and (job.wants_whole_weight or job.draws and plan.is_simple and k == 0)
           local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
           measure_tiles({
             { record = batch.record_of(records, row), logits = mapped, scale = scale, wanted = true,
               wants_mass = wants_mass, min_p = not job.wants_whole_weight and plan:value(row, "min_p", f32(0)) or nil },
-            job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
-              wanted = job.wants_raw, wants_mass = true },
+            not maxima_suffice and job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
+              wanted = job.wants_raw, wants_mass = true } or nil,
           }, each_tile, bits)
         end
       end)

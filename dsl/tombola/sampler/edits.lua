@@ -7,7 +7,9 @@ local tiles = require "tombola.tiles"
 local edits = {}
 
 local DROPPED = -math.huge
-local WINDOW_TILES = 1024 -- the patches of so many tiles are laid out at a time, in scratch
+local IN_PROMPT = 1 << 31 -- beside the count of a token's uses in the output
+local WINDOW_TILES = 1024 -- the patches of so many tiles are made at a time, in scratch
+local NEAR_TALLIES = 512 -- and so many of them are counted there
 
 --- The arguments that `edits.stage` reads.
 ---@return table[]
@@ -43,10 +45,10 @@ local function length_of(row, name, room)
 end
 
 ---@class Patches One row's
----@field touched Tensor a bit per token, four words a tile
+---@field touched Tensor a bit per token that the mask allows, four words a tile
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
----@field tallies Tensor the token's uses in the history, and 2^32 more for each in the output
+---@field tallies Tensor
 ---@field logits Tensor the bits of the edited values, and until then the tokens
 
 ---@param patches { touched: Tensor, starts: Tensor }
@@ -80,7 +82,7 @@ local function adjuster(row, patches)
     if tally > 0 then
       logit = where(logit > 0, logit / repetition, logit * repetition)
     end
-    local uses = i32(tally >> 32)
+    local uses = i32(tally & (IN_PROMPT - 1))
     return where(uses > 0, logit - frequency * f32(uses) - presence, logit)
   end
 end
@@ -116,12 +118,18 @@ local function lay_out(patches, window, first_tile, count, base)
     patches.starts:store((first_tile + tile) * 2, start)
     patches.touched:store((first_tile + tile) * 4, words)
   end
-  local stop = base + running:get()
-  for patch in sweep(stop - base, { width = 1 }) do
-    patches.biases[i64(base) + patch], patches.tallies[i64(base) + patch] = 0, 0
-    patches.logits[i64(base) + patch] = 0
+  for tile in sweep(count, { width = 1 }) do
+    local words, patch = window.touched:load(tile * 4, 4), window.starts[tile * 2]
+    for half = 0, 1 do
+      local bits = u64(words[2 * half + 1]) | u64(words[2 * half + 2]) << 32
+      while bits ~= 0 do
+        local token = u32(first_tile + tile) * tiles.SIZE + 64 * half + u32(popcount((bits - 1) & ~bits))
+        patches.logits[patch], patches.biases[patch], patches.tallies[patch] = token, 0, 0
+        bits, patch = bits & (bits - 1), patch + 1
+      end
+    end
   end
-  return stop
+  return base + running:get()
 end
 
 --- In a group: builds a row's patches.
@@ -132,50 +140,68 @@ local function build(row, patches)
   local a, request, beyond = row.a, row.request, maximum(i64)
   local used, biases = length_of(row, "history", a.history_room), length_of(row, "bias_tokens", a.biases)
   local window = { touched = scratch(u32, WINDOW_TILES * 4), starts = scratch(i32, WINDOW_TILES * 2) }
-  local prompt, tile_count, made = a.prompt_length[request], tiles.count(row.n), i32(0)
+  local near_tallies, mask = scratch(u32, NEAR_TALLIES), a.mask[request]
+  local prompt, tile_count, made = max(min(a.prompt_length[request], used), 0), tiles.count(row.n), i32(0)
 
   for first_tile in range(0, tile_count, WINDOW_TILES) do
-    local count, first = min(tile_count - first_tile, WINDOW_TILES), first_tile * tiles.SIZE
+    local count, first, base = min(tile_count - first_tile, WINDOW_TILES), first_tile * tiles.SIZE, made
     local size = min(row.n - first, WINDOW_TILES * tiles.SIZE)
-    local function each_entry(name, length, visit)
+    local function each_entry(name, start, stop, visit)
       local tokens = a[name][request]
-      tiles.glance(length, name == "history" and 4 or 1, function(entry, is_new)
-        local token = tokens[entry]
+      tiles.glance(stop - start, name == "history" and 4 or 1, function(step, is_new)
+        local token = tokens[start + step]
         beyond:add(token)
         if (u64(token - first) < u64(size)) & is_new then
-          visit(entry, i64(i32(token - first)))
+          visit(i64(i32(token - first)), start + step)
         end
       end)
     end
-    local function touch(_, place)
+    local function touch(place)
       window.touched:union(place >> 5, u32(1) << place)
     end
-    local function claim(place)
-      local patch = patch_of(window, place)
-      patches.logits:max(patch, u32(first + place))
-      return patch
+    local function tally(how, amount)
+      return function(place)
+        if has_bit(window.touched, place) then
+          local patch = patch_of(window, place)
+          if patch - i64(base) < NEAR_TALLIES then
+            near_tallies[how](near_tallies, patch - i64(base), amount)
+          else
+            patches.tallies[how](patches.tallies, patch, amount)
+          end
+        end
+      end
     end
 
     for word in sweep(count * 4, { width = target.gpu and 4 or nil }) do
       window.touched[word] = 0
     end
-    each_entry("history", used, touch)
-    each_entry("bias_tokens", biases, touch)
-    made = lay_out(patches, window, first_tile, count, made)
-    each_entry("history", used, function(entry, place)
-      patches.tallies:add(claim(place), 1 + (u64(entry >= prompt) << 32))
+    for patch in sweep(NEAR_TALLIES) do
+      near_tallies[patch] = 0
+    end
+    each_entry("history", 0, used, touch)
+    each_entry("bias_tokens", 0, biases, touch)
+    if a.given.mask then
+      for word in sweep((size + 31) >> 5, { unroll = 4, streaming = true }) do
+        window.touched[word] = window.touched[word] & mask[first_tile * 4 + word]
+      end
+    end
+    made = lay_out(patches, window, first_tile, count, base)
+    each_entry("history", 0, prompt, tally("union", IN_PROMPT))
+    each_entry("history", prompt, used, tally("add", 1))
+    each_entry("bias_tokens", 0, biases, function(place, entry)
+      if has_bit(window.touched, place) then
+        patches.biases:max(patch_of(window, place), i32(entry) + 1)
+      end
     end)
-    each_entry("bias_tokens", biases, function(entry, place)
-      patches.biases:max(claim(place), i32(entry) + 1)
-    end)
+    for patch in sweep(min(made - base, NEAR_TALLIES), { width = 1 }) do
+      patches.tallies[i64(base) + patch] = near_tallies[patch]
+    end
   end
   patches.starts[tile_count * 2] = made
 
-  local adjust, logits, mask = adjuster(row, patches), a.logits[row.index], a.mask[request]
-  for patch in sweep(made, { width = 1, unroll = target.gpu and 2 or 1 }) do
-    local token = i64(patches.logits[patch])
-    local logit, allowed = logits[token], a.given.mask and mask[token >> 5] or u32.highest
-    patches.logits[patch] = bitcast(u32, where(allowed & u32(1) << i32(token) ~= 0, adjust(logit, patch), DROPPED))
+  local adjust, logits = adjuster(row, patches), a.logits[row.index]
+  for patch in sweep(made, { width = 1 }) do
+    patches.logits[patch] = bitcast(u32, adjust(logits[i64(patches.logits[patch])], patch))
   end
   return beyond:get() >= row.n
 end
@@ -193,7 +219,7 @@ function edits.stage(a)
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
   local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
-  local biases, tallies, logits = workspace(i32, rows, room), workspace(u64, rows, room), workspace(u32, rows, room)
+  local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
   local function patches_of(row)
@@ -249,20 +275,31 @@ function edits.stage(a)
       end
       return logit
     end
+    --- Plain branches only load, so that a GPU waits for memory once, where the words are used.
+    local function words_at(base, step)
+      local allowed, patched = u32(u32.highest), u32(0)
+      if a.given.mask then
+        allowed = mask:from(base)[step]
+      end
+      if is_patched then
+        patched = patches.touched:from(base)[step]
+      end
+      return allowed, patched
+    end
     function source.roughly(token)
-      local logit, allowed = plain.read(token), a.given.mask and mask[token >> 5] or u32.highest
-      local patched, bit = is_patched and patches.touched[token >> 5] or 0, u32(1) << i32(token)
+      local logit, bit = plain.read(token), u32(1) << i32(token)
+      local allowed, patched = words_at(0, token >> 5)
       return where(patched & bit ~= 0, math.huge, where(allowed & bit ~= 0, logit, DROPPED))
     end
     local function each_edited(tile, length, hints, visit)
-      -- All is loaded before anything is used, so that a GPU waits for memory once.
-      local first = is_patched and patches.starts[tile * 2] or 0
-      local stop = is_patched and patches.starts[tile * 2 + 2] or 0
+      local first, stop = i32(0), i32(0)
+      if is_patched then
+        first, stop = patches.starts[tile * 2], patches.starts[tile * 2 + 2]
+      end
       for i in sweep(length, hints) do
-        local token = tile * tiles.SIZE + i
-        local logit, allowed = plain.read(token), a.given.mask and mask[token >> 5] or u32.highest
-        local patched = is_patched and patches.touched[token >> 5] or 0
-        visit(where(allowed & ~patched & u32(1) << i32(token) ~= 0, logit, DROPPED))
+        local logit = plain.read(tile * tiles.SIZE + i)
+        local allowed, patched = words_at(tile * 4, i >> 5)
+        visit(where(allowed & ~patched & u32(1) << i32(i) ~= 0, logit, DROPPED))
       end
       for j in sweep(stop - first, { width = 1 }) do
         visit(bitcast(f32, patches.logits[i64(first) + j]))

@@ -23,6 +23,12 @@ local function finishes(job)
   return (job.finish or false) and (job.wants_finish == nil or job.wants_finish)
 end
 
+---@param row Row
+---@return Value
+local function number_for_draw(row)
+  return (randomness.pair(row.seed, row.position, randomness.DRAW, 0))
+end
+
 --- Runs the stages on a view, draws unless there is a token already, and finishes.
 ---@param job Sampling
 ---@param plan Plan
@@ -32,8 +38,7 @@ end
 local function run_stages(job, plan, row, token)
   plan:apply(row)
   if job.draws and token < 0 and not row.is_bad:get() then
-    local random = randomness.pair(row.seed, row.position, randomness.DRAW, 0)
-    token = row.view.draw(row:weigher(), random)
+    token = row.view.draw(row:weigher(), row.for_draw or number_for_draw(row))
   end
   if finishes(job) and not row.is_bad:get() then
     job.finish(row, token)
@@ -59,23 +64,27 @@ end
 ---@return Value token
 local function run_way(job, plan, way, row, record, k)
   local token = i64(-1)
+  -- Parameters come first: a GPU reads them while the launch before is still running.
+  plan:open(row)
   plan:call("check", row)
   plan:check_limits(row)
-  plan:call("check_tokens", row)
+  if job.draws then
+    row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
+  end
   if way.open then
     way.open(row)
   end
   row.unit_bits = masses.unit_bits(row.n)
+  plan:call("check_tokens", row)
   if way.lists then
     row.best, row.tops = candidates.summarise(record.maxima, tiles.count(row.n))
   else
     row.best = softmax.best(record, row.n)
   end
-  if job.draws then
-    row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
+  if rarely(not (abs(row.best) < math.huge)) then
+    row:refuse(row.best ~= -math.huge, "bad_logit")
+    row:refuse(true, "nothing_allowed")
   end
-  row:refuse((row.best ~= row.best) | (row.best == math.huge), "bad_logit")
-  row:refuse(row.best == -math.huge, "nothing_allowed")
   row.whole_weight = job.wants_whole_weight and batch.accumulate(row, record) or nil
   if not row.is_bad:get() then
     token = way.run(row, record, batch.mapped(job, plan, row), k)
@@ -125,22 +134,14 @@ end
 
 ---@param plan Plan
 ---@param row Row
----@return { top_p: Value, min_p: Value, least_power: Value }
-local function filters_of(plan, row)
-  local min_p = plan:value(row, "min_p", f32(0))
-  return { top_p = plan:value(row, "top_p", f32(1)), min_p = min_p, least_power = softmax.least_power(min_p) }
-end
-
----@param filters table from `filters_of`
----@param row Row
 ---@param record TileRecord
 ---@param logits Logits
 ---@param threads Value
 ---@return Proposing
-local function proposing(filters, row, record, logits, threads)
+local function proposing(plan, row, record, logits, threads)
   return {
-    row = row, record = record, read = logits.read, threads = threads, top_p = filters.top_p,
-    passes_min_p = stages.min_p_test(row, filters.least_power), has_min_p = filters.min_p > 0,
+    row = row, record = record, read = logits.read, threads = threads, top_p = plan:value(row, "top_p", f32(1)),
+    passes_min_p = stages.min_p_test(row, row.least_power), has_min_p = plan:value(row, "min_p", f32(0)) > 0,
   }
 end
 
@@ -158,10 +159,10 @@ local function launch_proposals(job, plan, records, proposed, spread)
       return k == 0
     end,
     open = function(row)
-      row.filters = filters_of(plan, row)
+      row.proposal_pairs = proposals.pairs(row)
     end,
     run = function(row, record, logits)
-      local task = proposing(row.filters, row, record, logits, options.threads)
+      local task = proposing(plan, row, record, logits, options.threads)
       task.spread = spread
       batch.accumulate(row, record, task.passes_min_p)
       return proposals.draw_quickly(task)
@@ -188,6 +189,9 @@ end
 local function list_way(job, plan)
   return {
     lists = true,
+    open = function(row)
+      row.for_draw = job.draws and number_for_draw(row) or nil
+    end,
     takes = function(k)
       return (k > 0) & (k <= batch.MOST_LISTED)
     end,
@@ -203,8 +207,9 @@ end
 ---@param plan Plan
 ---@param proposed? Tensor what `launch_proposals` left
 ---@param spread? Spread
+---@param threads Value
 ---@return Way
-local function last_way(job, plan, proposed, spread)
+local function last_way(job, plan, proposed, spread, threads)
   local function proposed_token(index)
     local token = proposed and proposed[index] or i64(proposals.UNJUDGED)
     if spread and token == proposals.SUBMITTED then
@@ -223,7 +228,8 @@ local function last_way(job, plan, proposed, spread)
     run = function(row, record, logits, k)
       local token = i64(proposals.ALL_FAILED)
       if job.draws and plan.is_simple and k == 0 then
-        local task = proposing(filters_of(plan, row), row, record, logits, tiles.row_groups(job.a.rows, row.n).threads)
+        local task = proposing(plan, row, record, logits, threads)
+        task.is_near_edge = spread and proposed[row.index] == proposals.SUBMITTED
         token = proposed_token(row.index)
         if not proposed then
           batch.accumulate(row, record, task.passes_min_p)
@@ -287,17 +293,26 @@ function pipeline.run(job)
   end)
 
   local listed, unbounded, wide, filtered = ways_needed(job, plan)
+  -- The whole call may have to wait for one row that the last launch reads in full.
+  local last_options = tiles.row_groups(a.rows, a.n)
+  last_options.threads = max(last_options.threads, min(a.n // 256, 512))
   plan:specialised(function(own_plan)
-    batch.measure(job, own_plan, records)
+    -- With edits, the registers that masses take would leave a GPU too few threads to keep its memory busy.
+    if target.gpu and own_plan.maps[1] and own_plan.maps[1].first and not job.wants_whole_weight
+      and not (unbounded or job.wants_raw) then
+      batch.measure(job, own_plan, records, true)
+    else
+      batch.measure(job, own_plan, records)
+    end
     if proposed and unbounded then
       launch_proposals(job, own_plan, records, proposed, spread)
     end
     local function launch_the_rest(own_job)
       if listed then
-        launch(own_job, own_plan, records, options, list_way(own_job, own_plan))
+        launch(own_job, own_plan, records, tiles.listing_row_groups(a.rows, a.n), list_way(own_job, own_plan))
       end
       if wide or unbounded and (not proposed or filtered or finishes(own_job)) then
-        launch(own_job, own_plan, records, options, last_way(own_job, own_plan, proposed, spread))
+        launch(own_job, own_plan, records, last_options, last_way(own_job, own_plan, proposed, spread, last_options.threads))
       end
     end
     -- The plainest calls get kernels of half the size, which the driver compiles in half the time.

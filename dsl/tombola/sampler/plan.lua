@@ -75,6 +75,17 @@ function Plan:check_limits(row)
   row:refuse(not is_proper, "bad_parameter")
 end
 
+--- Reads the leading filters' parameters, once for all that use them.
+---@param row Row
+function Plan:open(row)
+  local parameters = {}
+  for _, stage in pairs(self.leading) do
+    parameters[stage] = stage.value(row)
+  end
+  row.parameters = parameters
+  row.least_power = softmax.least_power(self:value(row, "min_p", f32(0)))
+end
+
 --- The parameter of a leading filter.
 ---@param row Row
 ---@param kind string

@@ -24,6 +24,7 @@ proposals.ALL_FAILED, proposals.SUBMITTED, proposals.UNJUDGED = -1, -2, -3
 ---@field top_p Value
 ---@field threads Value
 ---@field spread? Spread on a GPU
+---@field is_near_edge? Value whether estimates have failed already
 
 --- Sums the tiles' masses by what is known of them without reading them.
 ---@param job Proposing
@@ -78,9 +79,9 @@ end
 ---@param may_read boolean otherwise the verdict may be UNDECIDED
 ---@return Value verdict
 local function judge(job, proposal, may_read)
-  local count, step = #job.record.maxima, target.gpu and max(job.threads // 4, 128) or 64
+  local count, step = #job.record.maxima, target.gpu and max(job.threads // 2, 128) or 64
   local doubt = Spread.doubt(job.record.sums[count], job.row.n)
-  local verdict, reads_all = i32(UNDECIDED), job.has_min_p
+  local verdict, reads_all = i32(UNDECIDED), job.has_min_p | (job.is_near_edge or false)
   while true do
     local function must_read(best)
       return job.passes_min_p(best) & (reads_all | (best >= proposal.key))
@@ -108,6 +109,19 @@ local function judge(job, proposal, may_read)
   return verdict
 end
 
+--- In a group: makes all proposals' random numbers at once, ahead of their use.
+---@param row Row
+---@return fun(number: Value): Value, Value
+function proposals.pairs(row)
+  local made = scratch(u64, 2, MOST_PROPOSALS)
+  for number in sweep(MOST_PROPOSALS, { width = 1 }) do
+    made[0][number], made[1][number] = randomness.pair(row.seed, row.position, randomness.PROPOSAL, number)
+  end
+  return function(number)
+    return made[0][number], made[1][number]
+  end
+end
+
 --- Makes `count` proposals side by side.
 ---@param job Proposing
 ---@param number Value of the first
@@ -116,13 +130,16 @@ end
 ---@param logits Tensor
 local function propose(job, number, count, tokens, logits)
   local row = job.row
+  local pair = row.proposal_pairs or function(which)
+    return randomness.pair(row.seed, row.position, randomness.PROPOSAL, which)
+  end
   for j in sweep(count) do
     local token = masses.draw(job.record.sums, row.n, function(tile)
       local best = job.record.maxima[tile]
       return function(index)
         return softmax.tile_weight(job.read(index), best, row.scale)
       end
-    end, randomness.pair(row.seed, row.position, randomness.PROPOSAL, number + j))
+    end, pair(number + j))
     tokens[j], logits[j] = token, job.read(token)
   end
 end

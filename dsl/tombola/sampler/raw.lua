@@ -35,7 +35,7 @@ function raw.run(job, wanted, report)
   end
   pipeline.run(job)
 
-  for index in groups(rows, tiles.row_groups(a.rows, a.n)) do
+  for index in groups(rows, tiles.listing_row_groups(a.rows, a.n)) do
     batch.open_row(job, index, function(opened)
       local row = opened:copy()
       local record, read, is_good = batch.record_of(records, row), batch.reader(job, row), good[index] == 1

@@ -35,7 +35,10 @@ local INFINITY = math.huge
 ---@field is_bad Variable
 ---@field view View
 ---@field tops? Tensor for listing its best tokens
----@field filters? table the parameters of min-p and top-p, for proposals
+---@field parameters? table<Stage, Value> of the leading filters, once they have been read
+---@field least_power Value below which the leading min-p drops a token
+---@field for_draw? Value the random number of the draw, if it was made ahead
+---@field proposal_pairs? fun(number: Value): Value, Value those of the proposals
 ---@field whole_weight Value of the unfiltered row, if the sampler asked for it
 local Row = {}
 Row.__index = Row

@@ -157,6 +157,7 @@ end
 function Spread:launch(open)
   local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
+  piece = where(rows * self.n <= 1 << 26, piece, 128)
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
     for index, part in groups(rows, ceil_div(stop - start, piece), { threads = 128, max_threads = 1024 }) do

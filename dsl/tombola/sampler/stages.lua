@@ -24,7 +24,7 @@ stages.edits = edits.stage
 ---@param parameter any
 ---@param T Type
 ---@param highest number? of a proper parameter, which is then also at least 0
----@param apply fun(row: Row, value: Value)
+---@param apply fun(row: Row, value: Value, is_leading: boolean)
 ---@return Stage
 local function filter(kind, parameter, T, highest, apply)
   if parameter == nil then
@@ -32,7 +32,7 @@ local function filter(kind, parameter, T, highest, apply)
   end
   local stage = { kind = kind, parameter = parameter }
   function stage.value(row)
-    return row:value(parameter, T)
+    return row.parameters and row.parameters[stage] or row:value(parameter, T)
   end
   function stage.check(row)
     if highest then
@@ -41,7 +41,7 @@ local function filter(kind, parameter, T, highest, apply)
     end
   end
   function stage.apply(row)
-    apply(row, stage.value(row))
+    apply(row, stage.value(row), row.parameters[stage] ~= nil)
   end
   return stage
 end
@@ -70,8 +70,8 @@ end
 ---@param min_p any
 ---@return Stage
 function stages.min_p(min_p)
-  return filter("min_p", min_p, f32, 1, function(row, value)
-    row.view.keep(stages.min_p_test(row, softmax.least_power(value)), value > 0)
+  return filter("min_p", min_p, f32, 1, function(row, value, is_leading)
+    row.view.keep(stages.min_p_test(row, is_leading and row.least_power or softmax.least_power(value)), value > 0)
   end)
 end
 

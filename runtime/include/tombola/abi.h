@@ -101,6 +101,9 @@ typedef struct tombola_kernel {
   const char *ptx[TOMBOLA_PTX_COUNT];
   uint64_t parameter_count;
   uint64_t groups_per_block;
+  /* Nonzero: before that wait it reads tensors that the call has not written. It may then overlap only a
+   * launch of the same call. */
+  uint64_t reads_early;
 } tombola_kernel;
 
 typedef tombola_status tombola_host_code(tombola_frame *frame);
