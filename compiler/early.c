@@ -4,9 +4,10 @@
 #include "analysis.h"
 
 static bool is_in_loop(const analysis *program, ir_ref ref) {
-  while (ref && program->code[ref].opcode != IR_LOOP)
+  ir_ref level = program->of[ref].level;
+  while (ref != level && program->code[ref].opcode != IR_LOOP)
     ref = program->of[ref].parent;
-  return ref;
+  return ref != level;
 }
 
 /* Bit i: the tensors with immediate i. */
@@ -40,7 +41,8 @@ void analyse_early_reads(analysis *program) {
     ir_ref end = reads_workspace(program, kernel) ? of[kernel].end : kernel;
     for (ir_ref ref = kernel; ref < end; ref++) {
       const ir_instruction *buffer = &code[code[ref].a];
-      if (code[ref].opcode == IR_LOAD && of[ref].level == kernel && buffer->opcode == IR_TENSOR &&
+      if (code[ref].opcode == IR_LOAD && code[ref].immediate == 1 && of[ref].level == kernel &&
+          !is_in_loop(program, ref) && buffer->opcode == IR_TENSOR &&
           !(written >> buffer->immediate & 1))
         of[ref].early = of[kernel].early = true;
     }

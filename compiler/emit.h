@@ -58,7 +58,6 @@ typedef struct emitter {
   /* A GPU sweep in index order: all threads stay in step, under masks that may be empty. */
   bool in_step;
   bool has_waited; /* for the launch before, on every path to here */
-  value is_refreshed; /* a local: whether early reads may trust the L1 cache */
   struct {
     block exit;
     value live; /* where a loop under a mask keeps its lanes */
@@ -155,7 +154,7 @@ value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRe
 value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
 value warp_is_leader(emitter *e); /* null where one thread runs the code anyway */
 void warp_wait_for_earlier_launch(emitter *e);
-void warp_refresh_cache(emitter *e);
+value warp_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
 value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
 value warp_ballot(emitter *e, value flag);
 void warp_keep_branch(emitter *e, value nonzero);

@@ -326,8 +326,6 @@ void emit_region(emitter *e, ir_ref first, ir_ref end) {
       e->team.size = build_read(e, e->threads_left);
     if (e->gpu && !e->has_waited && needs_earlier_launch(e, ref))
       warp_wait_for_earlier_launch(e);
-    if (e->gpu && !e->has_waited && fact->early)
-      warp_refresh_cache(e);
     if (e->gpu && fact->barrier)
       warp_barrier(e);
     emit_instruction(e, ref);

@@ -59,7 +59,7 @@ static bool starts_with(const char *line, const char *word) {
 
 /* Launches for sm_75 never overlap. */
 static bool write_for_sm_75(FILE *out, const char *line) {
-  return strstr(line, "griddepcontrol.") || reduce_by_shuffles(out, line) || test_for_nan(out, line) ||
+  return starts_with(line, "griddepcontrol.") || reduce_by_shuffles(out, line) || test_for_nan(out, line) ||
          round_to_bf16(out, line);
 }
 

@@ -309,6 +309,8 @@ static value shared_offset(emitter *e, ir_ref ref, unsigned lane) {
 
 value emit_load(emitter *e, ir_ref ref) {
   access at = describe(e, ref, emit_lanes_of(e, ref));
+  if (e->of[ref].early && !e->has_waited)
+    return warp_early_load(e, lane_address(e, &at, 0), at.type, at.bytes);
   unsigned sharing = at.lanes > 1 && at.run == 1 && !e->mask ? lanes_sharing(e, at.in->b) : 1;
   if (sharing == 1)
     return e->gpu ? gpu_load(e, ref, &at) : x86_access(e, &at);

@@ -56,35 +56,21 @@ void warp_wait_for_earlier_launch(emitter *e) {
   e->has_waited = true;
 }
 
-/* Before a read that does not wait: L1 may still hold what a tensor was before earlier launches wrote it.
- * Most blocks of a large grid start when there is nothing left to wait for, so they wait, which is cheaper. */
-void warp_refresh_cache(emitter *e) {
-  enum { LARGE_GRID = 2048 };
-  if (e->target != TARGET_SM_90)
-    return;
-  if (!e->is_refreshed) {
-    e->is_refreshed = build_local(e, LLVMInt1Type());
-    LLVMBuildStore(e->prologue, LLVMConstNull(LLVMInt1Type()), e->is_refreshed);
-  }
-  block after = build_if(e, BUILD(Not, build_read(e, e->is_refreshed)));
-  value is_large = BUILD(ICmp, LLVMIntUGT, warp_register(e, "nctaid.x"), build_i32(LARGE_GRID));
-  warp_asm(e, "@$0 griddepcontrol.wait; @!$0 fence.acq_rel.gpu;", "b,~{memory}", LLVMVoidType(), &is_large, 1, true);
-  LLVMBuildStore(e->builder, LLVMConstAllOnes(LLVMInt1Type()), e->is_refreshed);
-  build_enter(e, after);
-}
-
-/* A large input that is read like this does not push the workspace, or a model's data, out of L2. */
-value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
-  static const char *const forms[][2] = {
-      [1] = {"ld.global.cs.u8 $0, [$1];", "=r,l,~{memory}"},
-      [2] = {"ld.global.cs.u16 $0, [$1];", "=r,l,~{memory}"},
-      [4] = {"ld.global.cs.u32 $0, [$1];", "=r,l,~{memory}"},
-      [8] = {"ld.global.cs.v2.u32 {$0, $1}, [$2];", "=r,=r,l,~{memory}"},
-      [16] = {"ld.global.cs.v4.u32 {$0, $1, $2, $3}, [$4];", "=r,=r,=r,=r,l,~{memory}"}};
+/* A load of `type`, of 1 to 16 bytes, with PTX's qualifiers. An unordered one counts as pure. */
+static value qualified_load(emitter *e, const char *how, value address, LLVMTypeRef type, unsigned bytes,
+                            bool is_ordered) {
+  static const char *const forms[][2] = {{"u8 $0, [$1]", "=r"},
+                                         {"u16 $0, [$1]", "=r"},
+                                         {"u32 $0, [$1]", "=r"},
+                                         {"v2.u32 {$0, $1}, [$2]", "=r,=r"},
+                                         {"v4.u32 {$0, $1, $2, $3}, [$4]", "=r,=r,=r,=r"}};
+  char text[64], constraints[32];
+  snprintf(text, sizeof text, "ld.%s.%s;", how, forms[__builtin_ctz(bytes)][0]);
+  snprintf(constraints, sizeof constraints, "%s,l%s", forms[__builtin_ctz(bytes)][1], is_ordered ? ",~{memory}" : "");
   unsigned count = bytes / 4;
   LLVMTypeRef word = LLVMInt32Type(), several[] = {word, word, word, word};
-  value parts = warp_asm(e, forms[bytes][0], forms[bytes][1],
-                         count > 1 ? LLVMStructType(several, count, false) : word, &address, 1, true);
+  value parts = warp_asm(e, text, constraints, count > 1 ? LLVMStructType(several, count, false) : word, &address, 1,
+                         is_ordered);
   allow_divergence(parts);
   if (count <= 1)
     return BUILD(BitCast, BUILD(Trunc, parts, LLVMIntType(8 * bytes)), type);
@@ -92,6 +78,16 @@ value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned 
   for (unsigned i = 0; i < count; i++)
     words = build_with_lane(e, words, i, BUILD(ExtractValue, parts, i));
   return BUILD(BitCast, words, type);
+}
+
+/* A large input that is read like this does not push the workspace, or a model's data, out of L2. */
+value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
+  return qualified_load(e, "global.cs", address, type, bytes, true);
+}
+
+/* It goes past L1, which until the wait may hold what the tensor was before earlier launches wrote it. */
+value warp_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
+  return qualified_load(e, "relaxed.gpu.global", address, type, bytes, false);
 }
 
 /* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the

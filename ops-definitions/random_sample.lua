@@ -61,9 +61,9 @@ op "random_sample" {
     local reader = reader_of(a)
     local nucleus = {}
 
-    function nucleus.check(row)
+    function nucleus.allows(row)
       local top_p = a.top_p[row.index]
-      row:refuse(top_p ~= top_p or not a.random_val:allows(a.random_val[row.index]), "bad_parameter")
+      return (top_p == top_p) & a.random_val:allows(a.random_val[row.index])
     end
 
     function nucleus.apply(row)

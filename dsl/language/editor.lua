@@ -205,12 +205,21 @@ function groups(count, options) end
 ---@field unroll integer? 1, 2, 4 or 8: CPU registers, or GPU accesses in flight, per turn
 ---@field width integer? 1, 2, 4, 8 or 16: consecutive iterations per GPU thread; 1 gives scalar CPU code
 ---@field team integer? on an outer sweep, GPU threads per tile: a power of two up to 32
+---@field streaming boolean? on a GPU, what it reads of tensors is the first to leave the caches
 
 --- Runs independent iterations in lanes.
 ---@param count Value
 ---@param hints SweepHints?
 ---@return fun(): Value
 function sweep(count, hints) end
+
+--- Whether the leading axes of every tensor merge into one stride, as they usually do.
+---@return Value
+function is_unfolded() end
+
+--- In host code: runs `action`, whose kernels assume `is_unfolded()` and are shorter for it.
+---@param action fun()
+function unfolded(action) end
 
 --- Refuses the call, before anything is written, unless the condition holds. Each `{}` takes a value.
 ---@param condition Value

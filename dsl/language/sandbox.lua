@@ -30,7 +30,7 @@ local definition_folder = "."
 ---@type table<string, any>
 local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
-  keep_threads = iteration.keep_threads,
+  keep_threads = iteration.keep_threads, is_unfolded = staging.is_unfolded, unfolded = staging.unfolded,
   workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,
   boolean = types.boolean,
 }

@@ -45,6 +45,9 @@ end
 ---@return any
 local function folded_offset(argument, i)
   local offset = i * i64(binding(argument, "strides"))
+  if trace.state.unfolded then
+    return offset
+  end
   return choose(values.builtins.rarely(values.unequal(binding(argument, "fold_count"), 0)), function()
     local folded, narrow = offset, u64(types.u32(i)) -- a folded axis has at most 2^32 rows
     for fold = 0, abi.max_folds - 1 do
@@ -256,6 +259,28 @@ local function stage_variants(operator, variant, variable, choice)
   end, function()
     stage_variants(operator, variant, variable, choice + 1)
   end)
+end
+
+---@return any
+function staging.is_unfolded()
+  local folds = u64(0)
+  for _, argument in ipairs(trace.state.operator.arguments) do
+    folds = argument.axes and #argument.axes > 0 and folds | binding(argument, "fold_count") or folds
+  end
+  return equal(folds, 0)
+end
+
+---@param action fun()
+function staging.unfolded(action)
+  trace.need_host("unfolded")
+  if type(action) ~= "function" then
+    fail("unfolded takes a function, not %s", values.describe(action))
+  end
+  checks.expect(staging.is_unfolded(), "a tensor's leading axes do not merge into one stride; test is_unfolded() first")
+  local outer = trace.state.unfolded
+  trace.state.unfolded = true
+  action()
+  trace.state.unfolded = outer
 end
 
 ---@param row any

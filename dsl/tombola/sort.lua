@@ -91,10 +91,11 @@ local function sort_tail(count, key, items)
       local i = i32(items[1][place])
       local own = key(i64(i))
       local bucket = bucket_of(own)
-      local position = starts[bucket]
-      for other in range(position, starts[bucket + 1]) do
-        local rival = i32(items[1][other])
-        position = position + i32(order.within({ key = ~own, index = i - 1 }, ~key(i64(rival)), rival))
+      local position, stop = starts[bucket], starts[bucket + 1]
+      local other, own_place = position, u64(own) << 32 | u64(u32(i))
+      while other ~= stop do
+        local rival = u32(items[1][other])
+        position, other = position + i32((u64(key(i64(rival))) << 32 | u64(rival)) < own_place), other + 1
       end
       items[0][position] = u16(i)
     end

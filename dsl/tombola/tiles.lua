@@ -66,12 +66,12 @@ end
 ---@param n Value
 ---@param size integer the size of a tile, which divides 128
 ---@param body fun(row: Value, each_tile: EachTile)
----@param is_narrow? Value|boolean whether elements have at most 16 bits
-function tiles.pass(rows, n, size, body, is_narrow)
+---@param effort? Value 2 or 4 if arithmetic sets the pace rather than memory, as it does with 16-bit elements
+function tiles.pass(rows, n, size, body, effort)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
   local piece = i64(16384)
   if target.gpu then
-    local large = where((rows * n > 1 << 26) & (is_narrow or false), piece, 8192)
+    local large = 8192 * where(rows * n > 1 << 26, effort or i64(1), 1)
     piece = where(rows * n <= 1 << 22, i64(2048), where(rows * n <= 1 << 24, i64(4096), large))
   end
   local threads = min(min(n, piece) // 16 + 31, 256)

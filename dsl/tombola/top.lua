@@ -24,7 +24,7 @@ local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 ---@field key_type Type u32 or u64
 ---@field keys fun(row: Value): KeyAt opens a row. A key may be asked for several times
 ---@field by_width? fun(row: Value, use: UseKeys) the same, branching on the type of the data
----@field is_narrow? Value whether the data has at most 16 bits
+---@field effort? Value for `tiles.pass`
 ---@field placer fun(row: Value): PlaceWinner opens a row's output
 
 --- In a group: finds the k best of n keys in scratch, and clears them.
@@ -107,7 +107,7 @@ local function find_maxima(job, maxima, narrow)
       else
         reduce(job.keys(row), 128)
       end
-    end, job.is_narrow)
+    end, job.effort)
   end
   if narrow then
     pass(32)

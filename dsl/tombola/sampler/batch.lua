@@ -123,25 +123,25 @@ end
 ---@param job Sampling
 ---@param plan Plan
 ---@param records TileRecord
----@param maxima_suffice? boolean a promise that no row wants masses
-function batch.measure(job, plan, records, maxima_suffice)
+---@param may_weigh Value|boolean whether some row may want masses
+function batch.measure(job, plan, records, may_weigh)
   by_type(job, function(reader, bits)
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
       batch.open_row(job, index, function(row, has_request)
         if has_request then
           local scale, k = plan:scale_and_k(row)
-          local wants_mass = not maxima_suffice and (job.wants_whole_weight or job.draws and plan.is_simple and k == 0)
+          local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
           local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
           measure_tiles({
             { record = batch.record_of(records, row), logits = mapped, scale = scale, wanted = true,
               wants_mass = wants_mass, min_p = not job.wants_whole_weight and plan:value(row, "min_p", f32(0)) or nil },
-            not maxima_suffice and job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
-              wanted = job.wants_raw, wants_mass = true } or nil,
+            job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
+              wanted = job.wants_raw, wants_mass = true },
           }, each_tile, bits)
         end
       end)
-    end, bits <= 16)
+    end, bits <= 16 and where(may_weigh, i64(4), 2) or nil)
   end)
 end
 

@@ -1,7 +1,7 @@
 -- The stage for a grammar mask, a sparse bias and the penalties of a token history.
 --
--- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a
--- *patch*. Patches are in token order, so counting bits finds one, and a tile's patches stand together.
+-- A launch ahead of the others gives a *patch* to each allowed token that the bias or the history touches, and clears
+-- its bit in a copy of the mask. Patches are in token order, so counting bits finds one, and a tile's patches stand together.
 local tiles = require "tombola.tiles"
 
 local edits = {}
@@ -45,26 +45,26 @@ local function length_of(row, name, room)
 end
 
 ---@class Patches One row's
----@field touched Tensor a bit per token that the mask allows, four words a tile
+---@field plain Tensor a bit for each token that the mask allows and that has no patch, four words a tile
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
 ---@field tallies Tensor
 ---@field logits Tensor the bits of the edited values, and until then the tokens
 
----@param patches { touched: Tensor, starts: Tensor }
+---@param starts Tensor
+---@param patched Value the bits of the token's word that have patches
 ---@param token Value
 ---@return Value
-local function patch_of(patches, token)
-  local earlier = patches.touched[token >> 5] & (u32(1) << i32(token)) - 1
-  local start = patches.starts:load((token >> 7) * 2, 2)
+local function patch_of(starts, patched, token)
+  local start, earlier = starts:load((token >> 7) * 2, 2), patched & (u32(1) << i32(token)) - 1
   return i64(start[1] + (start[2] >> (i32(token) >> 2 & 24) & 255) + i32(popcount(earlier)))
 end
 
----@param words Tensor
+---@param word Value
 ---@param token Value
 ---@return Value
-local function has_bit(words, token)
-  return words[token >> 5] & u32(1) << i32(token) ~= 0
+local function has_bit(word, token)
+  return word & u32(1) << i32(token) ~= 0
 end
 
 ---@param row Row
@@ -87,18 +87,6 @@ local function adjuster(row, patches)
   end
 end
 
----@param row Row
----@return fun(logit: Value, token: Value): Value
-local function masker(row)
-  local mask = row.a.mask[row.request]
-  return function(logit, token)
-    if row.a.given.mask then
-      logit = where(has_bit(mask, token), logit, DROPPED)
-    end
-    return logit
-  end
-end
-
 --- In a group: gives each touched token of a window its patch, from patch `base` on.
 ---@param patches Patches
 ---@param window { touched: Tensor, starts: Tensor }
@@ -116,7 +104,6 @@ local function lay_out(patches, window, first_tile, count, base)
     local start = { base + running:add(size), within }
     window.starts:store(tile * 2, start)
     patches.starts:store((first_tile + tile) * 2, start)
-    patches.touched:store((first_tile + tile) * 4, words)
   end
   for tile in sweep(count, { width = 1 }) do
     local words, patch = window.touched:load(tile * 4, 4), window.starts[tile * 2]
@@ -161,8 +148,9 @@ local function build(row, patches)
     end
     local function tally(how, amount)
       return function(place)
-        if has_bit(window.touched, place) then
-          local patch = patch_of(window, place)
+        local word = window.touched[place >> 5]
+        if has_bit(word, place) then
+          local patch = patch_of(window.starts, word, place)
           if patch - i64(base) < NEAR_TALLIES then
             near_tallies[how](near_tallies, patch - i64(base), amount)
           else
@@ -180,17 +168,20 @@ local function build(row, patches)
     end
     each_entry("history", 0, used, touch)
     each_entry("bias_tokens", 0, biases, touch)
-    if a.given.mask then
-      for word in sweep((size + 31) >> 5, { unroll = 4, streaming = true }) do
-        window.touched[word] = window.touched[word] & mask[first_tile * 4 + word]
+    for word in sweep((size + 31) >> 5, { unroll = 2, streaming = true }) do
+      local allowed, touched = u32(u32.highest), window.touched[word]
+      if a.given.mask then
+        allowed = mask[first_tile * 4 + word]
       end
+      window.touched[word], patches.plain[first_tile * 4 + word] = allowed & touched, allowed & ~touched
     end
     made = lay_out(patches, window, first_tile, count, base)
     each_entry("history", 0, prompt, tally("union", IN_PROMPT))
     each_entry("history", prompt, used, tally("add", 1))
     each_entry("bias_tokens", 0, biases, function(place, entry)
-      if has_bit(window.touched, place) then
-        patches.biases:max(patch_of(window, place), i32(entry) + 1)
+      local word = window.touched[place >> 5]
+      if has_bit(word, place) then
+        patches.biases:max(patch_of(window.starts, word, place), i32(entry) + 1)
       end
     end)
     for patch in sweep(min(made - base, NEAR_TALLIES), { width = 1 }) do
@@ -218,13 +209,13 @@ function edits.stage(a)
   local is_patched = a.given.history | a.given.bias_tokens
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
-  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
+  local plain_bits, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
   local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
   local function patches_of(row)
     local r = row.index
-    return { touched = touched[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
+    return { plain = plain_bits[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
   end
 
   local stage = { is_off = not (is_patched | a.given.mask) }
@@ -239,7 +230,7 @@ function edits.stage(a)
     end
   end
 
-  function stage.check(row)
+  function stage.allows(row)
     local is_proper = select(2, length_of(row, "history", a.history_room))
       & select(2, length_of(row, "bias_tokens", a.biases))
     if a.given.history then
@@ -247,49 +238,52 @@ function edits.stage(a)
         is_proper = is_proper & a[name]:allows(a[name][row.request])
       end
     end
-    row:refuse(not is_proper, "bad_parameter")
+    return is_proper
   end
 
   function stage.check_tokens(row)
     row:refuse(is_patched and a.n > 0 and has_bad_token[row.index] == 1, "bad_token")
   end
 
-  function stage.mapper(row)
-    local patches, masked = patches_of(row), masker(row)
-    local adjust = adjuster(row, patches)
-    return function(logit, token)
-      if is_patched and has_bit(patches.touched, token) then
-        logit = adjust(logit, patch_of(patches, token))
+  --- Reads a token's words of allowed and of patched bits. The branches only load, so that a GPU waits once.
+  local function word_reader(row)
+    local mask, plain = a.mask[row.request], plain_bits[row.index]
+    return function(token)
+      local allowed, unpatched = u32(u32.highest), u32(u32.highest)
+      if a.given.mask then
+        allowed = mask[token >> 5]
       end
-      return masked(logit, token)
+      if is_patched then
+        unpatched = plain[token >> 5]
+      end
+      return allowed, allowed & ~unpatched
+    end
+  end
+
+  function stage.mapper(row)
+    local patches = patches_of(row)
+    local adjust, words_of = adjuster(row, patches), word_reader(row)
+    return function(logit, token)
+      local allowed, patched = words_of(token)
+      if has_bit(patched, token) then
+        logit = adjust(logit, patch_of(patches.starts, patched, token))
+      end
+      return where(has_bit(allowed, token), logit, DROPPED)
     end
   end
 
   function stage.first(row, plain)
-    local patches, masked = patches_of(row), masker(row)
-    local source, mask = {}, a.mask[row.request]
+    local patches, source, mask, words_of = patches_of(row), {}, a.mask[row.request], word_reader(row)
     function source.read(token)
-      local logit = masked(plain.read(token), token)
-      if is_patched and has_bit(patches.touched, token) then
-        logit = bitcast(f32, patches.logits[patch_of(patches, token)])
+      local logit, allowed, patched = plain.read(token), words_of(token)
+      if has_bit(patched, token) then
+        logit = bitcast(f32, patches.logits[patch_of(patches.starts, patched, token)])
       end
-      return logit
-    end
-    --- Plain branches only load, so that a GPU waits for memory once, where the words are used.
-    local function words_at(base, step)
-      local allowed, patched = u32(u32.highest), u32(0)
-      if a.given.mask then
-        allowed = mask:from(base)[step]
-      end
-      if is_patched then
-        patched = patches.touched:from(base)[step]
-      end
-      return allowed, patched
+      return where(has_bit(allowed, token), logit, DROPPED)
     end
     function source.roughly(token)
-      local logit, bit = plain.read(token), u32(1) << i32(token)
-      local allowed, patched = words_at(0, token >> 5)
-      return where(patched & bit ~= 0, math.huge, where(allowed & bit ~= 0, logit, DROPPED))
+      local logit, allowed, patched = plain.read(token), words_of(token)
+      return where(has_bit(patched, token), math.huge, where(has_bit(allowed, token), logit, DROPPED))
     end
     local function each_edited(tile, length, hints, visit)
       local first, stop = i32(0), i32(0)
@@ -297,9 +291,13 @@ function edits.stage(a)
         first, stop = patches.starts[tile * 2], patches.starts[tile * 2 + 2]
       end
       for i in sweep(length, hints) do
-        local logit = plain.read(tile * tiles.SIZE + i)
-        local allowed, patched = words_at(tile * 4, i >> 5)
-        visit(where(allowed & ~patched & u32(1) << i32(i) ~= 0, logit, DROPPED))
+        local logit, word = plain.read(tile * tiles.SIZE + i), u32(u32.highest)
+        if is_patched then
+          word = patches.plain:from(tile * 4)[i >> 5]
+        elseif a.given.mask then
+          word = mask:from(tile * 4)[i >> 5]
+        end
+        visit(where(has_bit(word, i), logit, DROPPED))
       end
       for j in sweep(stop - first, { width = 1 }) do
         visit(bitcast(f32, patches.logits[i64(first) + j]))

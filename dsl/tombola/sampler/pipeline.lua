@@ -66,8 +66,7 @@ local function run_way(job, plan, way, row, record, k)
   local token = i64(-1)
   -- Parameters come first: a GPU reads them while the launch before is still running.
   plan:open(row)
-  plan:call("check", row)
-  plan:check_limits(row)
+  plan:check(row)
   if job.draws then
     row.seed, row.position = job.a.seed[row.request], job.a.position[row.request]
   end
@@ -297,13 +296,7 @@ function pipeline.run(job)
   local last_options = tiles.row_groups(a.rows, a.n)
   last_options.threads = max(last_options.threads, min(a.n // 256, 512))
   plan:specialised(function(own_plan)
-    -- With edits, the registers that masses take would leave a GPU too few threads to keep its memory busy.
-    if target.gpu and own_plan.maps[1] and own_plan.maps[1].first and not job.wants_whole_weight
-      and not (unbounded or job.wants_raw) then
-      batch.measure(job, own_plan, records, true)
-    else
-      batch.measure(job, own_plan, records)
-    end
+    batch.measure(job, own_plan, records, unbounded)
     if proposed and unbounded then
       launch_proposals(job, own_plan, records, proposed, spread)
     end
@@ -316,7 +309,7 @@ function pipeline.run(job)
       end
     end
     -- The plainest calls get kernels of half the size, which the driver compiles in half the time.
-    if own_plan ~= plan and job.wants_finish ~= nil and not job.wants_finish then
+    if own_plan.off and job.wants_finish ~= nil and not job.wants_finish then
       launch_the_rest(setmetatable({ finish = false }, { __index = job }))
     else
       launch_the_rest(job)

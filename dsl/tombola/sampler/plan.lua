@@ -13,6 +13,7 @@ local tiles = require "tombola.tiles"
 ---@field maps Stage[] the leading ones
 ---@field leading table<string, Stage> the filters that follow them in the order with fast passes
 ---@field rest Stage[] all that acts on a view, in order
+---@field off? Stage one that does nothing in this call
 ---@field is_simple boolean whether nothing follows the leading filters
 local Plan = {}
 Plan.__index = Plan
@@ -52,24 +53,28 @@ end
 ---@param argument any
 function Plan:call(hook, argument)
   for _, stage in ipairs(self.stages) do
-    if stage[hook] then
+    if stage[hook] and stage ~= self.off then
       stage[hook](argument)
     end
   end
 end
 
---- Refuses a row if a per-request tensor breaks the limits in the signature, unless a stage sees to that argument.
+--- Refuses a row if a stage does not allow its parameters, or if a per-request tensor that no stage sees to breaks the
+--- limits in the signature.
 ---@param row Row
-function Plan:check_limits(row)
+function Plan:check(row)
   local is_checked, is_proper = {}, true
   for _, stage in ipairs(self.stages) do
     for _, argument in ipairs(stage.checked or {}) do
       is_checked[argument] = true
     end
+    if stage.allows and stage ~= self.off then
+      is_proper = stage.allows(row) & is_proper
+    end
   end
   for _, argument in ipairs(row.a.per_row_arguments) do
     if argument.dimension == "requests" and not is_checked[argument] then
-      is_proper = is_proper and (not argument.is_tensor or argument:allows(argument[row.request]))
+      is_proper = ((not argument.is_tensor) | argument:allows(argument[row.request])) & is_proper
     end
   end
   row:refuse(not is_proper, "bad_parameter")
@@ -118,14 +123,16 @@ function Plan:may(kind, T, otherwise, test)
   return type(parameter) == "function" or parameter.is_tensor | test(T(parameter.value))
 end
 
---- In host code: runs `action(plan)`. On a GPU a kernel needs the registers of its heaviest branch, so there the plan
---- leaves out a first map that is off.
+--- In host code: runs `action(plan)`. On a GPU a kernel needs the registers of its heaviest branch, and each jump over
+--- unused code takes time. So there the plainest calls get a plan without a first map that is off, and without folds.
 ---@param action fun(plan: Plan)
 function Plan:specialised(action)
-  local is_off = self.maps[1] and self.maps[1].is_off
-  if target.gpu and is_off ~= nil and is_off then
-    action(setmetatable({ stages = self.stages, maps = { table.unpack(self.maps, 2) }, leading = self.leading,
-      rest = self.rest, is_simple = self.is_simple }, Plan))
+  local first = self.maps[1]
+  if target.gpu and first and first.is_off ~= nil and first.is_off & is_unfolded() then
+    unfolded(function()
+      action(setmetatable({ stages = self.stages, maps = { table.unpack(self.maps, 2) }, leading = self.leading,
+        rest = self.rest, is_simple = self.is_simple, off = first }, Plan))
+    end)
   else
     action(self)
   end

@@ -9,11 +9,11 @@ local stages = {}
 ---@field mapper? fun(row: Row): LogitTest in place of `apply`: a map that can join the first pass
 ---@field first? fun(row: Row, plain: Logits): Logits a faster form of `mapper`, for the first stage
 ---@field prepare? fun(each_row: fun(visit: fun(row: Row))) in host code, before the first pass
----@field check? fun(row: Row) refuses bad parameters
+---@field allows? fun(row: Row): Value whether its parameters are proper
 ---@field check_tokens? fun(row: Row) refuses bad token ids
 ---@field is_off? Value in host code: whether a map changes nothing in this call
 ---@field parameter? any
----@field checked? table[] the per-request arguments whose limits `check` covers
+---@field checked? table[] the per-request arguments whose limits `allows` covers
 ---@field kind? string which filter this is, for those that have fast passes
 ---@field value? fun(row: Row): Value its parameter
 
@@ -34,11 +34,9 @@ local function filter(kind, parameter, T, highest, apply)
   function stage.value(row)
     return row.parameters and row.parameters[stage] or row:value(parameter, T)
   end
-  function stage.check(row)
-    if highest then
-      local value = stage.value(row)
-      row:refuse(not ((value >= 0) & (value <= highest)), "bad_parameter")
-    end
+  stage.allows = highest and function(row)
+    local value = stage.value(row)
+    return (value >= 0) & (value <= highest)
   end
   function stage.apply(row)
     apply(row, stage.value(row), row.parameters[stage] ~= nil)
