@@ -22,6 +22,7 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 ---@field maxima Tensor one key per tile
 ---@field best Value from `summarise`
 ---@field tops? Tensor the same, on a GPU
+---@field chunk? Value how many words of 32 entries a GPU reads between barriers; by default all
 ---@field least Value entries with a lower key are never listed
 
 ---@class Candidates
@@ -29,6 +30,12 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 ---@field keys Tensor scratch
 ---@field index fun(position: Value): Value
 ---@field in_any_order? boolean otherwise they are in index order
+
+---@param bits Value
+---@return Value
+local function lowest_bit(bits)
+  return i64(popcount((bits - 1) & ~bits))
+end
 
 --- In a group: the greatest of a row's maxima, and on a GPU that of each bundle, in the same reading. Bundles take
 --- every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
@@ -76,6 +83,33 @@ local function bound_by_bundles(row, k)
   return bound:get()
 end
 
+--- In a tile: a bit for each of the 32 entries from `first` that passes a test.
+---@param row { n: Value, key: (fun(index: Value): Value), key_bits: integer }
+---@param first Value
+---@param passes fun(key: Value, i: Value): Value
+---@param key? fun(index: Value): Value in place of the row's
+---@return Value
+local function mark_word(row, first, passes, key)
+  local bits = union(u32)
+  for i in sweep(min(row.n - first, 32), (select(2, tiles.hints(row.key_bits, 32)))) do
+    bits:add(where(passes((key or row.key)(first + i), i32(i)), u32(1) << i32(i), 0))
+  end
+  return bits:get()
+end
+
+--- A test of one comparison. Besides what lies within a cut, it passes the later ties in the cut's own word.
+---@param bound Cut
+---@param first Value
+---@return fun(key: Value): Value
+local function roughly_within(bound, first)
+  local bits = order.to_bits(bound.key)
+  local least = where(first > bound.index, order.from_bits(bound.key.type, bits + 1), bound.key)
+  local may_pass = (first <= bound.index) | (bits + 1 ~= 0)
+  return function(key)
+    return (key >= least) & may_pass
+  end
+end
+
 --- In a group: for each of `count` words of 32 entries, sets a bit in `masks` for each entry within the cut.
 ---@param row { n: Value, key: (fun(index: Value): Value), key_bits: integer }
 ---@param bound Cut
@@ -83,14 +117,12 @@ end
 ---@param first_of fun(word: Value): Value the index of a word's first entry
 ---@param masks Tensor
 function candidates.mark(row, bound, count, first_of, masks)
-  local outer, inner = tiles.hints(row.key_bits, 32)
-  for word in sweep(count, outer) do
-    local first, bits = first_of(word), union(u32)
+  for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
+    local first = first_of(word)
     local local_bound = { key = bound.key, index = i32(max(min(bound.index - first, 32), -1)) }
-    for i in sweep(min(row.n - first, 32), inner) do
-      bits:add(where(order.within(local_bound, row.key(first + i), i32(i)), u32(1) << i32(i), 0))
-    end
-    masks[word] = bits:get()
+    masks[word] = mark_word(row, first, function(key, i)
+      return order.within(local_bound, key, i)
+    end)
   end
 end
 
@@ -109,7 +141,7 @@ function candidates.enumerate(masks, count, most, visit)
     local position = found:add(size)
     if position + size <= most then
       while bits ~= 0 do
-        visit(i64(position), word, i64(popcount((bits - 1) & ~bits)))
+        visit(i64(position), word, lowest_bit(bits))
         bits, position = bits & (bits - 1), position + 1
       end
     end
@@ -123,7 +155,7 @@ end
 ---@field words integer at most 2,048
 
 ---@class Lister How the live tiles, and then their entries, get into scratch
----@field list_tiles fun(each: fun(visit: fun(tile: Value))): Value gives how many were offered
+---@field list_tiles fun(count: Value, is_live: fun(tile: Value): Value): Value gives how many were offered
 ---@field list_entries fun(bound: Cut, words: Value): Value the same
 ---@field clear fun() after either has overflowed
 ---@field close fun(count: Value): Candidates
@@ -143,36 +175,49 @@ end
 ---@param capacity Capacity
 ---@return Lister
 local function in_index_order(row, live, most, capacity)
-  local masks = scratch(u32, capacity.words)
+  local masks, chunk = scratch(u32, capacity.words), row.chunk or capacity.words
   local spots, keys = scratch(u16, capacity.entries), scratch(row.best.type, capacity.entries)
   local function index(position)
     local spot = i64(spots[position])
     return first_of(row, live, spot >> 5) + (spot & 31)
   end
   return {
-    list_tiles = function(each)
+    list_tiles = function(count, is_live)
       local listed = prefix_sum(i32)
-      each(function(tile)
-        local position = listed:add(1)
-        if position < capacity.tiles then
-          live[position] = u32(tile)
+      for run in sweep((count + 3) >> 2) do
+        local bits = u32(0)
+        for j = 0, 3 do
+          bits = bits | u32((run * 4 + j < count) & is_live(min(run * 4 + j, count - 1))) << j
         end
-      end)
+        local position = listed:add(i32(popcount(bits)))
+        while (bits ~= 0) & (position < capacity.tiles) do
+          live[position] = u32(run * 4 + lowest_bit(bits))
+          bits, position = bits & (bits - 1), position + 1
+        end
+      end
       return listed:get()
     end,
+    -- A chunk at a time, so that the entries are still in the cache when their keys are read again.
     list_entries = function(bound, words)
-      candidates.mark(row, bound, words, function(word)
-        return first_of(row, live, word)
-      end, masks)
-      return candidates.enumerate(masks, words, i32(most), function(position, word, bit)
-        spots[position] = u16(word * 32 + bit)
-      end)
+      local found = i32(0)
+      for start in range(0, words, chunk) do
+        local count = min(i64(words) - start, chunk)
+        for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
+          local first = first_of(row, live, start + word)
+          masks[word] = mark_word(row, first, roughly_within(bound, first))
+        end
+        local more = candidates.enumerate(masks, count, i32(most) - found, function(step, word, bit)
+          spots[i64(found) + step] = u16((start + word) * 32 + bit)
+        end)
+        for step in sweep(where(found + more <= i32(most), more, 0), { width = 1 }) do
+          keys[i64(found) + step] = row.key(index(i64(found) + step))
+        end
+        found = found + more
+      end
+      return found
     end,
     clear = function() end,
     close = function(count)
-      for position in sweep(count, { width = 1 }) do
-        keys[position] = row.key(index(position))
-      end
       return { count = count, keys = keys, index = index }
     end,
   }
@@ -187,11 +232,10 @@ end
 local function in_any_order(row, live, most, capacity)
   local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
   local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
-  local outer, inner = tiles.hints(row.key_bits, 32)
 
   local function append(bound, first, suspects)
     while suspects ~= 0 do
-      local index = first + i64(popcount((suspects - 1) & ~suspects))
+      local index = first + lowest_bit(suspects)
       local key = row.key(index)
       suspects = suspects & (suspects - 1)
       if order.within(bound, key, index) then
@@ -214,24 +258,21 @@ local function in_any_order(row, live, most, capacity)
   clear()
   return {
     clear = clear,
-    list_tiles = function(each)
-      each(function(tile)
-        local position = tiles_offered:rank(0, { ordered = false })
-        if position < capacity.tiles then
-          live[position] = u32(tile)
+    list_tiles = function(count, is_live)
+      for tile in sweep(count, { width = 1 }) do
+        if is_live(tile) then
+          local position = tiles_offered:rank(0, { ordered = false })
+          if position < capacity.tiles then
+            live[position] = u32(tile)
+          end
         end
-      end)
+      end
       return tiles_offered[0]
     end,
     list_entries = function(bound, words)
-      local above_ties = order.from_bits(Key, order.to_bits(bound.key) + 1)
-      for word in sweep(words, outer) do
-        local first, bits = first_of(row, live, word), union(u32)
-        local least = where(first > bound.index, above_ties, bound.key)
-        for i in sweep(min(row.n - first, 32), inner) do
-          bits:add(where((row.rough_key or row.key)(first + i) >= least, u32(1) << i32(i), 0))
-        end
-        local suspects = bits:get()
+      for word in sweep(words, (tiles.hints(row.key_bits, 32))) do
+        local first = first_of(row, live, word)
+        local suspects = mark_word(row, first, roughly_within(bound, first), row.rough_key)
         for half in sweep(2, { width = 1 }) do
           append(bound, first, suspects & u32(0x55555555) << i32(half))
         end
@@ -248,7 +289,7 @@ end
 
 --- In a group: lists the k best entries of a row, and perhaps some more.
 ---@param row TiledRow
----@param k Value from 1 to `most`, and no more tiles than `capacity.words` can hold
+---@param k Value from 1 to `most` - 31, and no more tiles than `capacity.words` can hold
 ---@param most Value how many entries the list may have, a multiple of 32 up to `capacity.entries`
 ---@param capacity Capacity
 ---@param may_shuffle? boolean whether the list may come in any order
@@ -262,12 +303,8 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
   local lister = (may_shuffle and in_any_order or in_index_order)(row, live, most, capacity)
 
   local function list_tiles(bound_key, last_tile)
-    return lister.list_tiles(function(visit)
-      for tile in sweep(count, { width = 1 }) do
-        if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
-          visit(tile)
-        end
-      end
+    return lister.list_tiles(count, function(tile)
+      return order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile)
     end)
   end
 
@@ -293,7 +330,7 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
     lister.clear()
     if rarely(way == BY_ENTRIES) then
       bound_key, bound_index = cut.find {
-        low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
+        low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k) - 31,
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
             local first = first_of(row, live, word)

@@ -120,7 +120,7 @@ end
 ---@return table
 function tiles.light_row_groups(rows, n)
   local options = tiles.row_groups(rows, n)
-  options.threads = min(options.threads, max(n // 512, 256))
+  options.threads = min(options.threads, max(n // 512, 384))
   return options
 end
 

@@ -272,7 +272,7 @@ end
 ---@param job Sampling
 function pipeline.run(job)
   local a, plan = job.a, Plan.new(job.stages)
-  local records, options = batch.new_record(a.rows, a.n), tiles.row_groups(a.rows, a.n)
+  local records = batch.new_record(a.rows, a.n)
   local proposed = target.gpu and job.draws and plan.is_simple and workspace(i64, a.rows) or nil
   local spread = proposed and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
   if job.has_slots then
@@ -282,7 +282,7 @@ function pipeline.run(job)
   end
 
   plan:call("prepare", function(visit)
-    for index in groups(a.rows, options) do
+    for index in groups(a.rows, tiles.listing_row_groups(a.rows, a.n)) do
       batch.open_row(job, index, function(row, has_request)
         if has_request then
           visit(row)

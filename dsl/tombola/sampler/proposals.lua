@@ -9,7 +9,8 @@ local tiles = require "tombola.tiles"
 
 local proposals = {}
 
-local MOST_PROPOSALS, MOST_AT_ONCE, AT_ONCE_FOR_TOP_P = 64, 16, 8
+local MOST_PROPOSALS, MOST_AT_ONCE = 64, 16
+local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often see them all dropped
 local KEPT, DROPPED, UNDECIDED = Spread.KEPT, Spread.DROPPED, Spread.UNDECIDED
 
 --- In place of a token.
@@ -39,7 +40,9 @@ local function survey(job, logit, must_read)
     local best, mass = job.record.maxima[tile], where(is_new, sums[tile + 1] - sums[tile], 0)
     unread:add(where(must_read(best), mass, 0))
     below:add(where(must_read(best) | job.has_min_p, 0, mass))
-    peaks:add(where((best > logit) & is_new, softmax.weight(job.row, best), 0))
+    if (best > logit) & is_new then
+      peaks:add(softmax.weight(job.row, best))
+    end
   end)
   return unread:get(), below:get(), peaks:get()
 end
@@ -140,7 +143,7 @@ local function propose(job, number, count, tokens, logits)
         return softmax.tile_weight(job.read(index), best, row.scale)
       end
     end, pair(number + j))
-    tokens[j], logits[j] = token, job.read(token)
+    tokens[number + j], logits[number + j] = token, job.read(token)
   end
 end
 
@@ -151,39 +154,40 @@ local function batch_size(job)
   if not target.gpu then
     return i64(1)
   end
-  local for_min_p = min(max(job.threads >> 5, 4), MOST_AT_ONCE)
-  return where(job.has_min_p, for_min_p, where(job.top_p < 1, i64(AT_ONCE_FOR_TOP_P), 1))
+  local wanted = where(job.has_min_p, i64(MOST_AT_ONCE), where(job.top_p < 1, i64(8), 1))
+  return min(wanted, max(job.threads >> 5, 4))
 end
 
---- Goes through the proposals until one is not dropped.
+--- Goes through the proposals until one is not dropped. If that one is in doubt, it makes some more.
 ---@param job Proposing
 ---@param may_read boolean
 ---@return Value token or ALL_FAILED, or UNJUDGED
----@return Tensor tokens from that proposal to the end of its batch
+---@return Tensor tokens from that proposal on
 ---@return Tensor logits
 ---@return Value count
 local function first_not_dropped(job, may_read)
-  local tokens, logits, at_once = scratch(i64, MOST_AT_ONCE), scratch(f32, MOST_AT_ONCE), batch_size(job)
-  local chosen, number, refused_logit, refused_token = i64(proposals.ALL_FAILED), i64(0), f32(-math.huge), i64(0)
-  local last, count = i64(0), i64(0)
-  while chosen == proposals.ALL_FAILED and number < MOST_PROPOSALS do
-    count = min(at_once, MOST_PROPOSALS - number)
-    propose(job, number, count, tokens, logits)
-    for j in range(count) do
-      local token, logit = tokens[j], logits[j]
+  local tokens, logits, at_once = scratch(i64, MOST_PROPOSALS), scratch(f32, MOST_PROPOSALS), batch_size(job)
+  local chosen, refused_logit, refused_token = i64(proposals.ALL_FAILED), f32(-math.huge), i64(0)
+  local made, needed, last = i64(0), i64(MOST_PROPOSALS), i64(0)
+  while made < needed do
+    local count = min(at_once, MOST_PROPOSALS - made)
+    propose(job, made, count, tokens, logits)
+    for number in range(made, where(chosen == proposals.ALL_FAILED, made + count, 0)) do
+      local token, logit = tokens[number], logits[number]
       -- What ranks at or below a refused token needs no test.
       if job.passes_min_p(logit) & order.within({ key = refused_logit, index = refused_token - 1 }, logit, token) then
         local verdict = job.top_p < 1 and judge(job, { key = logit, index = token }, may_read) or i32(KEPT)
         if verdict ~= DROPPED then
-          chosen, last = where(verdict == KEPT, token, proposals.UNJUDGED), j
+          chosen, last = where(verdict == KEPT, token, proposals.UNJUDGED), number
+          needed = where(verdict == KEPT, 0, min(number + LEAST_SUBMITTED, MOST_PROPOSALS))
           break
         end
         refused_logit, refused_token = logit, token
       end
     end
-    number = number + count
+    made = made + count
   end
-  return chosen, tokens:from(last), logits:from(last), count - last
+  return chosen, tokens:from(last), logits:from(last), made - last
 end
 
 --- In a group: the first proposal that is kept, if that can be told without reading the row.

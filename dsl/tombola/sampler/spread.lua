@@ -160,7 +160,7 @@ function Spread:launch(open)
   piece = where(rows * self.n <= 1 << 26, piece, 128)
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
-    for index, part in groups(rows, ceil_div(stop - start, piece), { threads = 128, max_threads = 1024 }) do
+    for index, part in groups(rows, ceil_div(stop - start, piece), { threads = max(piece * 2, 128), max_threads = 1024 }) do
       open(index, function(row, record, read)
         if round == 0 or self:verdict(index, 0, 1) ~= KEPT then
           local first = start + part * piece
