@@ -56,6 +56,31 @@ function tests.two_builds_give_the_same_bytes(folder)
   assert(compile(folder, DEFINITION, (MODULE:gsub("5.5", "6.5"))) ~= first)
 end
 
+function tests.the_number_of_cores_changes_nothing(folder)
+  local labelled = DEFINITION:gsub("no columns", ".LBB0_1 is text")
+  compile(folder, labelled, MODULE, ".", "--targets", "baseline,v3,v4,sm_75,sm_90")
+  local core = shell.read("/proc/self/status"):match("Cpus_allowed_list:%s*(%d+)")
+  succeeds(folder, "taskset", "--cpu-list", core, tombolac, "trial.lua", "-o", "alone")
+  assert(folder:read("alone/trial.o") == folder:read("out/trial.o"))
+  assert(folder:read("out/trial.o"):find(".LBB0_1 is text", 1, true))
+end
+
+-- The kernel is long enough for its worker to be found.
+function tests.a_killed_worker_is_reported(folder)
+  folder:write("scale.lua", "local all = {} for i = 1, 2000 do all[i] = i + 0.5 end return all")
+  folder:write("trial.lua", DEFINITION)
+  local script = [=[
+    "$0" trial.lua -o out --targets v4 &
+    while [[ -e /proc/$! && -z $found ]]; do
+      found=$(grep -ls "^PPid:.$!$" /proc/[0-9]*/status | cut -d / -f 3)
+    done
+    kill -KILL $found 2>/dev/null
+    wait $!]=]
+  local status, text = folder:run("bash", "-c", script, tombolac)
+  local expected = "^tombolac: error: the process that was compiling trial%S+ ended by signal 9 %(Killed%)\n$"
+  assert(status == 1 and text:find(expected) and not folder:exists("out"), text)
+end
+
 function tests.line_ends_and_byte_order_marks_change_nothing(folder)
   local plain = compile(folder, DEFINITION)
   for _, form in ipairs({ { "", "\r\n" }, { "", "\r" }, { "\u{feff}", "\n" }, { "\u{feff}", "\r\n" } }) do
@@ -147,6 +172,20 @@ function tests.ptx_keeps_the_sign_of_a_zero(folder)
     local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75,sm_90")
     assert(ptx:find("setp%.%a+%.f") and not ptx:find("min%.f") and not ptx:find("max%.f"), pick)
   end
+end
+
+function tests.sm_75_gets_its_own_instructions(folder)
+  folder:write("scale.lua", "return {}")
+  folder:write("trial.lua", (DEFINITION:gsub("for i in sweep.-\n      end", [[
+    local best = maximum(f32)
+    for i in sweep(a.n) do best:add(a.x[row][i]) end
+    a.x[row][0] = f32(bf16(best:get()))]])))
+  local older = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75")
+  local newer = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90")
+  for _, text in ipairs({ ".version 7.8", "sm_90", "griddepcontrol", "redux", "max.NaN", "cvt.rn.bf16" }) do
+    assert(newer:find(text, 1, true) and not older:find(text, 1, true), text)
+  end
+  assert(succeeds(folder, tombolac, "trial.lua", "--emit", "ptx") == older .. newer)
 end
 
 function tests.a_wrong_command_line_is_named(folder)
