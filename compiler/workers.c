@@ -5,6 +5,7 @@
 #include "support.h"
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -18,13 +19,21 @@
 #include <unistd.h>
 
 /* More gain little on one definition, and a parallel build runs a compiler on every core already. */
-enum { MAX_WORKERS = 8 };
+enum { MAX_WORKERS = 8, STACK_BYTES = 16 << 20 };
 
 /* In memory that all the processes share. */
 typedef struct progress {
   atomic_size_t taken;
   const job *latest[MAX_WORKERS];
 } progress;
+
+typedef struct shift {
+  job *jobs;
+  const size_t *order;
+  size_t count, worker;
+  char *(*work)(const void *input);
+  progress *shared;
+} shift;
 
 static void require(bool success) {
   if (!success)
@@ -41,6 +50,27 @@ static size_t count_workers(size_t jobs) {
 static int costliest_first(const void *left, const void *right, void *jobs) {
   size_t a = ((job *)jobs)[*(const size_t *)left].cost, b = ((job *)jobs)[*(const size_t *)right].cost;
   return (a < b) - (a > b);
+}
+
+static void *take_jobs(void *argument) {
+  const shift *own = argument;
+  for (size_t turn; (turn = atomic_fetch_add(&own->shared->taken, 1)) < own->count;) {
+    job *next = &own->jobs[own->order[turn]];
+    own->shared->latest[own->worker] = next;
+    next->output = own->work(next->input);
+  }
+  return NULL;
+}
+
+/* A new thread gets a heap of its own. LLVM is slower in the one that Lua has left full of holes. */
+static void work_in_thread(shift own) {
+  pthread_attr_t settings;
+  pthread_t thread;
+  pthread_attr_init(&settings);
+  pthread_attr_setstacksize(&settings, STACK_BYTES);
+  errno = pthread_create(&thread, &settings, take_jobs, &own);
+  require(!errno);
+  pthread_join(thread, NULL);
 }
 
 static void hand_over(const job *jobs, size_t count, int descriptor) {
@@ -100,11 +130,7 @@ void workers_run(job *jobs, size_t count, char *work(const void *input)) {
       require(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0);
       if (getppid() != parent)
         _exit(1);
-      for (size_t turn; (turn = atomic_fetch_add(&shared->taken, 1)) < count;) {
-        job *own = &jobs[order[turn]];
-        shared->latest[worker] = own;
-        own->output = work(own->input);
-      }
+      work_in_thread((shift){jobs, order, count, worker, work, shared});
       hand_over(jobs, count, ends[1]);
       _exit(0);
     }
