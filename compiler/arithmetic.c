@@ -33,18 +33,6 @@ static value high_word(emitter *e, value x) {
   return BUILD(LShr, x, build_integer_like(x, 32));
 }
 
-/* x86 multiplies the even 32-bit lanes into 64, so two multiplies give both halves of every product. */
-static value half_by_even_and_odd(emitter *e, value a, value b, bool high) {
-  unsigned lanes = build_lane_count(a), picks[MAX_LANES];
-  LLVMTypeRef pairs = LLVMVectorType(LLVMInt64Type(), lanes / 2);
-  value x = BUILD(BitCast, a, pairs), y = BUILD(BitCast, b, pairs);
-  value even = BUILD(Mul, low_word(e, x), low_word(e, y)), odd = BUILD(Mul, high_word(e, x), high_word(e, y));
-  for (unsigned lane = 0; lane < lanes; lane++)
-    picks[lane] = lane % 2 * lanes + lane / 2 * 2 + high;
-  return build_shuffle(e, BUILD(BitCast, even, LLVMTypeOf(a)), BUILD(BitCast, odd, LLVMTypeOf(a)), picks,
-                       lanes);
-}
-
 /* Lanes `first` and `first + 1` of every four, each in the low half of a 64-bit lane. */
 static value spread_pairs(emitter *e, value x, unsigned first) {
   unsigned lanes = build_lane_count(x), picks[MAX_LANES];
@@ -93,7 +81,7 @@ static value product_half(emitter *e, unsigned bits, value a, value b, bool high
   if (!e->gpu && build_lane_count(a) > 1)
     return (bits == 64               ? half_by_words
             : e->target == TARGET_V3 ? half_by_pairs
-                                     : half_by_even_and_odd)(e, a, b, high);
+                                     : emit_half_in_wide_lanes)(e, a, b, high);
   LLVMTypeRef wide = build_type_like(a, LLVMIntType(2 * bits));
   value product = BUILD(Mul, BUILD(ZExt, a, wide), BUILD(ZExt, b, wide));
   return BUILD(Trunc, BUILD(LShr, product, build_integer_like(product, high ? bits : 0)), LLVMTypeOf(a));

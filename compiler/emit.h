@@ -124,6 +124,10 @@ unsigned emit_register_lanes(const emitter *e);
 value emit_arithmetic(emitter *e, const ir_instruction *in, value a, value b, value c);
 value emit_conversion(emitter *e, const ir_instruction *in, value x);
 
+/* products.c */
+value emit_half_in_wide_lanes(emitter *e, value a, value b, bool high);
+value emit_interleaved_halves(emitter *e, const value *parts, unsigned run); /* null unless they are such */
+
 /* memory.c */
 value emit_scratch(emitter *e, ir_ref ref);
 value emit_load(emitter *e, ir_ref ref);
