@@ -37,8 +37,14 @@ op "uniform" {
       local function sample(word)
         return fma(distributions.uniform(word, 2), half_span, start)
       end
+      -- The word's scale can go into the span, unless that underflows.
+      local step = half_span * 2.0 ^ (1 - F.precision)
+      local function by_steps(word)
+        return fma(distributions.uniform(word, 1 << F.precision), step, start)
+      end
       return {
         values = fills.each(sample),
+        quick = { values = fills.each(by_steps), is_same = step * 2.0 ^ (F.precision - 1) == half_span },
         lowest = F(least),
         highest = F(greatest),
         may_stray = start < F(least) or sample(~F.unsigned(0)) > F(greatest),

@@ -79,6 +79,31 @@ end
 ---@field lowest? Value
 ---@field highest? Value
 ---@field may_stray? Value whether a value can lie outside those limits, and has to be held within them
+---@field quick? { values: (fun(words: Value[]): Value[]), is_same: Value } for a CPU's kernel of plain f32, with no branch
+
+---@param a table
+---@param F Type
+---@param types Type[] that out may have
+---@param plan FloatFill
+local function run_floats(a, F, types, plan)
+  fills.run(a, {
+    word = F.unsigned,
+    values = plan.values,
+    emit = function(place, values)
+      if plan.may_stray ~= nil then
+        local held = lists.map(values, variable)
+        local hint = target.gpu and boolean or rarely -- without which a CPU would clamp every value
+        if hint(plan.may_stray) then
+          for j, value in ipairs(values) do
+            held[j]:set(min(max(value, plan.lowest), plan.highest))
+          end
+        end
+        values = lists.values(held)
+      end
+      elements.store(place, a.out, types, values)
+    end,
+  })
+end
 
 --- A fill of floats. `prepare(F)` runs in host code, with the type to compute in.
 ---@param a table
@@ -86,20 +111,11 @@ end
 function fills.floats(a, prepare)
   elements.by_arithmetic(a.out, function(F, types)
     local plan = prepare(F)
-    fills.run(a, {
-      word = F.unsigned,
-      values = plan.values,
-      emit = function(place, values)
-        local held = lists.map(values, variable)
-        local hint = target.gpu and boolean or rarely -- without which a CPU would clamp every value
-        if plan.may_stray ~= nil and hint(plan.may_stray) then
-          for j, value in ipairs(values) do
-            held[j]:set(min(max(value, plan.lowest), plan.highest))
-          end
-        end
-        elements.store(place, a.out, types, lists.values(held))
-      end,
-    })
+    if not target.gpu and F == f32 and plan.quick and plan.quick.is_same and a.out:is(f32) and not plan.may_stray then
+      run_floats(a, F, { f32 }, { values = plan.quick.values })
+    else
+      run_floats(a, F, types, plan)
+    end
   end)
 end
 
