@@ -26,6 +26,11 @@ value warp_asm(emitter *e, const char *text, const char *constraints, LLVMTypeRe
   return call;
 }
 
+static void allow_divergence(value call) {
+  LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                                  LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
+}
+
 /* Without a name, a new array each time. */
 value warp_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count) {
   value array = name ? LLVMGetNamedGlobal(e->module, name) : NULL;
@@ -51,14 +56,47 @@ void warp_wait_for_earlier_launch(emitter *e) {
   e->has_waited = true;
 }
 
+/* A load of `type`, of 1 to 16 bytes, with PTX's qualifiers. An unordered one counts as pure. */
+static value qualified_load(emitter *e, const char *how, value address, LLVMTypeRef type, unsigned bytes,
+                            bool is_ordered) {
+  static const char *const forms[][2] = {{"u8 $0, [$1]", "=r"},
+                                         {"u16 $0, [$1]", "=r"},
+                                         {"u32 $0, [$1]", "=r"},
+                                         {"v2.u32 {$0, $1}, [$2]", "=r,=r"},
+                                         {"v4.u32 {$0, $1, $2, $3}, [$4]", "=r,=r,=r,=r"}};
+  char text[64], constraints[32];
+  snprintf(text, sizeof text, "ld.%s.%s;", how, forms[__builtin_ctz(bytes)][0]);
+  snprintf(constraints, sizeof constraints, "%s,l%s", forms[__builtin_ctz(bytes)][1], is_ordered ? ",~{memory}" : "");
+  unsigned count = bytes / 4;
+  LLVMTypeRef word = LLVMInt32Type(), several[] = {word, word, word, word};
+  value parts = warp_asm(e, text, constraints, count > 1 ? LLVMStructType(several, count, false) : word, &address, 1,
+                         is_ordered);
+  allow_divergence(parts);
+  if (count <= 1)
+    return BUILD(BitCast, BUILD(Trunc, parts, LLVMIntType(8 * bytes)), type);
+  value words = LLVMConstNull(LLVMVectorType(word, count));
+  for (unsigned i = 0; i < count; i++)
+    words = build_with_lane(e, words, i, BUILD(ExtractValue, parts, i));
+  return BUILD(BitCast, words, type);
+}
+
+/* A large input that is read like this does not push the workspace, or a model's data, out of L2. */
+value warp_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
+  return qualified_load(e, "global.cs", address, type, bytes, true);
+}
+
+/* It goes past L1, which until the wait may hold what the tensor was before earlier launches wrote it. */
+value warp_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes) {
+  return qualified_load(e, "relaxed.gpu.global", address, type, bytes, false);
+}
+
 /* A loop that never turns. Without it ptxas replaces the branch around here by predicates, which makes the
  * other arm issue these instructions too, and wait for their registers. */
 void warp_keep_branch(emitter *e, value nonzero) {
   value call = warp_asm(
       e, "{ .reg .pred p; setp.eq.u32 p, $0, 0; again${:uid}: @p nanosleep.u32 0; @p bra again${:uid}; }",
       "r", LLVMVoidType(), &nonzero, 1, true);
-  LLVMRemoveCallSiteEnumAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
-                                  LLVMGetEnumAttributeKindForName("convergent", strlen("convergent")));
+  allow_divergence(call);
 }
 
 void warp_barrier(emitter *e) {

@@ -11,11 +11,12 @@ local candidates = {}
 local BUNDLES, MOST_BY_BUNDLES = 128, 96
 
 -- The ways to get a bound, from the cheapest to the one that cannot fail.
-local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
+local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 
 ---@class TiledRow
 ---@field n Value
 ---@field key fun(index: Value): Value
+---@field rough_key? fun(index: Value): Value a cheaper one that is never lower
 ---@field key_bits integer the width of what `key` reads, for tuning
 ---@field word_shift Value|integer a tile has 32 << word_shift entries
 ---@field maxima Tensor one key per tile
@@ -25,8 +26,9 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES = 0, 1, 2
 
 ---@class Candidates
 ---@field count Value fewer than k only if the row has no more
----@field keys Tensor scratch, in index order
+---@field keys Tensor scratch
 ---@field index fun(position: Value): Value
+---@field in_any_order? boolean otherwise they are in index order
 
 --- In a group: the greatest of a row's maxima, and on a GPU that of each bundle, in the same reading. Bundles take
 --- every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
@@ -43,10 +45,12 @@ function candidates.summarise(maxima, count)
     return best:get()
   end
   local tops = scratch(maxima.type, BUNDLES)
-  for bundle in sweep(BUNDLES, { team = 8 }) do
+  for bundle in sweep(BUNDLES, { team = 1 }) do
     local top = maximum(maxima.type)
-    for turn in sweep((count - bundle + (BUNDLES - 1)) >> 7, { width = 1 }) do
-      top:add(maxima[turn * BUNDLES + bundle])
+    -- To have eight loads in flight, the bundle's last tile fills up its turns.
+    local last = (count - 1 - bundle) >> 7
+    for turn in sweep((last + 8) & -8, { width = 1, unroll = 8 }) do
+      top:add(maxima[min(turn, last) * BUNDLES + bundle])
     end
     local greatest = top:get()
     tops[bundle] = greatest
@@ -113,36 +117,186 @@ function candidates.enumerate(masks, count, most, visit)
   return found:get()
 end
 
+---@class Capacity
+---@field entries integer
+---@field tiles integer
+---@field words integer at most 2,048
+
+---@class Lister How the live tiles, and then their entries, get into scratch
+---@field list_tiles fun(each: fun(visit: fun(tile: Value))): Value gives how many were offered
+---@field list_entries fun(bound: Cut, words: Value): Value the same
+---@field clear fun() after either has overflowed
+---@field close fun(count: Value): Candidates
+
+---@param row TiledRow
+---@param live Tensor
+---@param word Value counting through the live tiles
+---@return Value index of its first entry
+local function first_of(row, live, word)
+  local shift = row.word_shift
+  return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
+end
+
+---@param row TiledRow
+---@param live Tensor
+---@param most Value
+---@param capacity Capacity
+---@return Lister
+local function in_index_order(row, live, most, capacity)
+  local masks = scratch(u32, capacity.words)
+  local spots, keys = scratch(u16, capacity.entries), scratch(row.best.type, capacity.entries)
+  local function index(position)
+    local spot = i64(spots[position])
+    return first_of(row, live, spot >> 5) + (spot & 31)
+  end
+  return {
+    list_tiles = function(each)
+      local listed = prefix_sum(i32)
+      each(function(tile)
+        local position = listed:add(1)
+        if position < capacity.tiles then
+          live[position] = u32(tile)
+        end
+      end)
+      return listed:get()
+    end,
+    list_entries = function(bound, words)
+      candidates.mark(row, bound, words, function(word)
+        return first_of(row, live, word)
+      end, masks)
+      return candidates.enumerate(masks, words, i32(most), function(position, word, bit)
+        spots[position] = u16(word * 32 + bit)
+      end)
+    end,
+    clear = function() end,
+    close = function(count)
+      for position in sweep(count, { width = 1 }) do
+        keys[position] = row.key(index(position))
+      end
+      return { count = count, keys = keys, index = index }
+    end,
+  }
+end
+
+--- Appending takes two barriers where the ordered way takes seven.
+---@param row TiledRow
+---@param live Tensor
+---@param most Value
+---@param capacity Capacity
+---@return Lister
+local function in_any_order(row, live, most, capacity)
+  local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
+  local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
+  local outer, inner = tiles.hints(row.key_bits, 32)
+
+  local function append(bound, first, suspects)
+    while suspects ~= 0 do
+      local index = first + i64(popcount((suspects - 1) & ~suspects))
+      local key = row.key(index)
+      suspects = suspects & (suspects - 1)
+      if order.within(bound, key, index) then
+        local position = entries_offered:rank(0, { ordered = false })
+        if position >= i32(most) then
+          break
+        end
+        keys[position], indices[position] = key, index
+      end
+    end
+  end
+
+  local function clear()
+    tiles_offered[0], entries_offered[0] = 0, 0
+    for position in sweep(most, { width = 1 }) do -- so that `rank` may read whole turns
+      keys[position], indices[position] = order.least(Key), i64.highest
+    end
+  end
+
+  clear()
+  return {
+    clear = clear,
+    list_tiles = function(each)
+      each(function(tile)
+        local position = tiles_offered:rank(0, { ordered = false })
+        if position < capacity.tiles then
+          live[position] = u32(tile)
+        end
+      end)
+      return tiles_offered[0]
+    end,
+    list_entries = function(bound, words)
+      local above_ties = order.from_bits(Key, order.to_bits(bound.key) + 1)
+      for word in sweep(words, outer) do
+        local first, bits = first_of(row, live, word), union(u32)
+        local least = where(first > bound.index, above_ties, bound.key)
+        for i in sweep(min(row.n - first, 32), inner) do
+          bits:add(where((row.rough_key or row.key)(first + i) >= least, u32(1) << i32(i), 0))
+        end
+        local suspects = bits:get()
+        for half in sweep(2, { width = 1 }) do
+          append(bound, first, suspects & u32(0x55555555) << i32(half))
+        end
+      end
+      return entries_offered[0]
+    end,
+    close = function(count)
+      return { count = count, keys = keys, in_any_order = true, index = function(position)
+        return indices[position]
+      end }
+    end,
+  }
+end
+
 --- In a group: lists the k best entries of a row, and perhaps some more.
 ---@param row TiledRow
 ---@param k Value from 1 to `most`, and no more tiles than `capacity.words` can hold
----@param most Value how many entries the list may have, up to `capacity.entries`
----@param capacity { entries: integer, tiles: integer, words: integer } with at most 2,048 words
+---@param most Value how many entries the list may have, a multiple of 32 up to `capacity.entries`
+---@param capacity Capacity
+---@param may_shuffle? boolean whether the list may come in any order
 ---@return Candidates
-function candidates.gather(row, k, most, capacity)
+function candidates.gather(row, k, most, capacity, may_shuffle)
   if not target.gpu then
     return sieve.gather(row, k, most, capacity)
   end
-  local Key, shift = row.best.type, row.word_shift
-  local count = tiles.count(row.n, 5 + shift)
-  local live, masks = scratch(u32, capacity.tiles), scratch(u32, capacity.words)
-  local spots, keys = scratch(u16, capacity.entries), scratch(Key, capacity.entries)
-  local most_live = min(min(most, capacity.tiles), i64(capacity.words) >> shift)
+  local shift, live = row.word_shift, scratch(u32, capacity.tiles)
+  local count, most_live = tiles.count(row.n, 5 + shift), min(min(most, capacity.tiles), i64(capacity.words) >> shift)
+  local lister = (may_shuffle and in_any_order or in_index_order)(row, live, most, capacity)
 
-  local function first_of(word)
-    return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
+  local function list_tiles(bound_key, last_tile)
+    return lister.list_tiles(function(visit)
+      for tile in sweep(count, { width = 1 }) do
+        if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
+          visit(tile)
+        end
+      end
+    end)
   end
 
-  local way, live_count = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0)
-  local found = i32(0) -- luacheck: ignore 311 (this gives it its type)
+  --- Lists the entries of the live tiles, and gives the way to try next if they do not fit.
+  local function list_entries(live_count, bound_key, bound_index)
+    local way, found = i32(BY_TILES), i32(0)
+    if live_count <= i32(most_live) then
+      found = lister.list_entries({ key = bound_key, index = bound_index }, live_count << shift)
+      way = where(found <= i32(most), i32(DONE), BY_ENTRIES)
+    end
+    return way, found
+  end
+
+  local way, live_count, found = where(k <= MOST_BY_BUNDLES, i32(BY_BUNDLES), BY_TILES), i32(0), i32(0)
   local bound_key, bound_index = row.least, i64(order.ALL_TIES)
-  while true do
+  -- Where time counts most, the usual way stands apart from the loop, whose barriers must allow for all others.
+  if may_shuffle and way == BY_BUNDLES then
+    bound_key = bound_by_bundles(row, k)
+    live_count = list_tiles(bound_key, i64(order.ALL_TIES))
+    way, found = list_entries(live_count, bound_key, i64(order.ALL_TIES))
+  end
+  while way ~= DONE do
+    lister.clear()
     if rarely(way == BY_ENTRIES) then
       bound_key, bound_index = cut.find {
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k),
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
-            local first = first_of(word)
+            local first = first_of(row, live, word)
             for i in sweep(min(row.n - first, 32), { width = 4, unroll = 2 }) do
               visit(row.key(first + i), first + i)
             end
@@ -151,7 +305,7 @@ function candidates.gather(row, k, most, capacity)
       }
     else
       local last_tile = i64(order.ALL_TIES)
-      if way == BY_BUNDLES then
+      if not may_shuffle and way == BY_BUNDLES then
         bound_key = bound_by_bundles(row, k)
       else
         bound_key, last_tile = cut.find {
@@ -163,41 +317,37 @@ function candidates.gather(row, k, most, capacity)
           end,
         }
       end
-      local listed = prefix_sum(i32)
-      for tile in sweep(count) do
-        if order.within({ key = bound_key, index = last_tile }, row.maxima[tile], tile) then
-          local position = listed:add(1)
-          if position < capacity.tiles then
-            live[position] = u32(tile)
-          end
-        end
-      end
-      live_count = listed:get()
+      live_count = list_tiles(bound_key, last_tile)
     end
-
-    if live_count > i32(most_live) then
-      way = i32(BY_TILES)
-    else
-      candidates.mark(row, { key = bound_key, index = bound_index }, live_count << shift, first_of, masks)
-      found = candidates.enumerate(masks, live_count << shift, i32(most), function(position, word, bit)
-        spots[position] = u16(word * 32 + bit)
-      end)
-      if found <= i32(most) then
-        break
-      end
-      way = i32(BY_ENTRIES)
-    end
+    way, found = list_entries(live_count, bound_key, bound_index)
   end
 
-  keep_threads(max(found * 4, 128))
-  local function index(position)
-    local spot = i64(spots[position])
-    return first_of(spot >> 5) + (spot & 31)
+  keep_threads(max(found * (may_shuffle and 8 or 4), 128))
+  return lister.close(i64(found))
+end
+
+--- In a group: calls `place(rank, place, position)` for each candidate, where `place` is its position in index order.
+---@param list Candidates
+---@param place fun(rank: Value, place: Value, position: Value)
+function candidates.rank(list, place)
+  local keys = list.keys
+  if not list.in_any_order then
+    order.rank_by_counting(list.count, function(position)
+      return keys[position]
+    end, function(rank, position)
+      place(rank, position, position)
+    end)
+    return
   end
-  for position in sweep(found, { width = 1 }) do
-    keys[position] = row.key(index(position))
+  for position in sweep(list.count, { team = 8 }) do
+    local key, index, ahead, earlier = keys[position], list.index(position), sum(i32), sum(i32)
+    for other in sweep((list.count + 31) & -32, order.COUNTING) do
+      local is_earlier = list.index(other) < index
+      ahead:add(i32((keys[other] > key) | (keys[other] == key) & is_earlier))
+      earlier:add(i32(is_earlier))
+    end
+    place(i64(ahead:get()), i64(earlier:get()), position)
   end
-  return { count = i64(found), keys = keys, index = index }
 end
 
 return candidates

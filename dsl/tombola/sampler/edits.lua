@@ -1,13 +1,15 @@
 -- The stage for a grammar mask, a sparse bias and the penalties of a token history.
 --
--- A launch ahead of the others sets a bit for each token that the bias or the history touches, and gives each a
--- *patch*. Patches are in token order, so counting bits finds one, and a tile's patches stand together.
+-- A launch ahead of the others gives a *patch* to each allowed token that the bias or the history touches, and clears
+-- its bit in a copy of the mask. Patches are in token order, so counting bits finds one, and a tile's patches stand together.
 local tiles = require "tombola.tiles"
 
 local edits = {}
 
 local DROPPED = -math.huge
-local IN_HISTORY = 1 << 31 -- beside the count of a token's uses in the output
+local IN_PROMPT = 1 << 31 -- beside the count of a token's uses in the output
+local WINDOW_TILES = 1024 -- the patches of so many tiles are made at a time, in scratch
+local NEAR_TALLIES = 512 -- and so many of them are counted there
 
 --- The arguments that `edits.stage` reads.
 ---@return table[]
@@ -43,26 +45,26 @@ local function length_of(row, name, room)
 end
 
 ---@class Patches One row's
----@field touched Tensor a bit per token, four words a tile
+---@field plain Tensor a bit for each token that the mask allows and that has no patch, four words a tile
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
 ---@field tallies Tensor
----@field logits Tensor the bits of the edited values. Until then: twice the token, plus 1 if it is in the history
+---@field logits Tensor the bits of the edited values, and until then the tokens
 
----@param patches Patches
+---@param starts Tensor
+---@param patched Value the bits of the token's word that have patches
 ---@param token Value
 ---@return Value
-local function patch_of(patches, token)
-  local earlier = patches.touched[token >> 5] & (u32(1) << i32(token)) - 1
-  local start = patches.starts:load((token >> 7) * 2, 2)
+local function patch_of(starts, patched, token)
+  local start, earlier = starts:load((token >> 7) * 2, 2), patched & (u32(1) << i32(token)) - 1
   return i64(start[1] + (start[2] >> (i32(token) >> 2 & 24) & 255) + i32(popcount(earlier)))
 end
 
----@param words Tensor
+---@param word Value
 ---@param token Value
 ---@return Value
-local function has_bit(words, token)
-  return words[token >> 5] & u32(1) << i32(token) ~= 0
+local function has_bit(word, token)
+  return word & u32(1) << i32(token) ~= 0
 end
 
 ---@param row Row
@@ -77,23 +79,44 @@ local function adjuster(row, patches)
     if bias >= 0 then
       logit = logit + a.bias_values[request][bias]
     end
-    if tally >= IN_HISTORY then
+    if tally > 0 then
       logit = where(logit > 0, logit / repetition, logit * repetition)
     end
-    return where(tally > IN_HISTORY, logit - frequency * f32(i32(tally - IN_HISTORY)) - presence, logit)
+    local uses = i32(tally & (IN_PROMPT - 1))
+    return where(uses > 0, logit - frequency * f32(uses) - presence, logit)
   end
 end
 
----@param row Row
----@return fun(logit: Value, token: Value): Value
-local function masker(row)
-  local mask = row.a.mask[row.request]
-  return function(logit, token)
-    if row.a.given.mask then
-      logit = where(has_bit(mask, token), logit, DROPPED)
+--- In a group: gives each touched token of a window its patch, from patch `base` on.
+---@param patches Patches
+---@param window { touched: Tensor, starts: Tensor }
+---@param first_tile Value
+---@param count Value of tiles
+---@param base Value
+---@return Value base of the next window
+local function lay_out(patches, window, first_tile, count, base)
+  local running = prefix_sum(i32)
+  for tile in sweep(count, { width = 1 }) do
+    local words, within, size = window.touched:load(tile * 4, 4), i32(0), i32(0)
+    for j, word in ipairs(words) do
+      within, size = within | size << 8 * (j - 1), size + i32(popcount(word))
     end
-    return logit
+    local start = { base + running:add(size), within }
+    window.starts:store(tile * 2, start)
+    patches.starts:store((first_tile + tile) * 2, start)
   end
+  for tile in sweep(count, { width = 1 }) do
+    local words, patch = window.touched:load(tile * 4, 4), window.starts[tile * 2]
+    for half = 0, 1 do
+      local bits = u64(words[2 * half + 1]) | u64(words[2 * half + 2]) << 32
+      while bits ~= 0 do
+        local token = u32(first_tile + tile) * tiles.SIZE + 64 * half + u32(popcount((bits - 1) & ~bits))
+        patches.logits[patch], patches.biases[patch], patches.tallies[patch] = token, 0, 0
+        bits, patch = bits & (bits - 1), patch + 1
+      end
+    end
+  end
+  return base + running:get()
 end
 
 --- In a group: builds a row's patches.
@@ -103,64 +126,73 @@ end
 local function build(row, patches)
   local a, request, beyond = row.a, row.request, maximum(i64)
   local used, biases = length_of(row, "history", a.history_room), length_of(row, "bias_tokens", a.biases)
-  -- Bad tokens are clamped, not passed over, so that a GPU can have several lookups in flight.
-  local function each_entry(name, length, visit)
-    local tokens = a[name][request]
-    for entry in sweep(length, { width = 1, unroll = name == "history" and 4 or 1 }) do
-      local token = tokens[entry]
-      beyond:add(token)
-      visit(entry, min(max(token, 0), row.n - 1), u64(token) < u64(row.n))
-    end
-  end
-  local function each_of_both(visit)
-    each_entry("history", used, function(...)
-      visit(true, ...)
-    end)
-    each_entry("bias_tokens", biases, function(...)
-      visit(false, ...)
-    end)
-  end
+  local window = { touched = scratch(u32, WINDOW_TILES * 4), starts = scratch(i32, WINDOW_TILES * 2) }
+  local near_tallies, mask = scratch(u32, NEAR_TALLIES), a.mask[request]
+  local prompt, tile_count, made = max(min(a.prompt_length[request], used), 0), tiles.count(row.n), i32(0)
 
-  for word in sweep(#patches.touched) do
-    patches.touched[word] = 0
-  end
-  for patch in sweep(min(used + biases, row.n)) do
-    patches.biases[patch], patches.tallies[patch], patches.logits[patch] = 0, 0, 0
-  end
-  each_of_both(function(_, _, token, is_proper)
-    if is_proper then
-      patches.touched:union(token >> 5, u32(1) << token)
+  for first_tile in range(0, tile_count, WINDOW_TILES) do
+    local count, first, base = min(tile_count - first_tile, WINDOW_TILES), first_tile * tiles.SIZE, made
+    local size = min(row.n - first, WINDOW_TILES * tiles.SIZE)
+    local function each_entry(name, start, stop, visit)
+      local tokens = a[name][request]
+      tiles.glance(stop - start, name == "history" and 4 or 1, function(step, is_new)
+        local token = tokens[start + step]
+        beyond:add(token)
+        if (u64(token - first) < u64(size)) & is_new then
+          visit(i64(i32(token - first)), start + step)
+        end
+      end)
     end
-  end)
-
-  local running = prefix_sum(i32)
-  for tile in sweep(tiles.count(row.n), { width = 1 }) do
-    local within, size = i32(0), i32(0)
-    for j, word in ipairs(patches.touched:load(tile * 4, 4)) do
-      within, size = within | size << 8 * (j - 1), size + i32(popcount(word))
+    local function touch(place)
+      window.touched:union(place >> 5, u32(1) << place)
     end
-    patches.starts:store(tile * 2, { running:add(size), within })
-  end
-  patches.starts[tiles.count(row.n) * 2] = running:get()
-
-  local prompt = a.prompt_length[request]
-  each_of_both(function(is_history, entry, token, is_proper)
-    local patch = patch_of(patches, token)
-    if is_proper then
-      patches.logits:max(patch, u32(token) * 2 + (is_history and 1 or 0))
-      if not is_history then
-        patches.biases:max(patch, i32(entry) + 1)
-      elseif entry >= prompt then
-        patches.tallies:add(patch, 1)
+    local function tally(how, amount)
+      return function(place)
+        local word = window.touched[place >> 5]
+        if has_bit(word, place) then
+          local patch = patch_of(window.starts, word, place)
+          if patch - i64(base) < NEAR_TALLIES then
+            near_tallies[how](near_tallies, patch - i64(base), amount)
+          else
+            patches.tallies[how](patches.tallies, patch, amount)
+          end
+        end
       end
     end
-  end)
 
-  local adjust, masked, logits = adjuster(row, patches), masker(row), a.logits[row.index]
-  for patch in sweep(running:get(), { width = 1, unroll = 4 }) do
-    local token = i64(patches.logits[patch] >> 1)
-    patches.tallies[patch] = patches.tallies[patch] | patches.logits[patch] << 31
-    patches.logits[patch] = bitcast(u32, masked(adjust(logits[token], patch), token))
+    for word in sweep(count * 4, { width = target.gpu and 4 or nil }) do
+      window.touched[word] = 0
+    end
+    for patch in sweep(NEAR_TALLIES) do
+      near_tallies[patch] = 0
+    end
+    each_entry("history", 0, used, touch)
+    each_entry("bias_tokens", 0, biases, touch)
+    for word in sweep((size + 31) >> 5, { unroll = 2, streaming = true }) do
+      local allowed, touched = u32(u32.highest), window.touched[word]
+      if a.given.mask then
+        allowed = mask[first_tile * 4 + word]
+      end
+      window.touched[word], patches.plain[first_tile * 4 + word] = allowed & touched, allowed & ~touched
+    end
+    made = lay_out(patches, window, first_tile, count, base)
+    each_entry("history", 0, prompt, tally("union", IN_PROMPT))
+    each_entry("history", prompt, used, tally("add", 1))
+    each_entry("bias_tokens", 0, biases, function(place, entry)
+      local word = window.touched[place >> 5]
+      if has_bit(word, place) then
+        patches.biases:max(patch_of(window.starts, word, place), i32(entry) + 1)
+      end
+    end)
+    for patch in sweep(min(made - base, NEAR_TALLIES), { width = 1 }) do
+      patches.tallies[i64(base) + patch] = near_tallies[patch]
+    end
+  end
+  patches.starts[tile_count * 2] = made
+
+  local adjust, logits = adjuster(row, patches), a.logits[row.index]
+  for patch in sweep(made, { width = 1 }) do
+    patches.logits[patch] = bitcast(u32, adjust(logits[i64(patches.logits[patch])], patch))
   end
   return beyond:get() >= row.n
 end
@@ -177,13 +209,13 @@ function edits.stage(a)
   local is_patched = a.given.history | a.given.bias_tokens
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
-  local touched, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
+  local plain_bits, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
   local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
   local has_bad_token = workspace(u8, rows)
 
   local function patches_of(row)
     local r = row.index
-    return { touched = touched[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
+    return { plain = plain_bits[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
   end
 
   local stage = { is_off = not (is_patched | a.given.mask) }
@@ -198,7 +230,7 @@ function edits.stage(a)
     end
   end
 
-  function stage.check(row)
+  function stage.allows(row)
     local is_proper = select(2, length_of(row, "history", a.history_room))
       & select(2, length_of(row, "bias_tokens", a.biases))
     if a.given.history then
@@ -206,43 +238,66 @@ function edits.stage(a)
         is_proper = is_proper & a[name]:allows(a[name][row.request])
       end
     end
-    row:refuse(not is_proper, "bad_parameter")
+    return is_proper
   end
 
   function stage.check_tokens(row)
     row:refuse(is_patched and a.n > 0 and has_bad_token[row.index] == 1, "bad_token")
   end
 
-  function stage.mapper(row)
-    local patches, masked = patches_of(row), masker(row)
-    local adjust = adjuster(row, patches)
-    return function(logit, token)
-      if is_patched and has_bit(patches.touched, token) then
-        logit = adjust(logit, patch_of(patches, token))
+  --- Reads a token's words of allowed and of patched bits. The branches only load, so that a GPU waits once.
+  local function word_reader(row)
+    local mask, plain = a.mask[row.request], plain_bits[row.index]
+    return function(token)
+      local allowed, unpatched = u32(u32.highest), u32(u32.highest)
+      if a.given.mask then
+        allowed = mask[token >> 5]
       end
-      return masked(logit, token)
+      if is_patched then
+        unpatched = plain[token >> 5]
+      end
+      return allowed, allowed & ~unpatched
+    end
+  end
+
+  function stage.mapper(row)
+    local patches = patches_of(row)
+    local adjust, words_of = adjuster(row, patches), word_reader(row)
+    return function(logit, token)
+      local allowed, patched = words_of(token)
+      if has_bit(patched, token) then
+        logit = adjust(logit, patch_of(patches.starts, patched, token))
+      end
+      return where(has_bit(allowed, token), logit, DROPPED)
     end
   end
 
   function stage.first(row, plain)
-    local patches, masked = patches_of(row), masker(row)
-    local source, mask = {}, a.mask[row.request]
+    local patches, source, mask, words_of = patches_of(row), {}, a.mask[row.request], word_reader(row)
     function source.read(token)
-      local logit = masked(plain.read(token), token)
-      if is_patched and has_bit(patches.touched, token) then
-        logit = bitcast(f32, patches.logits[patch_of(patches, token)])
+      local logit, allowed, patched = plain.read(token), words_of(token)
+      if has_bit(patched, token) then
+        logit = bitcast(f32, patches.logits[patch_of(patches.starts, patched, token)])
       end
-      return logit
+      return where(has_bit(allowed, token), logit, DROPPED)
+    end
+    function source.roughly(token)
+      local logit, allowed, patched = plain.read(token), words_of(token)
+      return where(has_bit(patched, token), math.huge, where(has_bit(allowed, token), logit, DROPPED))
     end
     local function each_edited(tile, length, hints, visit)
-      -- All is loaded before anything is used, so that a GPU waits for memory once.
-      local first = is_patched and patches.starts[tile * 2] or 0
-      local stop = is_patched and patches.starts[tile * 2 + 2] or 0
+      local first, stop = i32(0), i32(0)
+      if is_patched then
+        first, stop = patches.starts[tile * 2], patches.starts[tile * 2 + 2]
+      end
       for i in sweep(length, hints) do
-        local token = tile * tiles.SIZE + i
-        local logit, allowed = plain.read(token), a.given.mask and mask[token >> 5] or u32.highest
-        local patched = is_patched and patches.touched[token >> 5] or 0
-        visit(where(allowed & ~patched & u32(1) << i32(token) ~= 0, logit, DROPPED))
+        local logit, word = plain.read(tile * tiles.SIZE + i), u32(u32.highest)
+        if is_patched then
+          word = patches.plain:from(tile * 4)[i >> 5]
+        elseif a.given.mask then
+          word = mask:from(tile * 4)[i >> 5]
+        end
+        visit(where(has_bit(word, i), logit, DROPPED))
       end
       for j in sweep(stop - first, { width = 1 }) do
         visit(bitcast(f32, patches.logits[i64(first) + j]))

@@ -1,5 +1,6 @@
 -- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first
 -- pass, and one more launch reports them.
+local Plan = require "tombola.sampler.plan"
 local batch = require "tombola.sampler.batch"
 local candidates = require "tombola.candidates"
 local masses = require "tombola.masses"
@@ -34,7 +35,7 @@ function raw.run(job, wanted, report)
   end
   pipeline.run(job)
 
-  for index in groups(rows, tiles.row_groups(a.rows, a.n)) do
+  for index in groups(rows, tiles.listing_row_groups(a.rows, a.n)) do
     batch.open_row(job, index, function(opened)
       local row = opened:copy()
       local record, read, is_good = batch.record_of(records, row), batch.reader(job, row), good[index] == 1
@@ -45,7 +46,7 @@ function raw.run(job, wanted, report)
         index = index, is_good = is_good, is_proper = is_proper, read = read,
         log_probability = softmax.log_probabilities(row, is_proper and batch.accumulate(row, record) or u64(1)),
         list = function(k)
-          return batch.list(row, record, read, k)
+          return batch.list(row, record, Plan.plain(read), k)
         end,
       }
     end)

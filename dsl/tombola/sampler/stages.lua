@@ -9,11 +9,11 @@ local stages = {}
 ---@field mapper? fun(row: Row): LogitTest in place of `apply`: a map that can join the first pass
 ---@field first? fun(row: Row, plain: Logits): Logits a faster form of `mapper`, for the first stage
 ---@field prepare? fun(each_row: fun(visit: fun(row: Row))) in host code, before the first pass
----@field check? fun(row: Row) refuses bad parameters
+---@field allows? fun(row: Row): Value whether its parameters are proper
 ---@field check_tokens? fun(row: Row) refuses bad token ids
 ---@field is_off? Value in host code: whether a map changes nothing in this call
 ---@field parameter? any
----@field checked? table[] the per-request arguments whose limits `check` covers
+---@field checked? table[] the per-request arguments whose limits `allows` covers
 ---@field kind? string which filter this is, for those that have fast passes
 ---@field value? fun(row: Row): Value its parameter
 
@@ -24,7 +24,7 @@ stages.edits = edits.stage
 ---@param parameter any
 ---@param T Type
 ---@param highest number? of a proper parameter, which is then also at least 0
----@param apply fun(row: Row, value: Value)
+---@param apply fun(row: Row, value: Value, is_leading: boolean)
 ---@return Stage
 local function filter(kind, parameter, T, highest, apply)
   if parameter == nil then
@@ -32,16 +32,14 @@ local function filter(kind, parameter, T, highest, apply)
   end
   local stage = { kind = kind, parameter = parameter }
   function stage.value(row)
-    return row:value(parameter, T)
+    return row.parameters and row.parameters[stage] or row:value(parameter, T)
   end
-  function stage.check(row)
-    if highest then
-      local value = stage.value(row)
-      row:refuse(not ((value >= 0) & (value <= highest)), "bad_parameter")
-    end
+  stage.allows = highest and function(row)
+    local value = stage.value(row)
+    return (value >= 0) & (value <= highest)
   end
   function stage.apply(row)
-    apply(row, stage.value(row))
+    apply(row, stage.value(row), row.parameters[stage] ~= nil)
   end
   return stage
 end
@@ -58,10 +56,10 @@ end
 
 --- Tests whether a logit has at least `min_p` times the best one's probability.
 ---@param row Row
----@param min_p Value
+---@param least Value its `softmax.least_power`
 ---@return fun(logit: Value): Value
-function stages.min_p_test(row, min_p)
-  local best, scale, least = row.best, row.scale, softmax.least_power(min_p)
+function stages.min_p_test(row, least)
+  local best, scale = row.best, row.scale
   return function(logit)
     return (logit - best) * scale >= least
   end
@@ -70,8 +68,8 @@ end
 ---@param min_p any
 ---@return Stage
 function stages.min_p(min_p)
-  return filter("min_p", min_p, f32, 1, function(row, value)
-    row.view.keep(stages.min_p_test(row, value), value > 0)
+  return filter("min_p", min_p, f32, 1, function(row, value, is_leading)
+    row.view.keep(stages.min_p_test(row, is_leading and row.least_power or softmax.least_power(value)), value > 0)
   end)
 end
 
