@@ -18,6 +18,7 @@ if(llvm_version VERSION_LESS 19)
   message(FATAL_ERROR "tombolac needs LLVM 19 or newer (Debian: llvm-19-dev), and ${llvm_config} is ${llvm_version}.")
 endif()
 find_package(Lua 5.4 EXACT REQUIRED)
+find_package(Threads REQUIRED)
 
 add_executable(tombolac
   main.c options.c frontend.c budget.c hints.c outputs.c support.c
@@ -29,7 +30,7 @@ target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJ
 target_compile_options(tombolac PRIVATE -Wno-deprecated-declarations)
 target_include_directories(tombolac PRIVATE $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(tombolac SYSTEM PRIVATE "${llvm_includedir}" ${LUA_INCLUDE_DIR})
-target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} m)
+target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} Threads::Threads m)
 
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/tombola")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/dsl" "${PROJECT_BINARY_DIR}/share/tombola/dsl" SYMBOLIC)
