@@ -22,6 +22,9 @@ local function hints()
     list[#list + 1] = "width = " .. (chance(0.1) and "target.gpu and 2 or " or "")
       .. one({ 1, 1, 2, 2, 4, 4, 8, chance(0.3) and 16 or 1 })
   end
+  if chance(0.2) then
+    list[#list + 1] = "streaming = true"
+  end
   return list[1] and format(", { %s }", table.concat(list, ", ")) or ""
 end
 

@@ -120,3 +120,15 @@ known.in_group("tiles_of_one_warp_count_to_different_lengths", function(opaque, 
   end
   is(total:get(), 3 + 15 + 36 + 66 + 105 + 153 + 210)
 end)
+
+known.in_group("terms_under_a_condition", function(opaque, is)
+  local count, total, bits = sum(i32), sum(u32), union(u32)
+  for i in sweep(opaque(i64, 1030), { width = 4, unroll = 2 }) do
+    count:add(i32(i % 3 == 0))
+    total:add(where(i % 2 == 1, u32(i), 0))
+    bits:add(where(i % 32 < 12, u32(1) << i, 0))
+  end
+  is(count:get(), 344)
+  is(total:get(), 515 * 515)
+  is(bits:get(), 0xfff)
+end)

@@ -124,3 +124,39 @@ op "roll_call" {
     end
   end,
 }
+
+op "relay" {
+  doc = "out[i] = x[n - 1 - i] + 1. A GPU reads x before the first launch has ended; `alone` leaves that launch out.",
+  input("x", i32, { "n" }),
+  output("out", i32, { "n" }),
+  scalar("alone", boolean, { default = false }),
+  body = function(a)
+    local one = workspace(i32, 1)
+    for _ in groups(i64(not a.alone)) do
+      one[0] = 1
+    end
+    for i in groups(a.n, { threads = 64 }) do
+      local value = a.x[a.n - 1 - i]
+      a.out[i] = value + (a.alone and i32(1) or one[0])
+    end
+  end,
+}
+
+op "first_column" {
+  doc = "Copies the first element of each row, through the shorter code unless `careful` finds folds.",
+  input("x", i32, { "rows", "n" }),
+  output("out", i32, { "rows" }),
+  scalar("careful", boolean),
+  body = function(a)
+    local function copy()
+      for row in groups(a.rows) do
+        a.out[row] = a.x[row][0]
+      end
+    end
+    if a.careful and not is_unfolded() then
+      copy()
+    else
+      unfolded(copy)
+    end
+  end,
+}

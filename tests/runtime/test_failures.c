@@ -162,6 +162,21 @@ TEST_LOOP_ON(the_device_and_driver_choose_the_code, 4, ON_ONCE) {
   tombola_context_destroy(context);
 }
 
+TEST_ONCE(a_kernel_that_reads_early_overlaps_only_its_own_call) {
+  stand_in.capability = 90;
+  stand_in.version = 13000;
+  tombola_context *context = open_gpu();
+  DLTensor x = TOMBOLA_DENSE(context, (void *)256, TOMBOLA_I32, 8);
+  DLTensor out = TOMBOLA_DENSE(context, (void *)512, TOMBOLA_I32, 8);
+  REQUIRE_OK(relay(context, &(relay_args){.x = &x, .out = &out}));
+  REQUIRE_OK(relay(context, &(relay_args){&x, &out, tombola_int(1)}));
+  ck_assert_int_eq(stand_in.launch_count, 3);
+  ck_assert(strstr(stand_in.launches[1].ptx, "ld.relaxed.gpu"));
+  ck_assert(stand_in.launches[0].overlapped && stand_in.launches[1].overlapped);
+  ck_assert(!stand_in.launches[2].overlapped);
+  tombola_context_destroy(context);
+}
+
 TEST_ONCE(a_prepared_call_only_launches) {
   tombola_context *context = open_gpu();
   REQUIRE_OK(tombola_prepare(context, &reverse_operator));

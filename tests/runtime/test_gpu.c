@@ -34,6 +34,24 @@ TEST(two_streams_of_one_context_do_not_share_a_workspace) {
   }
 }
 
+/* In a graph the launches follow each other as closely as they can. */
+TEST_LOOP(early_reads_see_what_the_call_before_wrote, 6) {
+  enum { CALLS = 200, REPLAYS = 50 };
+  int64_t n = (int64_t[]){1, 300, 5000}[_i % 3];
+  test_tensor *sides[] = {counting(1, n, 0), counting(1, n, 0)};
+  relay_args arguments[] = {{&sides[0]->dl, &sides[1]->dl, tombola_int(0)}, {&sides[1]->dl, &sides[0]->dl, tombola_int(_i / 3)}};
+  test_graph graph;
+  test_graph_begin(&graph);
+  for (int call = 0; call < CALLS; call++)
+    REQUIRE_OK(relay(test_context, &arguments[call % 2]));
+  test_graph_end(&graph);
+  for (int replay = 0; replay < REPLAYS; replay++)
+    test_graph_launch(&graph);
+  tensor_download(sides[0]);
+  for (int64_t i = 0; i < n; i++)
+    REQUIRE(tensor_get_int(sides[0], i) == i + (int64_t)CALLS * REPLAYS, "element %ld", i);
+}
+
 static void *current_context(void) {
   void *context;
   TEST_CUDA(cuCtxGetCurrent, (void **), &context);

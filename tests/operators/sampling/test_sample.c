@@ -86,6 +86,27 @@ TEST_CASES(sample_when_too_many_tiles_are_live, 3, 1) {
                _i == 2 ? WITH_HISTORY : 0);
 }
 
+/* Patches are made 131,072 tokens at a time, and only the first 512 of those are counted in scratch. */
+TEST_LOOP_ON(long_histories_in_a_large_vocabulary, 6, ON_FAST) {
+  enum { WINDOW = 131072, LENGTH = 9000 };
+  BEGIN_CASE(_i);
+  batch b = batch_new(type_number(_i), 2, _i % 2 ? 2 * WINDOW + 77 : WINDOW + 1);
+  batch_fill(&b, ROW_FLAT);
+  batch_add_edits(&b, _i < 3 ? WITH_ALL_EDITS : WITH_HISTORY);
+  for (int64_t row = 0; row < b.rows; row++) {
+    request *r = &b.requests[row];
+    r->history = NEW(int64_t, LENGTH);
+    r->history_room = r->history_length = LENGTH;
+    r->prompt_length = LENGTH / 3;
+    r->repetition_penalty = 0.7F;
+    r->frequency_penalty = -0.5F;
+    r->top_k = row ? 50 : 0;
+    for (int64_t j = 0; j < LENGTH; j++)
+      r->history[j] = one_in(2) ? between(0, b.n - 1) : b.n - 1 - between(0, 300);
+  }
+  batch_check(&b);
+}
+
 /* A GPU's launch shapes depend on the number of rows. */
 TEST_LOOP_ON(sample_of_many_rows, 2, ON_FAST) {
   BEGIN_CASE(_i);
@@ -105,11 +126,11 @@ TEST_LOOP_ON(sample_of_large_mixed_batches, 3, ON_FASTEST) {
   check_recipe(type_number(_i), shapes[_i][0], shapes[_i][1], 0, 0, 1, _i % 2 ? 0 : WITH_ALL_EDITS);
 }
 
-/* A GPU reads larger pieces of batches above 2^23 and 2^24 logits, and tests top-p in two rounds, but spreads
+/* A GPU reads larger pieces of batches above 2^23, 2^24 and 2^26 logits, and tests top-p in two rounds, but spreads
  * that test for only 4,096 short rows. Most rows here have their cut near their first proposal, where
  * estimates leave doubt. The tokens alone are compared. */
-TEST_LOOP_ON(top_p_of_the_largest_batches, 3, ON_FASTEST) {
-  static const int64_t shapes[][2] = {{140, 60001}, {600, 28001}, {4300, 701}};
+TEST_LOOP_ON(top_p_of_the_largest_batches, 4, ON_FASTEST) {
+  static const int64_t shapes[][2] = {{140, 60001}, {540, 125001}, {600, 28001}, {4300, 701}};
   BEGIN_CASE(_i);
   batch b = batch_new(type_number(_i), shapes[_i][0], shapes[_i][1]);
   size_t row_bytes = b.n * b.logits->element_size;
