@@ -101,9 +101,9 @@ op "speculative_verify" {
         local weight = residual(a, row, step, step < drafts_of(row))
         each_tile(32, function(tile, length, hints)
           weights:measure(row, f32, weight, tile, length, hints)
-        end)
+        end, 2)
       end
-    end)
+    end, i64(2))
 
     for row in groups(a.rows, tiles.row_groups(a.rows, a.n // 4)) do
       local step, last = passed[row], i64(-1)

@@ -62,8 +62,9 @@ end
 ---@param count Value
 ---@param key fun(i: Value): Value a u32
 ---@param items Tensor the first half receives the order
+---@param capacity integer a multiple of 4
 ---@return Value is_sorted false if ties crowd a bucket
-local function sort_tail(count, key, items)
+local function sort_tail(count, key, items, capacity)
   local starts, greatest, largest = histogram(BUCKETS + 1), maximum(u32), maximum(i32)
   for i in sweep(count, { width = 1 }) do
     greatest:add(key(i))
@@ -84,20 +85,29 @@ local function sort_tail(count, key, items)
 
   local is_sorted = largest:get() <= MOST_IN_BUCKET
   if is_sorted then
-    for i in sweep(count, { width = 1 }) do
-      items[1][starts[bucket_of(key(i))] + i32(items[0][i])] = u16(i)
-    end
-    for place in sweep(count, { width = 1 }) do
-      local i = i32(items[1][place])
-      local own = key(i64(i))
-      local bucket = bucket_of(own)
-      local position, stop = starts[bucket], starts[bucket + 1]
-      local other, own_place = position, u64(own) << 32 | u64(u32(i))
-      while other ~= stop do
-        local rival = u32(items[1][other])
-        position, other = position + i32((u64(key(i64(rival))) << 32 | u64(rival)) < own_place), other + 1
+    local near = scratch(u32, capacity)
+    for i in sweep((count + 3) & -4, { width = 1 }) do
+      local own, place = u32(u32.highest), i32(i)
+      if i < count then
+        own = key(i)
+        place = starts[bucket_of(own)] + i32(items[0][i])
       end
-      items[0][position] = u16(i)
+      near[place], items[1][place] = own, u16(i)
+    end
+    -- Whole runs are compared. What they hold of other buckets ranks before or after the key, as it should.
+    for place in sweep(count, { width = 1 }) do
+      local own, i = near[place], items[1][place]
+      local bucket, own_place = bucket_of(own), u64(own) << 32 | u64(i)
+      local run, stop = starts[bucket] >> 2, (starts[bucket + 1] + 3) >> 2
+      local position = run * 4
+      while run < stop do
+        local rivals = items[1]:load(run * 4, 4)
+        for j, rival_key in ipairs(near:load(run * 4, 4)) do
+          position = position + i32((u64(rival_key) << 32 | u64(rivals[j])) < own_place)
+        end
+        run = run + 1
+      end
+      items[0][position] = i
     end
   end
   return is_sorted

@@ -29,14 +29,15 @@ end
 ---@param bits integer
 ---@param size integer
 ---@param streaming? boolean for a reading of whole rows, which should leave what is written about them in the cache
+---@param inputs? integer how many tensors a thread holds elements of at once
 ---@return table outer for the sweep over tiles
 ---@return table inner for the sweep within one
-function tiles.hints(bits, size, streaming)
+function tiles.hints(bits, size, streaming, inputs)
   if not target.gpu then
     return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 8) }
   end
   local width = math.min(128 // bits, 8)
-  local team = math.max(size // (width * LOADS_IN_FLIGHT), 2)
+  local team = math.max(size // (width * (LOADS_IN_FLIGHT // (inputs or 1))), 2)
   return { team = team }, { width = width, unroll = size // (width * team), streaming = streaming }
 end
 
@@ -58,7 +59,7 @@ function tiles.glance(count, in_flight, visit)
   end
 end
 
----@alias EachTile fun(bits: integer, visit: fun(tile: Value, length: Value, hints: table))
+---@alias EachTile fun(bits: integer, visit: fun(tile: Value, length: Value, hints: table), inputs?: integer)
 
 --- In host code: launches the pass over all tiles. `body(row, each_tile)` runs for each piece of a row, and calls
 --- `each_tile` once it knows the width of the row's elements.
@@ -66,22 +67,22 @@ end
 ---@param n Value
 ---@param size integer the size of a tile, which divides 128
 ---@param body fun(row: Value, each_tile: EachTile)
----@param effort? Value 2 or 4 if arithmetic sets the pace rather than memory, as it does with 16-bit elements
+---@param effort? Value 2 or 4 if instructions set the pace rather than memory, as they do with 16-bit elements
 function tiles.pass(rows, n, size, body, effort)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
-  local piece = i64(16384)
+  local piece, most_threads = i64(16384), i64(256)
   if target.gpu then
-    local large = 8192 * where(rows * n > 1 << 26, effort or i64(1), 1)
-    piece = where(rows * n <= 1 << 22, i64(2048), where(rows * n <= 1 << 24, i64(4096), large))
+    effort = where(rows * n > 1 << 26, effort or i64(1), 1)
+    piece, most_threads = where(rows * n <= 1 << 22, 2048, 4096 * effort), where(effort > 1, 128, most_threads)
   end
-  local threads = min(min(n, piece) // 16 + 31, 256)
+  local threads = min(min(n, piece) // 16 + 31, most_threads)
   local per_piece, whole_tiles = piece // size, n // size
   local whole_parts = ceil_div(whole_tiles, per_piece)
   expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
   -- A short last tile has a group of its own, so that the others' length is a constant.
   for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
-    body(row, function(bits, visit)
-      local outer, inner = tiles.hints(bits, size, true)
+    body(row, function(bits, visit, inputs)
+      local outer, inner = tiles.hints(bits, size, true, inputs)
       local first = i32(part) * i32(per_piece)
       if rarely(part == whole_parts) then
         visit(whole_tiles, n & (size - 1), target.gpu and { width = 1 } or {})

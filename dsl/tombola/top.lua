@@ -130,7 +130,7 @@ local function by_list(job, maxima, narrow, capacity)
     local list = candidates.gather({
       n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = shift,
       maxima = maxima[row], best = best, tops = tops, least = Key(0),
-      chunk = where(launch.threads <= 256, i64(256), capacity.words),
+      chunk = where(launch.threads <= 256, 256 * (job.effort or i64(1)), capacity.words),
     }, k, most, capacity)
     local item = sort.group(capacity.entries, list.count, function(position)
       return ~list.keys[position]

@@ -105,16 +105,18 @@ local function lay_out(patches, window, first_tile, count, base)
     window.starts:store(tile * 2, start)
     patches.starts:store((first_tile + tile) * 2, start)
   end
-  for tile in sweep(count, { width = 1 }) do
-    local words, patch = window.touched:load(tile * 4, 4), window.starts[tile * 2]
-    for half = 0, 1 do
-      local bits = u64(words[2 * half + 1]) | u64(words[2 * half + 2]) << 32
+  for word in sweep(count * 4, { width = 1 }) do
+    local bits = window.touched[word]
+    if bits ~= 0 then
+      local patch = patch_of(window.starts, bits, word * 32)
       while bits ~= 0 do
-        local token = u32(first_tile + tile) * tiles.SIZE + 64 * half + u32(popcount((bits - 1) & ~bits))
-        patches.logits[patch], patches.biases[patch], patches.tallies[patch] = token, 0, 0
+        patches.logits[patch] = u32(first_tile * tiles.SIZE + word * 32) + u32(popcount((bits - 1) & ~bits))
         bits, patch = bits & (bits - 1), patch + 1
       end
     end
+  end
+  for step in sweep(running:get(), { width = target.gpu and 1 or nil }) do
+    patches.biases[i64(base) + step], patches.tallies[i64(base) + step] = 0, 0
   end
   return base + running:get()
 end
@@ -191,7 +193,7 @@ local function build(row, patches)
   patches.starts[tile_count * 2] = made
 
   local adjust, logits = adjuster(row, patches), a.logits[row.index]
-  for patch in sweep(made, { width = 1 }) do
+  for patch in sweep(made, { width = 1, unroll = 2 }) do
     patches.logits[patch] = bitcast(u32, adjust(logits[i64(patches.logits[patch])], patch))
   end
   return beyond:get() >= row.n

@@ -63,7 +63,7 @@ function softmax.weight(row, logit)
   return u64(u32(truncate(i32, significand))) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
 end
 
---- Weights on a scale of `bits`, for logits that are known to weigh less than 2^31 on it.
+--- Weights on a scale of `bits`, for logits that are known to weigh less than 2^32 on it.
 ---@param best Value
 ---@param scale Value
 ---@param bits Value
@@ -72,7 +72,7 @@ function softmax.coarse_weigher(best, scale, bits)
   local lowest, growth = f32(-2 - bits), u32(bits - TILE_BITS)
   return function(logit)
     local significand, halvings = exp2((logit - best) * scale, lowest)
-    return u32(truncate(i32, bitcast(f32, number_bits(significand) + (growth - halvings << 23))))
+    return truncate(u32, bitcast(f32, number_bits(significand) + (growth - halvings << 23)))
   end
 end
 

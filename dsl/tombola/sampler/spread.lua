@@ -6,6 +6,7 @@ local softmax = require "tombola.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local PROPOSALS = 4
+local LARGEST_PIECE = 128 -- tiles. `doubt` allows for 2^14 weights that each lose 2^-31 of their sum
 -- Beyond this many short rows, the arrays here would be a large part of the workspace, and the rows' groups do the
 -- work.
 local MOST_SHORT_ROWS, SHORT = 4096, 32767
@@ -39,7 +40,7 @@ function Spread.new(rows, n)
 end
 
 --- How far a sum of the tiles' masses, or of the weights here, can be from the exact weight. Rounding the powers costs
---- under 2^-17 of the total, and so does cutting off the weights of a piece.
+--- under half of this, in either direction. So does cutting off the weights here, which only lowers them.
 ---@param total Value
 ---@param n Value
 ---@return Value
@@ -84,7 +85,7 @@ function Spread:verdict(index, j, rounds)
   local limits, above = self.limits[index], self.above[index][0][j]
   local needed, doubt, unread = limits[0], limits[1], limits[2]
   local function judge(least, most)
-    return where(most + doubt < needed, i32(KEPT), where(least >= needed + 2 * doubt, i32(DROPPED), UNDECIDED))
+    return where(most + doubt < needed, i32(KEPT), where(least >= needed + (doubt >> 1), i32(DROPPED), UNDECIDED))
   end
   local early = judge(above, above + unread)
   if rounds == 1 then
@@ -122,7 +123,7 @@ end
 function Spread:weigh(row, record, read, cells, first, count)
   local scale, logits = self.scales[row.index]:load(0, 2), self.logits[row.index]:load(0, PROPOSALS)
   local tokens, mass = self.tokens[row.index]:load(0, PROPOSALS), record.sums[first + count] - record.sums[first]
-  local shift = max(33 - i32(leading_zeros(mass + (mass >> 10) + (1 << 16))), 0)
+  local shift = max(32 - i32(leading_zeros(mass + (mass >> 10) + (1 << 16))), 0)
   local weigh = softmax.coarse_weigher(scale[1], scale[2], row.unit_bits - shift)
   local least, above = logits[1], {}
   for j = 1, PROPOSALS do
@@ -157,7 +158,7 @@ end
 function Spread:launch(open)
   local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
-  piece = where(rows * self.n <= 1 << 26, piece, 128)
+  piece = where(rows * self.n <= 1 << 26, piece, LARGEST_PIECE)
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
     for index, part in groups(rows, ceil_div(stop - start, piece), { threads = max(piece * 2, 128), max_threads = 1024 }) do
