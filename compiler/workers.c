@@ -119,7 +119,7 @@ void workers_run(job *jobs, size_t count, char *work(const void *input)) {
   signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, the workers would leave no status */
   fflush(stdout);
 
-  pid_t parent = getpid(), children[MAX_WORKERS];
+  pid_t parent = getpid(), children[MAX_WORKERS] = {0};
   struct pollfd pipes[MAX_WORKERS];
   for (size_t worker = 0; worker < workers; worker++) {
     int ends[2];

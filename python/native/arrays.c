@@ -54,7 +54,17 @@ bool add_array(array_set *set, PyObject *object, const char *name, bool written)
   return true;
 }
 
-static bool read_capsule(const array_set *set, array *item, PyObject *stream) {
+static void note_device(array_set *set, const array *item) {
+  DLDevice device = item->tensor->device;
+  /* DLPack gives managed memory the index 0 wherever it is, so only device memory settles the device. */
+  if (!set->device_is_settled && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)) {
+    set->cuda_device = device.device_id;
+    set->device_is_settled = device.device_type == kDLCUDA;
+  }
+  set->must_wait |= device.device_type != kDLCPU && PyTuple_GetItem(item->adapter, CURRENT_STREAM) == Py_None;
+}
+
+static bool export_capsule(array_set *set, array *item, PyObject *stream) {
   item->capsule =
       PyObject_CallFunctionObjArgs(PyTuple_GetItem(item->adapter, EXPORT), item->object, stream, NULL);
   if (!item->capsule)
@@ -73,32 +83,22 @@ static bool read_capsule(const array_set *set, array *item, PyObject *stream) {
                          versioned->flags & READ_ONLY ? "the array is read-only" : "its library gave a copy");
     item->tensor = &versioned->tensor;
   }
+  note_device(set, item);
   return true;
 }
 
-static bool find_tensor(const array_set *set, array *item, PyObject *stream) {
+static bool export_array(array_set *set, array *item, PyObject *stream) {
   PyObject *exchange = PyTuple_GetItem(item->adapter, EXCHANGE);
   const exchange_api *api =
       exchange == Py_None ? NULL : PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
   if (exchange != Py_None && !api)
     return false;
   if (!api || api->major != 1 || !api->describe)
-    return read_capsule(set, item, stream);
+    return export_capsule(set, item, stream);
+  if (api->describe(item->object, &item->described) != 0)
+    return blame("%s: %s cannot be shared through DLPack", set->caller, item->name);
   item->tensor = &item->described;
-  return api->describe(item->object, &item->described) == 0 ||
-         blame("%s: %s cannot be shared through DLPack", set->caller, item->name);
-}
-
-static bool export_array(array_set *set, array *item, PyObject *stream) {
-  if (!find_tensor(set, item, stream))
-    return false;
-  DLDevice device = item->tensor->device;
-  /* DLPack gives managed memory the index 0 wherever it is, so only device memory settles the device. */
-  if (!set->device_is_settled && (device.device_type == kDLCUDA || device.device_type == kDLCUDAManaged)) {
-    set->cuda_device = device.device_id;
-    set->device_is_settled = device.device_type == kDLCUDA;
-  }
-  set->must_wait |= device.device_type != kDLCPU && PyTuple_GetItem(item->adapter, CURRENT_STREAM) == Py_None;
+  note_device(set, item);
   return true;
 }
 

@@ -16,6 +16,12 @@ def test_views_and_parameters_are_used_in_place(probes, device):
     assert torch.equal(whole[1:], 5 * x.T) and not whole[0].any()
 
 
+def test_tensors_without_plain_memory_are_refused(probes):
+    for x in (torch.ones(2, 2).to_sparse(), torch.ones(2, 2, device="meta")):
+        with pytest.raises(tombola.Error, match="scale: x cannot be shared through DLPack"):
+            probes.scale(x, torch.zeros(2, 2), 1)
+
+
 @devices
 def test_bfloat16_and_bool_outputs_match_the_cpu(device):
     def draw(device):
