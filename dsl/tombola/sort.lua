@@ -103,8 +103,8 @@ local function sort_tail(count, key, items)
   return is_sorted
 end
 
---- A CPU's `sort_tail`. The pass into buckets is stable, and leaves each key closer to its place than the largest bucket
---- is long. Comparing it with all its neighbours that near takes no branch and no gather.
+--- A CPU's `sort_tail`. The pass into buckets is stable, and leaves each key closer to its place than the largest
+--- bucket is long. Comparing it with all its neighbours that near takes no branch and no gather.
 ---@param count Value
 ---@param key fun(i: Value): Value a u32
 ---@param items Tensor the first half receives the order
@@ -162,13 +162,14 @@ end
 ---@return fun(position: Value): Value item which key comes at a position
 function sort.group(capacity, count, key, hints)
   local items, side = scratch(u16, 2, capacity), i64(0)
+  local in_one_pass = target.gpu and sort_tail or sort_tail_by_window
   if capacity <= MOST_BY_COUNTING or count <= MOST_BY_COUNTING then
     order.rank_by_counting(count, function(i)
       return ~key(i)
     end, function(rank, i)
       items[0][rank] = u16(i)
     end)
-  elseif not (hints and hints.tail and (target.gpu and sort_tail or sort_tail_by_window)(count, key, items, capacity)) then
+  elseif not (hints and hints.tail and in_one_pass(count, key, items, capacity)) then
     local sample = key(i64(0))
     local differences = union(sample.type)
     for i in sweep(count) do

@@ -43,3 +43,21 @@ op "sort_in_group" {
     end
   end,
 }
+
+op "sort_tail_in_group" {
+  doc = "The same with the hint that keys thin out, which must change nothing.",
+  input("keys", u32, { "rows", "n" }),
+  output("order", i64, { "rows", "n" }),
+
+  body = function(a)
+    expect(a.n <= CAPACITY, "the rows are too long")
+    for row in groups(a.rows, { threads = 256 }) do
+      local item = sort.group(CAPACITY, a.n, function(i)
+        return a.keys[row][i]
+      end, { tail = true })
+      for position in sweep(a.n) do
+        a.order[row][position] = item(position)
+      end
+    end
+  end,
+}

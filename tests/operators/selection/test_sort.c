@@ -60,6 +60,22 @@ TEST_LOOP_ON(the_sort_is_stable_at_any_shape, 24, ON_FAST) {
   check_sort(_i % 2 ? TOMBOLA_U64 : TOMBOLA_U32, any_size(50000 / n % 1000 + 1), n);
 }
 
+/* Runs of ties grow until they crowd a bucket, and the keys reach from the greatest to the least there are.
+ */
+TEST_LOOP(a_tail_is_sorted_however_it_ties, 14) {
+  BEGIN_CASE(_i);
+  static const int64_t most_tied[] = {1, 3, 8, 31, 32, 33, 200};
+  int64_t n = between(257, 1100), tied = most_tied[_i / 2], farthest = _i % 2 ? UINT32_MAX : 1 << 20;
+  test_tensor *keys = any_matrix(TOMBOLA_U32, 1, n, false), *order = any_matrix(TOMBOLA_I64, 1, n, false);
+  for (int64_t i = 0; i < n; i++) {
+    int64_t distance = i < tied ? farthest : between(0, farthest / 2) >> between(0, 12);
+    tensor_set_bits(keys, i * 1103 % n, (uint64_t)(farthest - (i == n - 1 ? 0 : distance)));
+  }
+  EXPECT_OK(sort_tail_in_group(test_context,
+                               &(sort_tail_in_group_args){.keys = tensor_upload(keys), .order = &order->dl}));
+  expect_order(order, keys, 1, n);
+}
+
 /* More blocks than a group has threads. */
 TEST_LOOP_ON(the_sort_is_stable_over_millions, 2, ON_FASTEST) {
   BEGIN_CASE(_i);
