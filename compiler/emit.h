@@ -29,7 +29,7 @@ typedef struct team {
 typedef struct emitted {
   value lanes; /* a scalar unless the value has a spread in wide code; a pointer for a buffer or a variable */
   value first; /* a stepping value's lane 0 */
-  value loaded; /* a wide LOAD on a GPU: the local that holds its words */
+  value loaded;            /* a wide LOAD on a GPU: the local that holds its words */
   value counted;           /* a SCAN's mask; its `first` is the sum of the earlier turns */
   value partial, seen_nan; /* an accumulator's vectors during a wide x86 loop */
 } emitted;
@@ -62,6 +62,9 @@ typedef struct emitter {
     block exit;
     value live; /* where a loop under a mask keeps its lanes */
   } loop;
+  struct {
+    value a, b, words;
+  } product; /* the latest on AVX-512, whose other half may follow */
 } emitter;
 
 /* builder.c: small pieces of LLVM IR */

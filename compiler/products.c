@@ -8,7 +8,7 @@
  * for a truncation, which costs five operations in place of one. */
 #include "emit.h"
 
-enum { MOST_TERMS = 2, MOST_STEPS = 8, RUN = 4 };
+enum { MOST_TERMS = 2, MOST_STEPS = 8, RUN = 4, REGISTER_WORDS = 16, XOR_OF_THREE = 0x96 };
 
 static unsigned word_of(unsigned lane, bool high) {
   return 2 * (lane ^ 1) + high;
@@ -53,6 +53,19 @@ static bool is_traceable(value x, unsigned depth) {
   return is_packed_half(x, false) || is_packed_half(x, true) || LLVMIsConstant(x) || splatted(x);
 }
 
+/* A constant that LLVM cannot see into, and so loads plainly. It would rather store it narrow, and widen it
+ * in the loop at the cost of a permute. */
+static value opaque(emitter *e, value constant) {
+  value global = LLVMGetFirstGlobal(e->module);
+  while (global && LLVMGetInitializer(global) != constant)
+    global = LLVMGetNextGlobal(global);
+  if (!global)
+    global = build_constant(e->module, constant);
+  LLVMSetExternallyInitialized(global, true);
+  LLVMSetAlignment(global, 4 * REGISTER_WORDS);
+  return LLVMBuildLoad2(e->prologue, LLVMTypeOf(constant), global, "");
+}
+
 /* x in the high or the low halves of the wide form. The others may hold anything. */
 static value widened(emitter *e, value x, bool high) {
   unsigned words = 2 * build_lane_count(x), picks[2 * MAX_LANES];
@@ -66,7 +79,8 @@ static value widened(emitter *e, value x, bool high) {
   for (unsigned word = 0; word < words; word++)
     picks[word] = swaps ? word ^ 1 : word / 2 ^ 1;
   x = swaps ? LLVMGetOperand(x, 0) : x;
-  return build_shuffle(e, x, LLVMGetPoison(LLVMTypeOf(x)), picks, words);
+  x = build_shuffle(e, x, LLVMGetPoison(LLVMTypeOf(x)), picks, words);
+  return LLVMIsConstant(x) && !splatted(x) ? opaque(e, x) : x;
 }
 
 static value factor(emitter *e, value x) {
@@ -74,23 +88,53 @@ static value factor(emitter *e, value x) {
   return BUILD(And, wide, build_integer_like(wide, UINT32_MAX));
 }
 
-value emit_half_in_wide_lanes(emitter *e, value a, value b, bool high) {
-  unsigned lanes = build_lane_count(a), picks[MAX_LANES];
+static value multiply(emitter *e, value a, value b) {
+  value earlier = e->product.words;
+  if (e->product.a == a && e->product.b == b && LLVMIsAInstruction(earlier) &&
+      LLVMGetInstructionParent(earlier) == LLVMGetInsertBlock(e->builder))
+    return earlier;
   value left = factor(e, a), products = BUILD(Mul, left, factor(e, b));
-  products = BUILD(BitCast, products, LLVMVectorType(LLVMInt32Type(), 2 * lanes));
-  for (unsigned lane = 0; lane < lanes; lane++)
-    picks[lane] = word_of(lane, high);
-  return build_shuffle(e, products, LLVMGetPoison(LLVMTypeOf(products)), picks, lanes);
+  e->product.a = a;
+  e->product.b = b;
+  e->product.words = BUILD(BitCast, products, LLVMVectorType(LLVMInt32Type(), 2 * build_lane_count(a)));
+  return e->product.words;
 }
 
-/* Storing a block */
+value emit_half_in_wide_lanes(emitter *e, value a, value b, bool high) {
+  unsigned lanes = build_lane_count(a), picks[MAX_LANES];
+  value words = multiply(e, a, b);
+  for (unsigned lane = 0; lane < lanes; lane++)
+    picks[lane] = word_of(lane, high);
+  return build_shuffle(e, words, LLVMGetPoison(LLVMTypeOf(words)), picks, lanes);
+}
 
-/* A blend by xors, so that a product which is in both cancels. */
-static value side_by_side(emitter *e, value high, value low) {
-  LLVMTypeRef pairs = build_type_like(low, LLVMInt64Type());
-  value below = widened(e, low, false), difference = BUILD(Xor, widened(e, high, true), below);
-  value high_halves = build_integer_like(LLVMConstNull(pairs), (uint64_t)UINT32_MAX << 32);
-  return BUILD(Xor, below, BUILD(And, difference, BUILD(BitCast, high_halves, LLVMTypeOf(below))));
+/* A store of a cipher's four words interleaves them straight from the wide form. If they all take the same
+ * steps on the way, as from bits to a float, those come afterwards. */
+
+/* Whether the two are high(p) ^ (x ^ y) and low(p), as the words of Philox are. */
+static bool is_last_round(value first, value second) {
+  return opcode_of(first) == LLVMXor && is_traceable(first, MOST_TERMS) &&
+         is_packed_half(LLVMGetOperand(first, 0), true) && opcode_of(LLVMGetOperand(first, 1)) == LLVMXor &&
+         is_packed_half(second, false) &&
+         LLVMGetOperand(LLVMGetOperand(first, 0), 0) == LLVMGetOperand(second, 0);
+}
+
+/* Puts `first` in the high halves and `second` in the low ones, by one masked instruction for a register. */
+static value side_by_side(emitter *e, value first, value second) {
+  value rest = LLVMGetOperand(first, 1), terms[3] = {LLVMGetOperand(second, 0)}, registers[MAX_LANES];
+  for (unsigned i = 0; i < 2; i++)
+    terms[1 + i] = widened(e, LLVMGetOperand(rest, i), true);
+  value high_halves = BUILD(BitCast, opaque(e, LLVMConstInt(LLVMInt16Type(), 0xaaaa, false)),
+                            LLVMVectorType(LLVMInt1Type(), REGISTER_WORDS));
+  unsigned count = build_lane_count(terms[0]) / REGISTER_WORDS;
+  for (unsigned r = 0; r < count; r++) {
+    value arguments[4] = {[3] = build_i32(XOR_OF_THREE)};
+    for (unsigned i = 0; i < 3; i++)
+      arguments[i] = build_slice(e, terms[i], r * REGISTER_WORDS, REGISTER_WORDS, 1);
+    value mixed = build_intrinsic(e, "llvm.x86.avx512.pternlog.d.512", NULL, 0, arguments, 4);
+    registers[r] = BUILD(Select, high_halves, mixed, arguments[0]);
+  }
+  return build_concatenation(e, registers, count);
 }
 
 static value interleaved_words(emitter *e, const value *parts) {
@@ -131,19 +175,19 @@ static value repeat_step(emitter *e, value step, value x) {
 }
 
 static value interleaved_within(emitter *e, const value *parts, unsigned steps) {
-  bool are_words = is_packed_half(parts[1], false), share_step = steps;
+  if (is_last_round(parts[0], parts[1]) && is_last_round(parts[2], parts[3]))
+    return interleaved_words(e, parts);
   value sources[RUN];
   for (unsigned part = 0; part < RUN; part++) {
-    are_words = are_words && is_traceable(parts[part], MOST_TERMS);
-    share_step = share_step && is_same_step(parts[0], parts[part]);
-    sources[part] = share_step ? LLVMGetOperand(parts[part], 0) : NULL;
+    if (!steps || !is_same_step(parts[0], parts[part]))
+      return NULL;
+    sources[part] = LLVMGetOperand(parts[part], 0);
   }
-  if (are_words)
-    return interleaved_words(e, parts);
-  value x = share_step ? interleaved_within(e, sources, steps - 1) : NULL;
+  value x = interleaved_within(e, sources, steps - 1);
   return x ? repeat_step(e, parts[0], x) : NULL;
 }
 
 value emit_interleaved_halves(emitter *e, const value *parts, unsigned run) {
-  return e->target == TARGET_V4 && run == RUN ? interleaved_within(e, parts, MOST_STEPS) : NULL;
+  return e->target == TARGET_V4 && run == RUN && e->lanes > 1 ? interleaved_within(e, parts, MOST_STEPS)
+                                                              : NULL;
 }

@@ -79,7 +79,7 @@ end
 ---@field lowest? Value
 ---@field highest? Value
 ---@field may_stray? Value whether a value can lie outside those limits, and has to be held within them
----@field quick? { values: (fun(words: Value[]): Value[]), is_same: Value } for a CPU's kernel of plain f32, with no branch
+---@field quick? { values: (fun(words: Value[]): Value[]), is_same: Value } a CPU's form for f32 that cannot stray
 
 ---@param a table
 ---@param F Type
