@@ -101,7 +101,8 @@ static bool add_under_predicate(emitter *e, ir_ref ref) {
     return false;
   value own = e->values[in->a].lanes, sum = build_read(e, own);
   for (unsigned lane = 0; lane < e->lanes; lane++) {
-    value arguments[] = {sum, emit_lane_of(e, term->a, lane), counts ? build_i32(1) : emit_lane_of(e, term->b, lane)};
+    value arguments[] = {sum, emit_lane_of(e, term->a, lane),
+                         counts ? build_i32(1) : emit_lane_of(e, term->b, lane)};
     sum = warp_asm(e, how == IR_SUM ? "@$2 add.u32 $0, $0, $3;" : "@$2 or.b32 $0, $0, $3;", "=r,0,b,r",
                    LLVMInt32Type(), arguments, 3, false);
   }

@@ -15,7 +15,8 @@ static uint64_t tensors_written(const analysis *program, ir_ref first, ir_ref en
   const ir_instruction *code = program->code;
   uint64_t written = 0;
   for (ir_ref ref = first; ref < end; ref++)
-    if ((code[ref].opcode == IR_STORE || code[ref].opcode == IR_UPDATE) && code[code[ref].a].opcode == IR_TENSOR)
+    if ((code[ref].opcode == IR_STORE || code[ref].opcode == IR_UPDATE) &&
+        code[code[ref].a].opcode == IR_TENSOR)
       written |= UINT64_C(1) << code[code[ref].a].immediate;
   return written;
 }
@@ -42,8 +43,7 @@ void analyse_early_reads(analysis *program) {
     for (ir_ref ref = kernel; ref < end; ref++) {
       const ir_instruction *buffer = &code[code[ref].a];
       if (code[ref].opcode == IR_LOAD && code[ref].immediate == 1 && of[ref].level == kernel &&
-          !is_in_loop(program, ref) && buffer->opcode == IR_TENSOR &&
-          !(written >> buffer->immediate & 1))
+          !is_in_loop(program, ref) && buffer->opcode == IR_TENSOR && !(written >> buffer->immediate & 1))
         of[ref].early = of[kernel].early = true;
     }
   }

@@ -275,7 +275,8 @@ static value gpu_access(emitter *e, const access *at) {
 
 static value gpu_load(emitter *e, ir_ref ref, const access *at) {
   unsigned count = at->lanes * at->run;
-  value loaded = at->lanes > 1 && e->of[ref].repeats ? e->values[e->of[ref].repeats].loaded : gpu_access(e, at);
+  value loaded =
+      at->lanes > 1 && e->of[ref].repeats ? e->values[e->of[ref].repeats].loaded : gpu_access(e, at);
   if (at->lanes > 1)
     e->values[ref].loaded = loaded;
   value words = build_read(e, loaded), elements = LLVMConstNull(build_lanes_type(at->type, count));

@@ -1,5 +1,6 @@
 /* Finds the loads that a GPU thread need not repeat. Two sweeps of a tile that each take a single turn, with
- * the same hints, give each thread the same iterations. What the first has read is then still in registers. */
+ * the same hints, give each thread the same iterations. What the first has read is then still in registers.
+ */
 #include "analysis.h"
 
 /* Bounds the work on expressions that share their parts. */
@@ -38,7 +39,8 @@ static bool same_branches(comparison *of, ir_ref x, ir_ref y) {
 static bool takes_one_turn(const analysis *program, ir_ref sweep) {
   const ir_instruction *in = &program->code[sweep], *length = &program->code[in->a];
   const ir_instruction *tiles = &program->code[program->of[sweep].level];
-  uint64_t unroll = IR_HINT_UNROLL(in->immediate), lanes = IR_HINT_WIDTH(in->immediate) * (unroll ? unroll : 1);
+  uint64_t unroll = IR_HINT_UNROLL(in->immediate),
+           lanes = IR_HINT_WIDTH(in->immediate) * (unroll ? unroll : 1);
   return in->opcode == IR_SWEEP && tiles->opcode == IR_TILES && !program->of[sweep].scans &&
          !program->of[sweep].ranks && length->opcode == IR_CONST && lanes > 1 &&
          length->immediate == tiles->immediate * lanes;

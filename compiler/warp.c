@@ -66,11 +66,12 @@ static value qualified_load(emitter *e, const char *how, value address, LLVMType
                                          {"v4.u32 {$0, $1, $2, $3}, [$4]", "=r,=r,=r,=r"}};
   char text[64], constraints[32];
   snprintf(text, sizeof text, "ld.%s.%s;", how, forms[__builtin_ctz(bytes)][0]);
-  snprintf(constraints, sizeof constraints, "%s,l%s", forms[__builtin_ctz(bytes)][1], is_ordered ? ",~{memory}" : "");
+  snprintf(constraints, sizeof constraints, "%s,l%s", forms[__builtin_ctz(bytes)][1],
+           is_ordered ? ",~{memory}" : "");
   unsigned count = bytes / 4;
   LLVMTypeRef word = LLVMInt32Type(), several[] = {word, word, word, word};
-  value parts = warp_asm(e, text, constraints, count > 1 ? LLVMStructType(several, count, false) : word, &address, 1,
-                         is_ordered);
+  value parts = warp_asm(e, text, constraints, count > 1 ? LLVMStructType(several, count, false) : word,
+                         &address, 1, is_ordered);
   allow_divergence(parts);
   if (count <= 1)
     return BUILD(BitCast, BUILD(Trunc, parts, LLVMIntType(8 * bytes)), type);

@@ -64,7 +64,7 @@ typedef struct call_state {
   tombola_frame frame;
   tombola_context *context;
   const tombola_operator *op;
-  bool sizing; /* a workspace query: nothing is loaded, and tensors need no memory */
+  bool sizing;       /* a workspace query: nothing is loaded, and tensors need no memory */
   bool has_launched; /* on a GPU */
   tombola_generator *generator;
   uint64_t bytes; /* of all tensors, which decides whether threads pay */

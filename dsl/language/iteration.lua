@@ -84,7 +84,7 @@ function iteration.sweep(count, hints)
   if hints.streaming ~= nil and type(hints.streaming) ~= "boolean" then
     fail("'streaming' must be true or false at build time, not %s", values.describe(hints.streaming))
   end
-  local streaming = hints.streaming and 1 or 0
+  local streaming = hints.streaming and 1 << 16 or 0
   local team = power_of_two(hints.team or 32, "team", 32)
   return parallel(function()
     trace.need_kernel("a sweep")
@@ -93,7 +93,7 @@ function iteration.sweep(count, hints)
       iteration.make_tiles(outer, "sweeps nest only once; use range() for this loop")
     end
     local length = values.index(count, "the length of a sweep")
-    return emit({ op = "SWEEP", type = i64, a = length, immediate = streaming << 16 | width << 8 | unroll, team = team })
+    return emit({ op = "SWEEP", type = i64, a = length, immediate = streaming | width << 8 | unroll, team = team })
   end)
 end
 

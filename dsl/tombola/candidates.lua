@@ -1,6 +1,7 @@
 -- Finds a short list that holds a row's k best entries, from the maxima of its tiles. The k-th best of the maxima is a
 -- lower bound for the k-th best entry, so only the *live* tiles that reach it are read again.
 local cut = require "tombola.cut"
+local listers = require "tombola.listers"
 local order = require "tombola.order"
 local sieve = require "tombola.sieve"
 local tiles = require "tombola.tiles"
@@ -30,12 +31,6 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 ---@field keys Tensor scratch
 ---@field index fun(position: Value): Value
 ---@field in_any_order? boolean otherwise they are in index order
-
----@param bits Value
----@return Value
-local function lowest_bit(bits)
-  return i64(popcount((bits - 1) & ~bits))
-end
 
 --- In a group: the greatest of a row's maxima, and on a GPU that of each bundle, in the same reading. Bundles take
 --- every 128th tile, since the best tokens of a language model crowd at the start of its vocabulary.
@@ -83,210 +78,6 @@ local function bound_by_bundles(row, k)
   return bound:get()
 end
 
---- In a tile: a bit for each of the 32 entries from `first` that passes a test.
----@param row { n: Value, key: (fun(index: Value): Value), key_bits: integer }
----@param first Value
----@param passes fun(key: Value, i: Value): Value
----@param key? fun(index: Value): Value in place of the row's
----@return Value
-local function mark_word(row, first, passes, key)
-  local bits = union(u32)
-  for i in sweep(min(row.n - first, 32), (select(2, tiles.hints(row.key_bits, 32)))) do
-    bits:add(where(passes((key or row.key)(first + i), i32(i)), u32(1) << i32(i), 0))
-  end
-  return bits:get()
-end
-
---- A test of one comparison. Besides what lies within a cut, it passes the later ties in the cut's own word.
----@param bound Cut
----@param first Value
----@return fun(key: Value): Value
-local function roughly_within(bound, first)
-  local bits = order.to_bits(bound.key)
-  local least = where(first > bound.index, order.from_bits(bound.key.type, bits + 1), bound.key)
-  local may_pass = (first <= bound.index) | (bits + 1 ~= 0)
-  return function(key)
-    return (key >= least) & may_pass
-  end
-end
-
---- In a group: for each of `count` words of 32 entries, sets a bit in `masks` for each entry within the cut.
----@param row { n: Value, key: (fun(index: Value): Value), key_bits: integer }
----@param bound Cut
----@param count Value
----@param first_of fun(word: Value): Value the index of a word's first entry
----@param masks Tensor
-function candidates.mark(row, bound, count, first_of, masks)
-  for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
-    local first = first_of(word)
-    local local_bound = { key = bound.key, index = i32(max(min(bound.index - first, 32), -1)) }
-    masks[word] = mark_word(row, first, function(key, i)
-      return order.within(local_bound, key, i)
-    end)
-  end
-end
-
---- In a group: calls `visit(position, word, bit)` for the set bits of `masks`, counting positions in index order, and
---- leaving out the words that would pass `most`.
----@param masks Tensor
----@param count Value
----@param most Value
----@param visit fun(position: Value, word: Value, bit: Value)
----@return Value found how many bits are set
-function candidates.enumerate(masks, count, most, visit)
-  local found = prefix_sum(i32)
-  for word in sweep(count, { width = 1 }) do
-    local bits = masks[word]
-    local size = i32(popcount(bits))
-    local position = found:add(size)
-    if position + size <= most then
-      while bits ~= 0 do
-        visit(i64(position), word, lowest_bit(bits))
-        bits, position = bits & (bits - 1), position + 1
-      end
-    end
-  end
-  return found:get()
-end
-
----@class Capacity
----@field entries integer
----@field tiles integer
----@field words integer at most 2,048
-
----@class Lister How the live tiles, and then their entries, get into scratch
----@field list_tiles fun(count: Value, is_live: fun(tile: Value): Value): Value gives how many were offered
----@field list_entries fun(bound: Cut, words: Value): Value the same
----@field clear fun() after either has overflowed
----@field close fun(count: Value): Candidates
-
----@param row TiledRow
----@param live Tensor
----@param word Value counting through the live tiles
----@return Value index of its first entry
-local function first_of(row, live, word)
-  local shift = row.word_shift
-  return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
-end
-
----@param row TiledRow
----@param live Tensor
----@param most Value
----@param capacity Capacity
----@return Lister
-local function in_index_order(row, live, most, capacity)
-  local masks, chunk = scratch(u32, capacity.words), row.chunk or capacity.words
-  local spots, keys = scratch(u16, capacity.entries), scratch(row.best.type, capacity.entries)
-  local function index(position)
-    local spot = i64(spots[position])
-    return first_of(row, live, spot >> 5) + (spot & 31)
-  end
-  return {
-    list_tiles = function(count, is_live)
-      local listed = prefix_sum(i32)
-      for run in sweep((count + 3) >> 2) do
-        local bits = u32(0)
-        for j = 0, 3 do
-          bits = bits | u32((run * 4 + j < count) & is_live(min(run * 4 + j, count - 1))) << j
-        end
-        local position = listed:add(i32(popcount(bits)))
-        while (bits ~= 0) & (position < capacity.tiles) do
-          live[position] = u32(run * 4 + lowest_bit(bits))
-          bits, position = bits & (bits - 1), position + 1
-        end
-      end
-      return listed:get()
-    end,
-    -- A chunk at a time, so that the entries are still in the cache when their keys are read again.
-    list_entries = function(bound, words)
-      local found = i32(0)
-      for start in range(0, words, chunk) do
-        local count = min(i64(words) - start, chunk)
-        for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
-          local first = first_of(row, live, start + word)
-          masks[word] = mark_word(row, first, roughly_within(bound, first))
-        end
-        local more = candidates.enumerate(masks, count, i32(most) - found, function(step, word, bit)
-          spots[i64(found) + step] = u16((start + word) * 32 + bit)
-        end)
-        for step in sweep(where(found + more <= i32(most), more, 0), { width = 1 }) do
-          keys[i64(found) + step] = row.key(index(i64(found) + step))
-        end
-        found = found + more
-      end
-      return found
-    end,
-    clear = function() end,
-    close = function(count)
-      return { count = count, keys = keys, index = index }
-    end,
-  }
-end
-
---- Appending takes two barriers where the ordered way takes seven.
----@param row TiledRow
----@param live Tensor
----@param most Value
----@param capacity Capacity
----@return Lister
-local function in_any_order(row, live, most, capacity)
-  local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
-  local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
-
-  local function append(bound, first, suspects)
-    while suspects ~= 0 do
-      local index = first + lowest_bit(suspects)
-      local key = row.key(index)
-      suspects = suspects & (suspects - 1)
-      if order.within(bound, key, index) then
-        local position = entries_offered:rank(0, { ordered = false })
-        if position >= i32(most) then
-          break
-        end
-        keys[position], indices[position] = key, index
-      end
-    end
-  end
-
-  local function clear()
-    tiles_offered[0], entries_offered[0] = 0, 0
-    for position in sweep(most, { width = 1 }) do -- so that `rank` may read whole turns
-      keys[position], indices[position] = order.least(Key), i64.highest
-    end
-  end
-
-  clear()
-  return {
-    clear = clear,
-    list_tiles = function(count, is_live)
-      for tile in sweep(count, { width = 1 }) do
-        if is_live(tile) then
-          local position = tiles_offered:rank(0, { ordered = false })
-          if position < capacity.tiles then
-            live[position] = u32(tile)
-          end
-        end
-      end
-      return tiles_offered[0]
-    end,
-    list_entries = function(bound, words)
-      for word in sweep(words, (tiles.hints(row.key_bits, 32))) do
-        local first = first_of(row, live, word)
-        local suspects = mark_word(row, first, roughly_within(bound, first), row.rough_key)
-        for half in sweep(2, { width = 1 }) do
-          append(bound, first, suspects & u32(0x55555555) << i32(half))
-        end
-      end
-      return entries_offered[0]
-    end,
-    close = function(count)
-      return { count = count, keys = keys, in_any_order = true, index = function(position)
-        return indices[position]
-      end }
-    end,
-  }
-end
-
 --- In a group: lists the k best entries of a row, and perhaps some more.
 ---@param row TiledRow
 ---@param k Value from 1 to `most` - 31, and no more tiles than `capacity.words` can hold
@@ -300,7 +91,7 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
   end
   local shift, live = row.word_shift, scratch(u32, capacity.tiles)
   local count, most_live = tiles.count(row.n, 5 + shift), min(min(most, capacity.tiles), i64(capacity.words) >> shift)
-  local lister = (may_shuffle and in_any_order or in_index_order)(row, live, most, capacity)
+  local lister = (may_shuffle and listers.in_any_order or listers.in_index_order)(row, live, most, capacity)
 
   local function list_tiles(bound_key, last_tile)
     return lister.list_tiles(count, function(tile)
@@ -333,7 +124,7 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k) - 31,
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
-            local first = first_of(row, live, word)
+            local first = listers.first_of(row, live, word)
             for i in sweep(min(row.n - first, 32), { width = 4, unroll = 2 }) do
               visit(row.key(first + i), first + i)
             end

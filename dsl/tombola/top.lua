@@ -1,6 +1,7 @@
 -- The k best entries of each row, by keys that the caller computes.
 local candidates = require "tombola.candidates"
 local cut = require "tombola.cut"
+local marks = require "tombola.marks"
 local order = require "tombola.order"
 local sort = require "tombola.sort"
 local tiles = require "tombola.tiles"
@@ -190,10 +191,10 @@ local function winners_by_cut(job, maxima, placer)
     for first in range(0, n, WORDS * 32) do
       local words = min((n - first + 31) >> 5, WORDS)
       local entries = { n = n, key = key, key_bits = job.by_width and Key.bits or 128 }
-      candidates.mark(entries, { key = bound_key, index = bound_index }, words, function(word)
+      marks.within(entries, { key = bound_key, index = bound_index }, words, function(word)
         return start_of((first >> 5) + word)
       end, masks)
-      placed = placed + i64(candidates.enumerate(masks, words, i32.highest, function(position, word, bit)
+      placed = placed + i64(marks.enumerate(masks, words, i32.highest, function(position, word, bit)
         place(placed + position, first + word * 32 + bit)
       end))
     end

@@ -25,4 +25,5 @@ tombola_add_python_test(examples.transformers test_transformers.py torch transfo
 
 file(GLOB samplers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/samplers/*.lua")
 tombola_add_suite(examples_samplers CHECKED SOURCES test_samplers.c LIBRARIES sampling_model OPS ${samplers}
+                  "${CMAKE_CURRENT_SOURCE_DIR}/changing_k.lua"
                   TARGETS v3 gpu)

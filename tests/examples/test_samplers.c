@@ -1,5 +1,6 @@
 /* The samplers of examples/samplers against their papers' algorithms in f64. A row in which some decision
  * lies within rounding of its threshold proves nothing, and is passed over; few may be. */
+#include "changing_k.h"
 #include "llama_order.h"
 #include "mirostat.h"
 #include "model.h"
@@ -312,4 +313,23 @@ TEST_ON(mirostat_holds_the_surprisal_at_its_target, ON_FAST) {
     double error = (2 * b.requests[i].tau - b.requests[i].mu) / b.requests[i].eta / STEPS;
     EXPECT(fabs(error) < 0.2, "the surprisal is %g bits from its target", error);
   }
+}
+
+TEST(a_row_is_sampled_once_though_its_last_step_changes_k) {
+  static const int32_t before[] = {1, 1, 1, 0, 300}, changes[] = {-1, 299, 1, 1, -299};
+  enum { ROWS = COUNT_OF(before), N = 400 };
+  test_tensor *logits = TENSOR(TOMBOLA_F32, ROWS, N), *tokens = TENSOR(TOMBOLA_I32, ROWS);
+  test_tensor *k = TENSOR(TOMBOLA_I32, ROWS), *change = TENSOR(TOMBOLA_I32, ROWS);
+  for (int64_t i = 0; i < logits->count; i++)
+    tensor_set(logits, i, i % N == 7 ? 0.01 : 0);
+  memcpy(k->host, before, sizeof before);
+  memcpy(change->host, changes, sizeof changes);
+  REQUIRE_OK(changing_k(test_context, &(changing_k_args){.logits = tensor_upload(logits),
+                                                         .tokens = &tokens->dl,
+                                                         .seed = tombola_uint(1),
+                                                         .position = tombola_uint(0),
+                                                         .k = tensor_upload(k),
+                                                         .change = tensor_upload(change)}));
+  ck_assert_mem_eq(tensor_download(k), ((int32_t[]){0, 300, 2, 1, 1}), sizeof before);
+  ck_assert_mem_eq(tensor_download(tokens), ((int32_t[]){7, 7, 7}), 3 * sizeof(int32_t));
 }

@@ -61,7 +61,8 @@ TEST(any_layout_of_leading_axes_is_a_batch) {
 
 TEST(code_without_folds_never_meets_one) {
   test_tensor *x = counting(TENSOR(TOMBOLA_I32, 12)), *out = TENSOR(TOMBOLA_I32, 4);
-  DLTensor even = view(x, 0, 3, SHAPE(2, 2, 1), SHAPE(4, 2, 1)), folded = view(x, 0, 3, SHAPE(2, 2, 1), SHAPE(7, 2, 1));
+  DLTensor even = view(x, 0, 3, SHAPE(2, 2, 1), SHAPE(4, 2, 1)),
+           folded = view(x, 0, 3, SHAPE(2, 2, 1), SHAPE(7, 2, 1));
   REQUIRE_OK(first_column(test_context, &(first_column_args){&even, &out->dl, tombola_int(0)}));
   ck_assert_mem_eq(tensor_download(out), ((int32_t[]){0, 2, 4, 6}), 16);
   REQUIRE_OK(first_column(test_context, &(first_column_args){&folded, &out->dl, tombola_int(1)}));

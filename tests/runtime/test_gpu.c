@@ -39,7 +39,8 @@ TEST_LOOP(early_reads_see_what_the_call_before_wrote, 6) {
   enum { CALLS = 200, REPLAYS = 50 };
   int64_t n = (int64_t[]){1, 300, 5000}[_i % 3];
   test_tensor *sides[] = {counting(1, n, 0), counting(1, n, 0)};
-  relay_args arguments[] = {{&sides[0]->dl, &sides[1]->dl, tombola_int(0)}, {&sides[1]->dl, &sides[0]->dl, tombola_int(_i / 3)}};
+  relay_args arguments[] = {{&sides[0]->dl, &sides[1]->dl, tombola_int(0)},
+                            {&sides[1]->dl, &sides[0]->dl, tombola_int(_i / 3)}};
   test_graph graph;
   test_graph_begin(&graph);
   for (int call = 0; call < CALLS; call++)

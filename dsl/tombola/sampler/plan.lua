@@ -109,6 +109,17 @@ function Plan:scale_and_k(row)
   return softmax.cooled(nil, temperature), where(temperature == 0, 1, where((k > 0) & (k < row.n), k, 0))
 end
 
+--- Whether k comes from a function of the row, which may read anything.
+---@return boolean
+function Plan:computes_k()
+  for _, kind in ipairs({ "temperature", "top_k" }) do
+    if self.leading[kind] and type(self.leading[kind].parameter) == "function" then
+      return true
+    end
+  end
+  return false
+end
+
 --- In host code: whether a leading filter's parameter may pass `test` in some row.
 ---@param kind string
 ---@param T Type

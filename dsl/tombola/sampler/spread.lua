@@ -73,7 +73,8 @@ function Spread:submit(job, tokens, logits, count)
   end
   local total, limits = sums[#sums - 1], self.limits[row.index]
   self.scales[row.index]:store(0, { row.best, row.scale })
-  limits[0], limits[1], limits[2] = softmax.share(total, job.top_p), Spread.doubt(total, self.n), total - sums[self.split]
+  limits[0], limits[1] = softmax.share(total, job.top_p), Spread.doubt(total, self.n)
+  limits[2] = total - sums[self.split]
 end
 
 --- What the first round, and then both, say of a proposal.
@@ -159,9 +160,10 @@ function Spread:launch(open)
   local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
   piece = where(rows * self.n <= 1 << 26, piece, LARGEST_PIECE)
+  local options = { threads = max(piece * 2, 128), max_threads = 1024 }
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
-    for index, part in groups(rows, ceil_div(stop - start, piece), { threads = max(piece * 2, 128), max_threads = 1024 }) do
+    for index, part in groups(rows, ceil_div(stop - start, piece), options) do
       open(index, function(row, record, read)
         if round == 0 or self:verdict(index, 0, 1) ~= KEPT then
           local first = start + part * piece

@@ -126,8 +126,8 @@ TEST_LOOP_ON(sample_of_large_mixed_batches, 3, ON_FASTEST) {
   check_recipe(type_number(_i), shapes[_i][0], shapes[_i][1], 0, 0, 1, _i % 2 ? 0 : WITH_ALL_EDITS);
 }
 
-/* A GPU reads larger pieces of batches above 2^23, 2^24 and 2^26 logits, and tests top-p in two rounds, but spreads
- * that test for only 4,096 short rows. Most rows here have their cut near their first proposal, where
+/* A GPU reads larger pieces of batches above 2^23, 2^24 and 2^26 logits, and tests top-p in two rounds, but
+ * spreads that test for only 4,096 short rows. Most rows here have their cut near their first proposal, where
  * estimates leave doubt. The tokens alone are compared. */
 TEST_LOOP_ON(top_p_of_the_largest_batches, 4, ON_FASTEST) {
   static const int64_t shapes[][2] = {{140, 60001}, {540, 125001}, {600, 28001}, {4300, 701}};
