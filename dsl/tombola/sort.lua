@@ -1,5 +1,5 @@
--- The stable sort, by ascending unsigned keys: a radix sort from the lowest byte up, within a group or over rows of any
--- length.
+-- The stable sort, by ascending unsigned keys, within a group or over rows of any length. It is a radix sort from the
+-- lowest byte up, except that short lists are ranked by counting, and the tail of a distribution in one pass.
 local order = require "tombola.order"
 
 local sort = {}
@@ -165,7 +165,7 @@ local function sort_tail_by_window(count, key, items, capacity)
 end
 
 --- In a group: sorts up to `capacity` keys, which stay where they are.
----@param capacity integer
+---@param capacity integer a multiple of 4
 ---@param count Value
 ---@param key fun(i: Value): Value a u32 or u64; called many times
 ---@param hints? { tail: boolean } for u32 keys that are likely to thin out from the greatest down

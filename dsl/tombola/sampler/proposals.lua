@@ -27,6 +27,14 @@ proposals.ALL_FAILED, proposals.SUBMITTED, proposals.UNJUDGED = -1, -2, -3
 ---@field spread? Spread on a GPU
 ---@field is_near_edge? Value whether estimates have failed already
 
+--- Whether the tiles' masses may include tokens that weigh nothing: those that min-p drops, or whose distance from the
+--- row's best overflows while the scale is so small that it would have mattered.
+---@param job Proposing
+---@return Value
+local function overestimates(job)
+  return job.has_min_p | (job.row.scale < 2.0 ^ -120)
+end
+
 --- Sums the tiles' masses by what is known of them without reading them.
 ---@param job Proposing
 ---@param logit Value
@@ -84,7 +92,7 @@ end
 local function judge(job, proposal, may_read)
   local count, step = #job.record.maxima, target.gpu and max(job.threads // 2, 128) or 64
   local doubt = Spread.doubt(job.record.sums[count], job.row.n)
-  local verdict, reads_all = i32(UNDECIDED), job.has_min_p | (job.is_near_edge or false)
+  local verdict, reads_all = i32(UNDECIDED), overestimates(job) | (job.is_near_edge or false)
   while true do
     local function must_read(best)
       return job.passes_min_p(best) & (reads_all | (best >= proposal.key))
@@ -196,7 +204,7 @@ end
 function proposals.draw_quickly(job)
   keep_threads(where(job.top_p < 1, 512, batch_size(job) * 32))
   local chosen, tokens, logits, count = first_not_dropped(job, false)
-  if job.spread and chosen == proposals.UNJUDGED and job.row.index < job.spread.rows and not job.has_min_p then
+  if job.spread and chosen == proposals.UNJUDGED and job.row.index < job.spread.rows and not overestimates(job) then
     job.spread:submit(job, tokens, logits, count)
     chosen = i64(proposals.SUBMITTED)
   end

@@ -303,6 +303,25 @@ TEST_CASES(logits_at_the_ends_of_their_range, 12, 2) {
   batch_check(&b);
 }
 
+/* The last tile's -3e38 weigh nothing, since their distance from the row's best overflows. That from their
+ * tile's best does not, so the tile's mass is far too great, and only token 0 is kept. */
+TEST_LOOP(top_p_does_not_trust_masses_whose_powers_overflow, 2) {
+  BEGIN_FIXED_CASE(_i);
+  batch b = batch_new(TOMBOLA_F32, 24, 384);
+  for (int64_t row = 0; row < b.rows; row++) {
+    for (int64_t i = 0; i < b.n; i++)
+      tensor_set(b.logits, row * b.n + i, i > 256 ? -3e38 : -INFINITY);
+    tensor_set(b.logits, row * b.n, 3e38);
+    tensor_set(b.logits, row * b.n + 128, 1e37);
+    tensor_set(b.logits, row * b.n + 256, _i ? 2e37 : 0);
+    b.requests[row].temperature = 3e38F;
+    b.requests[row].top_p = 0.5F;
+  }
+  const answer *answers = batch_check(&b);
+  for (int64_t row = 0; row < b.rows; row++)
+    ck_assert_int_eq(answers[row].token, 0);
+}
+
 TEST(a_batch_of_no_rows_is_fine) {
   BEGIN_CASE(0);
   batch b = batch_new(TOMBOLA_F32, 0, 100);
