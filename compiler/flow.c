@@ -8,7 +8,19 @@ unsigned emit_lanes_of(const emitter *e, ir_ref ref) {
   return e->of[ref].spread ? e->lanes : 1;
 }
 
+static value stepping_lanes(emitter *e, ir_ref ref) {
+  value steps[MAX_LANES], first = e->values[ref].first;
+  for (unsigned lane = 0; lane < e->lanes; lane++)
+    steps[lane] = build_integer_like(first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane));
+  return e->lanes == 1 ? first
+                       : BUILD(Add, build_splat(e, first, e->lanes), LLVMConstVector(steps, e->lanes));
+}
+
+/* A CPU builds a stepping vector where it is used, which is often only in the branches for strided views. */
 value emit_operand(emitter *e, ir_ref ref, unsigned lanes) {
+  if (!e->gpu && lanes > 1 && e->of[ref].spread == STEPPING &&
+      build_lane_count(e->values[ref].lanes) == lanes)
+    return stepping_lanes(e, ref);
   value x = e->values[ref].lanes;
   return ref && build_lane_count(x) != lanes ? build_splat(e, x, lanes) : x;
 }
@@ -27,12 +39,8 @@ value emit_lane_of(emitter *e, ir_ref ref, unsigned lane) {
 }
 
 void emit_stepping(emitter *e, ir_ref ref, value first) {
-  value steps[MAX_LANES];
-  for (unsigned lane = 0; lane < e->lanes; lane++)
-    steps[lane] = build_integer_like(first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane));
   e->values[ref].first = first;
-  e->values[ref].lanes =
-      e->lanes == 1 ? first : BUILD(Add, build_splat(e, first, e->lanes), LLVMConstVector(steps, e->lanes));
+  e->values[ref].lanes = stepping_lanes(e, ref);
 }
 
 static value narrowed(emitter *e, value mask, value condition) {

@@ -69,7 +69,7 @@ void machine_optimise(LLVMModuleRef module, target target) {
   LLVMDisposeMessage(problem);
   const char *passes = target >= TARGET_SM_75
                            ? "function(sroa,scalarizer," CLEAN_UP("licm<no-allowspeculation>") "),globaldce"
-                           : "function(sroa," CLEAN_UP("licm") "),constmerge";
+                           : "function(sroa,dce," CLEAN_UP("licm") "),constmerge";
   LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
   LLVMErrorRef error = LLVMRunPasses(module, passes, machine_for(target), settings);
   if (error)

@@ -145,7 +145,7 @@ static value gather_or_scatter(emitter *e, const access *at) {
 /* LLVM would write a branch for each lane of what AVX2 cannot do under a mask. Scatters are slow anywhere. */
 static bool goes_lane_by_lane(const emitter *e, const access *at) {
   if (e->target == TARGET_V4)
-    return e->mask && at->data && !is_consecutive(e, at);
+    return e->mask && (at->data || at->bytes < 4) && !is_consecutive(e, at);
   return is_consecutive(e, at) ? e->mask && at->bytes < 4 : e->mask || at->lanes > 2 * emit_register_lanes(e);
 }
 
