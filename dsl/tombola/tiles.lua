@@ -59,7 +59,9 @@ function tiles.glance(count, in_flight, visit)
   end
 end
 
----@alias EachTile fun(bits: integer, visit: fun(tile: Value, length: Value, hints: table), inputs?: integer)
+---@alias OneTile fun(tile: Value, length: Value, hints: table)
+---@alias ManyTiles fun(first: Value, count: Value) takes all of a piece's whole tiles at once
+---@alias EachTile fun(bits: integer, visit: OneTile, inputs?: integer, visit_many?: ManyTiles)
 
 --- In host code: launches the pass over all tiles. `body(row, each_tile)` runs for each piece of a row, and calls
 --- `each_tile` once it knows the width of the row's elements.
@@ -81,11 +83,13 @@ function tiles.pass(rows, n, size, body, effort)
   expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
   -- A short last tile has a group of its own, so that the others' length is a constant.
   for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
-    body(row, function(bits, visit, inputs)
+    body(row, function(bits, visit, inputs, visit_many)
       local outer, inner = tiles.hints(bits, size, true, inputs)
       local first = i32(part) * i32(per_piece)
       if rarely(part == whole_parts) then
         visit(whole_tiles, n & (size - 1), target.gpu and { width = 1 } or {})
+      elseif visit_many then
+        visit_many(i64(first), i64(min(i32(whole_tiles) - first, i32(per_piece))))
       else
         for step in sweep(min(i32(whole_tiles) - first, i32(per_piece)), outer) do
           visit(i64(u32(first) + u32(step)), size, inner)

@@ -3,6 +3,7 @@ local candidates = require "tombola.candidates"
 local cut = require "tombola.cut"
 local marks = require "tombola.marks"
 local order = require "tombola.order"
+local pyramid = require "tombola.pyramid"
 local sort = require "tombola.sort"
 local tiles = require "tombola.tiles"
 
@@ -101,7 +102,9 @@ local function find_maxima(job, maxima, narrow)
             greatest:add(key(tile * size + i))
           end
           maxima[row][tile] = (to_key or job.key_type)(greatest:get())
-        end)
+        end, nil, to_key and pyramid.maxima(size, key, function(tile, best)
+          maxima[row][tile] = to_key(best)
+        end))
       end
       if job.by_width then
         job.by_width(row, reduce)

@@ -1,0 +1,60 @@
+-- A CPU's way to the maxima of many tiles of f32. Reducing a register to one number takes more instructions than
+-- reading a tile does. So each tile is only folded to a register's width, and then neighbours are paired, level by
+-- level, which keeps all lanes busy.
+local pyramid = {}
+
+local WIDTH, TILES_AT_ONCE = 16, 16
+
+--- The bits of the greatest, or of a NaN if there is one. As bits they are stored without a second test for NaN.
+---@param values Value[] a power of two of f32, or of their bits
+---@return Value
+local function greatest(values)
+  local function fold(first, last)
+    if first == last then
+      local value = values[first].type == f32 and values[first] or bitcast(f32, values[first])
+      return value, value ~= value
+    end
+    local middle = (first + last) // 2
+    local left, left_has_nan = fold(first, middle)
+    local right, right_has_nan = fold(middle + 1, last)
+    return max(left, right), left_has_nan | right_has_nan
+  end
+  local number, has_nan = fold(1, #values)
+  return has_nan and u32(u32.highest) or number_bits(number)
+end
+
+--- For `tiles.pass`: on a CPU, calls `record(tile, best)` for whole tiles. `best` is as `maximum(f32)` gives it.
+---@param size integer of a tile: a power of two from 32 on
+---@param read fun(index: Value): Value an f32
+---@param record fun(tile: Value, best: Value) runs in a sweep
+---@return ManyTiles?
+function pyramid.maxima(size, read, record)
+  local function visit(first, count)
+    local levels = scratch(u32, 2 * WIDTH * TILES_AT_ONCE)
+    for start in range(first, first + count, TILES_AT_ONCE) do
+      local tiles = min(first + count - start, TILES_AT_ONCE)
+      for tile in sweep(tiles) do
+        for i in sweep(WIDTH) do
+          local column = {}
+          for offset = 0, size - 1, WIDTH do
+            table.insert(column, read((start + tile) * size + offset + i))
+          end
+          levels[tile * WIDTH + i] = greatest(column)
+        end
+      end
+      local from, length = i64(0), tiles * WIDTH
+      while length > 2 * tiles do
+        for i in sweep(length >> 1) do
+          levels[from + length + i] = greatest(levels:load(from + 2 * i, 2))
+        end
+        from, length = from + length, length >> 1
+      end
+      for tile in sweep(tiles) do
+        record(start + tile, bitcast(f32, greatest(levels:load(from + 2 * tile, 2))) + 0) -- never -0
+      end
+    end
+  end
+  return not target.gpu and visit or nil
+end
+
+return pyramid
