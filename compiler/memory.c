@@ -145,7 +145,7 @@ static value gather_or_scatter(emitter *e, const access *at) {
 /* LLVM would write a branch for each lane of what AVX2 cannot do under a mask. Scatters are slow anywhere. */
 static bool goes_lane_by_lane(const emitter *e, const access *at) {
   if (e->target == TARGET_V4)
-    return e->mask && at->data && !is_consecutive(e, at);
+    return e->mask && (at->data || at->bytes < 4) && !is_consecutive(e, at);
   return is_consecutive(e, at) ? e->mask && at->bytes < 4 : e->mask || at->lanes > 2 * emit_register_lanes(e);
 }
 
@@ -333,7 +333,9 @@ void emit_store(emitter *e, ir_ref ref) {
   value parts[IR_MAX_RUN] = {0};
   for (ir_ref part = 0, list = at.in->c; part < at.run; part++, list = e->code[list].b)
     parts[part] = emit_operand(e, at.run == 1 ? list : e->code[list].a, at.lanes);
-  at.data = interleaved(e, parts, at.run);
+  at.data = emit_interleaved_halves(e, parts, at.run);
+  if (!at.data)
+    at.data = interleaved(e, parts, at.run);
   block after = as_leader(e, ref);
   (e->gpu ? gpu_access : x86_access)(e, &at);
   build_enter(e, after);
