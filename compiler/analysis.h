@@ -45,6 +45,7 @@ typedef struct facts {
 
   /* reloads.c */
   ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */
+  bool streams;   /* a LOAD: the hint of its sweep can be followed */
 
   /* early.c */
   bool early; /* a LOAD that need not wait for the launch before, or a KERNEL that holds one */

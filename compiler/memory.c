@@ -29,15 +29,13 @@ typedef struct access {
 static access describe(emitter *e, ir_ref ref, unsigned lanes) {
   const ir_instruction *in = &e->code[ref];
   unsigned run = in->opcode == IR_LOAD || in->opcode == IR_STORE ? (unsigned)in->immediate : 1;
-  const ir_instruction *level = &e->code[e->of[ref].level];
   return (access){.in = in,
                   .type = build_scalar_type(in->type),
                   .bytes = ir_bits(in->type) / 8,
                   .run = run,
                   .lanes = lanes,
                   .buffer = e->values[in->a].lanes,
-                  .streams = e->gpu && lanes > 1 && level->opcode == IR_SWEEP &&
-                             IR_HINT_STREAMING(level->immediate) && e->code[in->a].opcode == IR_TENSOR};
+                  .streams = lanes > 1 && e->of[ref].streams};
 }
 
 static value lane_address(emitter *e, const access *at, unsigned lane) {

@@ -3,8 +3,10 @@
  */
 #include "analysis.h"
 
-/* Bounds the work on expressions that share their parts. */
-enum { MOST_STEPS = 200 };
+enum {
+  MOST_STEPS = 200,     /* bounds the work on expressions that share their parts */
+  MOST_HELD_BYTES = 64, /* beyond this, the registers cost more than a second read from L1 */
+};
 
 typedef struct comparison {
   const analysis *program;
@@ -64,6 +66,16 @@ static bool is_wide_tensor_load(const analysis *program, ir_ref ref) {
          program->of[in->b].spread == STEPPING && takes_one_turn(program, program->of[ref].level);
 }
 
+/* Every arm of a branch counts, since each has registers of its own. */
+static uint64_t bytes_held(const analysis *program, ir_ref sweep) {
+  const ir_instruction *code = program->code;
+  uint64_t lanes = code[code[sweep].a].immediate / code[program->of[sweep].level].immediate, bytes = 0;
+  for (ir_ref ref = sweep; ref < program->of[sweep].end; ref++)
+    if (is_wide_tensor_load(program, ref))
+      bytes += lanes * code[ref].immediate * ir_bits(code[ref].type) / 8;
+  return bytes;
+}
+
 static bool repeats(const analysis *program, ir_ref earlier, ir_ref later) {
   const ir_instruction *code = program->code, *x = &code[earlier], *y = &code[later];
   comparison of = {program, {program->of[earlier].level, program->of[later].level}, 0};
@@ -79,15 +91,40 @@ static ir_ref reach_of(const analysis *program, ir_ref ref) {
   return ref < around->otherwise ? around->otherwise : around->end;
 }
 
-void analyse_reloads(analysis *program) {
+/* What a tile must really read again has to stay in the cache until then. */
+static bool is_read_again(const analysis *program, ir_ref load) {
+  const ir_instruction *code = program->code;
+  const facts *of = program->of, *sweep = &of[of[load].level];
+  if (code[sweep->level].opcode != IR_TILES || of[code[load].b].spread != STEPPING)
+    return false;
+  for (ir_ref later = sweep->end; later < of[sweep->level].end; later++)
+    if (code[later].opcode == IR_LOAD && !of[later].repeats && of[code[later].b].spread == STEPPING &&
+        code[code[later].a].opcode == IR_TENSOR &&
+        code[code[later].a].immediate == code[code[load].a].immediate)
+      return true;
+  return false;
+}
+
+static void find_repeats(analysis *program) {
   facts *of = program->of;
   for (ir_ref load = 1; load < program->program->length; load++) {
     ir_ref sweep = of[load].level;
     if (of[load].repeats || !is_wide_tensor_load(program, load) ||
+        bytes_held(program, sweep) > MOST_HELD_BYTES ||
         is_written_in(program, of[sweep].level, program->code[load].a))
       continue;
     for (ir_ref later = of[sweep].end; later < reach_of(program, sweep); later++)
       if (is_wide_tensor_load(program, later) && repeats(program, load, later))
         of[later].repeats = load;
+  }
+}
+
+void analyse_reloads(analysis *program) {
+  find_repeats(program);
+  for (ir_ref ref = 1; ref < program->program->length; ref++) {
+    const ir_instruction *in = &program->code[ref], *level = &program->code[program->of[ref].level];
+    program->of[ref].streams = in->opcode == IR_LOAD && program->code[in->a].opcode == IR_TENSOR &&
+                               level->opcode == IR_SWEEP && IR_HINT_STREAMING(level->immediate) &&
+                               !is_read_again(program, ref);
   }
 }

@@ -50,7 +50,7 @@ local function with_replacement(a, F, types)
         end, tile, length, hints)
       end)
     end)
-  end, where(a.weights:is(f16) | a.weights:is(bf16), i64(4), 1))
+  end, where(a.weights:is(f16) | a.weights:is(bf16), i64(128), 16))
 
   for row in groups(a.rows, tiles.light_row_groups(a.rows, a.n)) do
     local is_good, weight = judge(row, weights:close(row)), reader(row)

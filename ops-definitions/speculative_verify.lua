@@ -53,12 +53,13 @@ end
 ---@param subtracts Value
 ---@return WeightAt
 local function residual(a, row, step, subtracts)
-  local wanted = a.target_probs[row][step]
+  local wanted, has_draft = a.target_probs[row][step], subtracts & a.given.draft_probs
+  local drafted = a.draft_probs[row][step]
   local refused = subtracts and a.draft_tokens[row][step] or i64(-1)
   return function(token)
     local p, q = wanted[token], f32(token == refused)
-    if subtracts and a.given.draft_probs then
-      q = a.draft_probs[row][step][token]
+    if has_draft then
+      q = drafted[token]
     end
     return where(is_probability(p) & is_probability(q), max(p - q, 0), -1)
   end
@@ -101,9 +102,9 @@ op "speculative_verify" {
         local weight = residual(a, row, step, step < drafts_of(row))
         each_tile(32, function(tile, length, hints)
           weights:measure(row, f32, weight, tile, length, hints)
-        end, 2)
+        end)
       end
-    end, i64(2))
+    end, i64(64))
 
     for row in groups(a.rows, tiles.row_groups(a.rows, a.n // 4)) do
       local step, last = passed[row], i64(-1)

@@ -16,7 +16,7 @@ op "top_k" {
     top.expect_room(a, "indices")
     keys.with(a.x, not a.largest, function(x)
       top.rows {
-        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type, effort = 1 + i64(x.is_narrow),
+        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type, is_narrow = x.is_narrow,
         keys = function(row)
           return x.of(a.x[row])
         end,

@@ -29,15 +29,14 @@ end
 ---@param bits integer
 ---@param size integer
 ---@param streaming? boolean for a reading of whole rows, which should leave what is written about them in the cache
----@param inputs? integer how many tensors a thread holds elements of at once
 ---@return table outer for the sweep over tiles
 ---@return table inner for the sweep within one
-function tiles.hints(bits, size, streaming, inputs)
+function tiles.hints(bits, size, streaming)
   if not target.gpu then
     return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 8) }
   end
   local width = math.min(128 // bits, 8)
-  local team = math.max(size // (width * (LOADS_IN_FLIGHT // (inputs or 1))), 2)
+  local team = math.max(size // (width * LOADS_IN_FLIGHT), 2)
   return { team = team }, { width = width, unroll = size // (width * team), streaming = streaming }
 end
 
@@ -61,7 +60,7 @@ end
 
 ---@alias OneTile fun(tile: Value, length: Value, hints: table)
 ---@alias ManyTiles fun(first: Value, count: Value) takes all of a piece's whole tiles at once
----@alias EachTile fun(bits: integer, visit: OneTile, inputs?: integer, visit_many?: ManyTiles)
+---@alias EachTile fun(bits: integer, visit: OneTile, visit_many?: ManyTiles)
 
 --- In host code: launches the pass over all tiles. `body(row, each_tile)` runs for each piece of a row, and calls
 --- `each_tile` once it knows the width of the row's elements.
@@ -69,22 +68,24 @@ end
 ---@param n Value
 ---@param size integer the size of a tile, which divides 128
 ---@param body fun(row: Value, each_tile: EachTile)
----@param effort? Value 2 or 4 if instructions set the pace rather than memory, as they do with 16-bit elements
-function tiles.pass(rows, n, size, body, effort)
+---@param share? Value elements for each GPU thread of a large input: 16 by default, and 32, 64 or 128 if instructions
+--- set the pace rather than memory, as they do with 16-bit elements
+function tiles.pass(rows, n, size, body, share)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
-  local piece, most_threads = i64(16384), i64(256)
+  local piece, threads = i64(16384), i64(256)
   if target.gpu then
-    effort = where(rows * n > 1 << 26, effort or i64(1), 1)
-    piece, most_threads = where(rows * n <= 1 << 22, 2048, 4096 * effort), where(effort > 1, 128, most_threads)
+    share = min(i64(share or 16), where(rows * n <= 1 << 22, i64(16), where(rows * n <= 1 << 25, i64(32), 128)))
+    threads = where((share == 16) & (rows * n > 1 << 22), threads, 128)
+    piece = threads * share
   end
-  local threads = min(min(n, piece) // 16 + 31, most_threads)
+  threads = min(n // 16 + 31, threads)
   local per_piece, whole_tiles = piece // size, n // size
   local whole_parts = ceil_div(whole_tiles, per_piece)
   expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
   -- A short last tile has a group of its own, so that the others' length is a constant.
   for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
-    body(row, function(bits, visit, inputs, visit_many)
-      local outer, inner = tiles.hints(bits, size, true, inputs)
+    body(row, function(bits, visit, visit_many)
+      local outer, inner = tiles.hints(bits, size, true)
       local first = i32(part) * i32(per_piece)
       if rarely(part == whole_parts) then
         visit(whole_tiles, n & (size - 1), target.gpu and { width = 1 } or {})

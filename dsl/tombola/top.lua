@@ -26,7 +26,7 @@ local SHORT_LIST = { entries = 256, tiles = 256, words = 1024 }
 ---@field key_type Type u32 or u64
 ---@field keys fun(row: Value): KeyAt opens a row. A key may be asked for several times
 ---@field by_width? fun(row: Value, use: UseKeys) the same, branching on the type of the data
----@field effort? Value for `tiles.pass`
+---@field is_narrow? Value whether the data has at most 16 bits
 ---@field placer fun(row: Value): PlaceWinner opens a row's output
 
 --- In a group: finds the k best of n keys in scratch, and clears them.
@@ -102,7 +102,7 @@ local function find_maxima(job, maxima, narrow)
             greatest:add(key(tile * size + i))
           end
           maxima[row][tile] = (to_key or job.key_type)(greatest:get())
-        end, nil, to_key and pyramid.maxima(size, key, function(tile, best)
+        end, to_key and pyramid.maxima(size, key, function(tile, best)
           maxima[row][tile] = to_key(best)
         end))
       end
@@ -111,7 +111,7 @@ local function find_maxima(job, maxima, narrow)
       else
         reduce(job.keys(row), 128)
       end
-    end, job.effort)
+    end, where(job.is_narrow or false, i64(64), 16))
   end
   if narrow then
     pass(32)
@@ -134,7 +134,7 @@ local function by_list(job, maxima, narrow, capacity)
     local list = candidates.gather({
       n = job.n, key = job.keys(row), key_bits = job.by_width and Key.bits or 128, word_shift = shift,
       maxima = maxima[row], best = best, tops = tops, least = Key(0),
-      chunk = where(launch.threads <= 256, 256 * (job.effort or i64(1)), capacity.words),
+      chunk = where(launch.threads <= 256, where(job.is_narrow or false, i64(512), 256), capacity.words),
     }, k, most, capacity)
     local item = sort.group(capacity.entries, list.count, function(position)
       return ~list.keys[position]

@@ -141,7 +141,7 @@ function batch.measure(job, plan, records, may_weigh)
           }, each_tile, bits)
         end
       end)
-    end, bits <= 16 and where(may_weigh, i64(4), 2) or i64(plan.maps[1] and 2 or 1))
+    end, bits <= 16 and where(may_weigh, i64(128), 64) or i64((plan.maps[1] or job.reader) and 32 or 16))
   end)
 end
 

@@ -1,6 +1,6 @@
 -- Gives a *patch* to each allowed token that a row's bias or history touches, and clears its bit in a copy of the mask.
 -- Patches are in token order, so counting bits finds one, and a tile's patches stand together.
-local marks = require "tombola.marks"
+local masses = require "tombola.masses"
 local tiles = require "tombola.tiles"
 
 local patching = {}
@@ -25,7 +25,7 @@ end
 ---@field starts Tensor for each tile, where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 1 + the last entry of the bias that names the token, or 0
 ---@field tallies Tensor each token's uses in the output, and IN_PROMPT if it has any before
----@field logits Tensor the bits of the edited values, and until then the tokens
+---@field logits Tensor the bits of the edited values
 
 ---@param starts Tensor
 ---@param patched Value the bits of the token's word that have patches
@@ -81,20 +81,31 @@ local function lay_out(patches, window, first_tile, count, base)
     window.starts:store(tile * 2, start)
     patches.starts:store((first_tile + tile) * 2, start)
   end
-  for word in sweep(count * 4, { width = 1 }) do
-    local bits = window.touched[word]
-    if bits ~= 0 then
-      local patch = patching.find(window.starts, bits, word * 32)
-      while bits ~= 0 do
-        patches.logits[patch] = u32(first_tile * tiles.SIZE + word * 32) + u32(marks.lowest(bits))
-        bits, patch = bits & (bits - 1), patch + 1
-      end
-    end
-  end
   for step in sweep(running:get(), { width = target.gpu and 1 or nil }) do
     patches.biases[i64(base) + step], patches.tallies[i64(base) + step] = 0, 0
   end
   return base + running:get()
+end
+
+--- In one lane: the inverse of `find`.
+---@param window { touched: Tensor, starts: Tensor }
+---@param count Value of tiles
+---@param patch Value an i32
+---@return Value place of the token in the window
+local function place_of(window, count, patch)
+  local tile = masses.bisect(function(i)
+    return window.starts[i * 2 + 2]
+  end, i32(count), patch)
+  local skipped, within, word = patch - window.starts[tile * 2], window.starts[tile * 2 + 1], i32(0)
+  for j = 1, 3 do
+    word = word + i32((within >> 8 * j & 255) <= skipped)
+  end
+  local bits, bit = window.touched[tile * 4 + word], i32(0)
+  skipped = skipped - (within >> 8 * word & 255)
+  for _, step in ipairs({ 16, 8, 4, 2, 1 }) do
+    bit = bit + where(i32(popcount(bits & (u32(1) << bit + step) - 1)) <= skipped, i32(step), 0)
+  end
+  return i64((tile * 4 + word) * 32 + bit)
 end
 
 --- In a group: builds a row's patches.
@@ -108,6 +119,7 @@ function patching.build(row, patches)
   local window = { touched = scratch(u32, WINDOW_TILES * 4), starts = scratch(i32, WINDOW_TILES * 2) }
   local near_tallies, mask = scratch(u32, NEAR_TALLIES), a.mask[request]
   local prompt, tile_count, made = max(min(a.prompt_length[request], used), 0), tiles.count(row.n), i32(0)
+  local adjust, logits = patching.adjuster(row, patches), a.logits[row.index]
 
   for first_tile in range(0, tile_count, WINDOW_TILES) do
     local count, first, base = min(tile_count - first_tile, WINDOW_TILES), first_tile * tiles.SIZE, made
@@ -166,13 +178,12 @@ function patching.build(row, patches)
     for patch in sweep(min(made - base, NEAR_TALLIES), { width = 1 }) do
       patches.tallies[i64(base) + patch] = near_tallies[patch]
     end
+    for step in sweep(made - base, { width = 1 }) do
+      local patch = base + i32(step)
+      patches.logits[patch] = bitcast(u32, adjust(logits[first + place_of(window, count, patch)], i64(patch)))
+    end
   end
   patches.starts[tile_count * 2] = made
-
-  local adjust, logits = patching.adjuster(row, patches), a.logits[row.index]
-  for patch in sweep(made, { width = 1, unroll = 2 }) do
-    patches.logits[patch] = bitcast(u32, adjust(logits[i64(patches.logits[patch])], patch))
-  end
   return beyond:get() >= row.n
 end
 
