@@ -107,11 +107,15 @@ function edits.stage(a)
   function stage.first(row, plain)
     local patches, source, mask, words_of = patches_of(row), {}, a.mask[row.request], word_reader(row)
     function source.read(token)
-      local logit, allowed, patched = plain.read(token), words_of(token)
-      if patching.has_bit(patched, token) then
-        logit = bitcast(f32, patches.logits[patching.find(patches.starts, patched, token)])
+      local logit = plain.read(token)
+      if target.gpu or not stage.is_off then -- a GPU has other kernels for that case
+        local allowed, patched = words_of(token)
+        if patching.has_bit(patched, token) then
+          logit = bitcast(f32, patches.logits[patching.find(patches.starts, patched, token)])
+        end
+        logit = where(patching.has_bit(allowed, token), logit, DROPPED)
       end
-      return where(patching.has_bit(allowed, token), logit, DROPPED)
+      return logit
     end
     function source.roughly(token)
       local logit, allowed, patched = plain.read(token), words_of(token)
