@@ -53,13 +53,12 @@ end
 ---@param subtracts Value
 ---@return WeightAt
 local function residual(a, row, step, subtracts)
-  local wanted, has_draft = a.target_probs[row][step], subtracts & a.given.draft_probs
-  local drafted = a.draft_probs[row][step]
+  local wanted = a.target_probs[row][step]
   local refused = subtracts and a.draft_tokens[row][step] or i64(-1)
   return function(token)
     local p, q = wanted[token], f32(token == refused)
-    if has_draft then
-      q = drafted[token]
+    if subtracts and a.given.draft_probs then
+      q = a.draft_probs[row][step][token]
     end
     return where(is_probability(p) & is_probability(q), max(p - q, 0), -1)
   end
