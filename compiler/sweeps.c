@@ -178,8 +178,8 @@ void emit_tiles(emitter *e, ir_ref ref) {
               .rank = BUILD(URem, group.rank, size),
               .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
               .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
-              .together = group.together,
               .span = span};
+  own.together = own.members; /* other teams of the warp may have no tile */
   if (e->gpu && span > 1 && span < WARP) {
     emit_shared_warp(e, ref, own, number, teams);
     return;

@@ -132,3 +132,20 @@ known.in_group("terms_under_a_condition", function(opaque, is)
   is(total:get(), 515 * 515)
   is(bits:get(), 0xfff)
 end)
+
+-- Most threads of the warp have no tile, and must not be waited for.
+for _, team in ipairs({ 1, 2, 32 }) do
+  known.in_group("a_few_tiles_count_in_teams_of_" .. team, function(opaque, is)
+    local total, count = sum(i32), opaque(i64, 5)
+    for tile in sweep(opaque(i64, 3), { team = team }) do
+      local counted, summed, bins = prefix_sum(i32), prefix_sum(i32), histogram(2)
+      for i in sweep(count) do
+        total:add(counted:add(1) + summed:add(i32(tile + i)))
+      end
+      for i in sweep(count) do
+        total:add(bins:rank(i & 1))
+      end
+    end
+    is(total:get(), 3 * 10 + (3 * 10 + 3 * 10) + 3 * 4)
+  end)
+end
