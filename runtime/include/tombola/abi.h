@@ -86,7 +86,8 @@ typedef struct tombola_frame {
   tombola_binding bindings[TOMBOLA_MAX_ARGUMENTS];
 } tombola_frame;
 
-/* A kernel's parameters: the first group to run, one past the last, then the values it captures. */
+/* A kernel's parameters: the first group to run, one past the last, then the values it captures, and on a CPU
+ * the frame. */
 typedef void tombola_cpu_kernel(const uint64_t *parameters, int64_t first, int64_t end);
 
 enum { TOMBOLA_PTX_SM_75, TOMBOLA_PTX_SM_90, TOMBOLA_PTX_COUNT };
@@ -96,8 +97,8 @@ typedef struct tombola_kernel {
   tombola_cpu_kernel *cpu[3]; /* by tombola_cpu_level; null where not generated */
   /* One module each; null where not generated. The entry takes the parameters as one array by value, and
    * block b runs groups_per_block groups from first + b * groups_per_block. sm_90 code runs
-   * griddepcontrol.wait before it touches global memory, so it may be launched with programmatic stream
-   * serialization. */
+   * griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be launched with
+   * programmatic stream serialization. */
   const char *ptx[TOMBOLA_PTX_COUNT];
   uint64_t parameter_count;
   uint64_t groups_per_block;
