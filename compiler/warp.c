@@ -48,7 +48,8 @@ value warp_is_leader(emitter *e) {
   return e->team.span > 1 ? BUILD(IsNull, e->team.rank) : NULL;
 }
 
-/* A launch may start while the one before is running, and do all that needs no global memory but early loads. */
+/* A launch may start while the one before is running, and do all that needs no global memory but early loads.
+ */
 void warp_wait_for_earlier_launch(emitter *e) {
   if (e->target == TARGET_SM_90 && !e->has_waited)
     warp_asm(e, "griddepcontrol.wait; griddepcontrol.launch_dependents;", "~{memory}", LLVMVoidType(), NULL,
