@@ -72,6 +72,8 @@ void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */
 ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count);
+/* Bit i: the instructions from `first` to before `end` write a tensor with immediate i. */
+uint64_t analyse_tensors_written(const analysis *program, ir_ref first, ir_ref end);
 /* The word of the tombola_frame whose bits a value of the host code has, or 0. */
 uint64_t analyse_frame_word(const analysis *program, ir_ref ref);
 

@@ -10,8 +10,7 @@ static bool is_in_loop(const analysis *program, ir_ref ref) {
   return ref != level;
 }
 
-/* Bit i: the tensors with immediate i. */
-static uint64_t tensors_written(const analysis *program, ir_ref first, ir_ref end) {
+uint64_t analyse_tensors_written(const analysis *program, ir_ref first, ir_ref end) {
   const ir_instruction *code = program->code;
   uint64_t written = 0;
   for (ir_ref ref = first; ref < end; ref++)
@@ -33,11 +32,11 @@ void analyse_early_reads(analysis *program) {
   const ir_instruction *code = program->code;
   facts *of = program->of;
   ir_ref length = (ir_ref)program->program->length;
-  uint64_t ever = tensors_written(program, 1, length), so_far = 0;
+  uint64_t ever = analyse_tensors_written(program, 1, length), so_far = 0;
   for (ir_ref kernel = 1; kernel < length; kernel++) {
     if (code[kernel].opcode != IR_KERNEL)
       continue;
-    so_far |= tensors_written(program, kernel, of[kernel].end);
+    so_far |= analyse_tensors_written(program, kernel, of[kernel].end);
     uint64_t written = is_in_loop(program, kernel) ? ever : so_far;
     ir_ref end = reads_workspace(program, kernel) ? of[kernel].end : kernel;
     for (ir_ref ref = kernel; ref < end; ref++) {

@@ -48,16 +48,9 @@ static bool takes_one_turn(const analysis *program, ir_ref sweep) {
          length->immediate == tiles->immediate * lanes;
 }
 
-static bool is_written_in(const analysis *program, ir_ref tiles, ir_ref buffer) {
-  const ir_instruction *code = program->code;
-  for (ir_ref ref = tiles; ref < program->of[tiles].end; ref++) {
-    if (code[ref].opcode != IR_STORE && code[ref].opcode != IR_UPDATE)
-      continue;
-    const ir_instruction *other = &code[code[ref].a];
-    if (other->opcode == IR_TENSOR && other->immediate == code[buffer].immediate)
-      return true;
-  }
-  return false;
+static bool is_written_in(const analysis *program, ir_ref tiles, ir_ref tensor) {
+  return analyse_tensors_written(program, tiles, program->of[tiles].end) >> program->code[tensor].immediate &
+         1;
 }
 
 static bool is_wide_tensor_load(const analysis *program, ir_ref ref) {

@@ -110,14 +110,22 @@ function tiles.row_groups(rows, n)
   return { threads = min(share, max(n // 16, 64)), max_threads = 1024 }
 end
 
---- The same for a kernel that lists some 50 to 80 tiles, and has work for eight threads in each.
+---@param rows Value
+---@param n Value
+---@param most integer threads in a group, unless the row is very long
+---@return table
+local function capped_row_groups(rows, n, most)
+  local options = tiles.row_groups(rows, n)
+  options.threads = min(options.threads, max(n // 512, most))
+  return options
+end
+
+--- As `row_groups`, for a kernel that lists some 50 to 80 tiles, and has work for eight threads in each.
 ---@param rows Value
 ---@param n Value
 ---@return table
 function tiles.listing_row_groups(rows, n)
-  local options = tiles.row_groups(rows, n)
-  options.threads = min(options.threads, max(n // 512, 640))
-  return options
+  return capped_row_groups(rows, n, 640)
 end
 
 --- The same for a kernel that reads only a few tiles. Each further warp would repeat all its sequential code.
@@ -125,9 +133,7 @@ end
 ---@param n Value
 ---@return table
 function tiles.light_row_groups(rows, n)
-  local options = tiles.row_groups(rows, n)
-  options.threads = min(options.threads, max(n // 512, 384))
-  return options
+  return capped_row_groups(rows, n, 384)
 end
 
 return tiles
