@@ -232,12 +232,33 @@ static void gpu_transfer(emitter *e, const access *at, value address, unsigned f
   LLVMBuildStore(e->builder, all, loaded);
 }
 
+/* For an offset such as base + i * stride, the distance between neighbouring iterations. Otherwise NULL. */
+static value stride_of(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if ((in->opcode != IR_ADD && in->opcode != IR_MUL) || e->of[ref].spread != VARYING ||
+      (e->of[in->a].spread && e->of[in->b].spread))
+    return NULL;
+  ir_ref moving = e->of[in->a].spread ? in->a : in->b, fixed = moving == in->a ? in->b : in->a;
+  if (in->opcode == IR_ADD)
+    return stride_of(e, moving);
+  return e->of[moving].spread == STEPPING
+             ? BUILD(Mul, emit_lane_of(e, fixed, 0), build_i64((uint64_t)e->of[moving].step))
+             : NULL;
+}
+
 /* `chunk` lanes at a time are consecutive in memory, and move in pieces of `piece` elements. */
 static void gpu_pieces(emitter *e, const access *at, unsigned chunk, unsigned piece, value loaded) {
+  /* LLVM 19 finds this chain of additions itself. LLVM 22 would keep a product for each lane, and spill. */
+  value stride = LLVM_VERSION_MAJOR > 19 && !e->mask ? stride_of(e, at->in->b) : NULL, address = NULL;
   for (unsigned lane = 0; lane < at->lanes; lane += chunk) {
     bool guarded = e->mask && at->lanes == e->lanes;
     block after = build_if(e, guarded ? build_lane(e, e->mask, lane) : NULL);
-    value address = lane_address(e, at, lane);
+    if (stride && lane) {
+      value steps = build_i64(emit_lane_offset(e, lane) - emit_lane_offset(e, lane - chunk));
+      address = build_element(e, at->type, address, BUILD(Mul, stride, steps));
+    } else {
+      address = lane_address(e, at, lane);
+    }
     for (unsigned i = 0; i < chunk * at->run; i += piece)
       gpu_transfer(e, at, build_element(e, at->type, address, build_i64(i)), lane * at->run + i, piece,
                    loaded);
