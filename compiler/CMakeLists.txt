@@ -23,8 +23,8 @@ find_package(Threads REQUIRED)
 add_executable(tombolac
   main.c options.c frontend.c budget.c hints.c outputs.c support.c
   opcodes.c verify.c regions.c captures.c lanes.c ranges.c reloads.c early.c barriers.c
-  builder.c flow.c sweeps.c arithmetic.c conversions.c memory.c packing.c products.c accumulators.c warp.c functions.c
-  library.c pieces.c workers.c machine.c rereading.c generations.c workarounds.c)
+  builder.c flow.c sweeps.c arithmetic.c conversions.c memory.c packing.c pairs.c products.c accumulators.c warp.c
+  functions.c library.c pieces.c workers.c machine.c rereading.c generations.c workarounds.c)
 target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJECT_VERSION}")
 # LLVM 22 deprecates its global context, which suits a program with one thread.
 target_compile_options(tombolac PRIVATE -Wno-deprecated-declarations)

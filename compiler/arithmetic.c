@@ -33,26 +33,6 @@ static value high_word(emitter *e, value x) {
   return BUILD(LShr, x, build_integer_like(x, 32));
 }
 
-/* Lanes `first` and `first + 1` of every four, each in the low half of a 64-bit lane. */
-static value spread_pairs(emitter *e, value x, unsigned first) {
-  unsigned lanes = build_lane_count(x), picks[MAX_LANES];
-  for (unsigned lane = 0; lane < lanes; lane++)
-    picks[lane] = lane / 4 * 4 + first + lane % 4 / 2;
-  value spread = build_shuffle(e, x, x, picks, lanes);
-  return low_word(e, BUILD(BitCast, spread, LLVMVectorType(LLVMInt64Type(), lanes / 2)));
-}
-
-/* AVX2 cannot interleave two registers' halves in one instruction, but it can put them side by side. */
-static value half_by_pairs(emitter *e, value a, value b, bool high) {
-  unsigned lanes = build_lane_count(a), picks[MAX_LANES];
-  value front = BUILD(Mul, spread_pairs(e, a, 0), spread_pairs(e, b, 0));
-  value back = BUILD(Mul, spread_pairs(e, a, 2), spread_pairs(e, b, 2));
-  for (unsigned lane = 0; lane < lanes; lane++)
-    picks[lane] = lane % 4 / 2 * lanes + lane / 4 * 4 + lane % 2 * 2 + high;
-  return build_shuffle(e, BUILD(BitCast, front, LLVMTypeOf(a)), BUILD(BitCast, back, LLVMTypeOf(a)), picks,
-                       lanes);
-}
-
 static value half_by_words(emitter *e, value a, value b, bool high) {
   value a0 = low_word(e, a), a1 = high_word(e, a), b0 = low_word(e, b), b1 = high_word(e, b);
   value lowest = BUILD(Mul, a0, b0), middle = BUILD(Add, BUILD(Mul, a1, b0), high_word(e, lowest));
@@ -80,7 +60,7 @@ static value product_half(emitter *e, unsigned bits, value a, value b, bool high
     return half_by_mul_wide(e, a, b, high);
   if (!e->gpu && build_lane_count(a) > 1)
     return (bits == 64               ? half_by_words
-            : e->target == TARGET_V3 ? half_by_pairs
+            : e->target == TARGET_V3 ? emit_half_by_pairs
                                      : emit_half_in_wide_lanes)(e, a, b, high);
   LLVMTypeRef wide = build_type_like(a, LLVMIntType(2 * bits));
   value product = BUILD(Mul, BUILD(ZExt, a, wide), BUILD(ZExt, b, wide));

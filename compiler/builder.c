@@ -58,6 +58,29 @@ value build_splat(emitter *e, value scalar, unsigned lanes) {
   return build_slice(e, seed, 0, lanes, 0);
 }
 
+/* The scalar that `build_splat` made x of, or null. */
+value build_splatted(value x) {
+  if (LLVMIsConstant(x)) {
+    value first = LLVMGetAggregateElement(x, 0);
+    for (unsigned lane = 1; lane < build_lane_count(x); lane++)
+      if (LLVMGetAggregateElement(x, lane) != first)
+        return NULL;
+    return first;
+  }
+  if (!LLVMIsAShuffleVectorInst(x) || !LLVMIsAInsertElementInst(LLVMGetOperand(x, 0)))
+    return NULL;
+  value seed = LLVMGetOperand(x, 0);
+  for (unsigned lane = 0; lane < build_lane_count(x); lane++)
+    if (LLVMGetMaskValue(x, lane) != 0)
+      return NULL;
+  return LLVMIsNull(LLVMGetOperand(seed, 2)) ? LLVMGetOperand(seed, 1) : NULL;
+}
+
+bool build_is_xor_or_sum(value x) {
+  return LLVMIsAInstruction(x) &&
+         (LLVMGetInstructionOpcode(x) == LLVMXor || LLVMGetInstructionOpcode(x) == LLVMAdd);
+}
+
 value build_lane(emitter *e, value x, unsigned lane) {
   return build_lane_count(x) == 1 ? x : BUILD(ExtractElement, x, build_i32(lane));
 }

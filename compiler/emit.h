@@ -77,6 +77,8 @@ value build_i64(uint64_t number);
 value build_integer_like(value x, uint64_t number);
 value build_float_like(value x, double number);
 value build_splat(emitter *e, value scalar, unsigned lanes);
+value build_splatted(value x);
+bool build_is_xor_or_sum(value x);
 value build_lane(emitter *e, value x, unsigned lane);
 value build_with_lane(emitter *e, value x, unsigned lane, value scalar);
 value build_shuffle(emitter *e, value a, value b, const unsigned *picks, unsigned count);
@@ -131,6 +133,10 @@ value emit_conversion(emitter *e, const ir_instruction *in, value x);
 /* products.c */
 value emit_half_in_wide_lanes(emitter *e, value a, value b, bool high);
 value emit_interleaved_halves(emitter *e, const value *parts, unsigned run); /* null unless they are such */
+
+/* pairs.c */
+value emit_half_by_pairs(emitter *e, value a, value b, bool high);
+value emit_transposed_words(emitter *e, const value *parts); /* four, interleaved */
 
 /* memory.c */
 value emit_scratch(emitter *e, ir_ref ref);

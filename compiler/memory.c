@@ -352,7 +352,8 @@ void emit_store(emitter *e, ir_ref ref) {
   value parts[IR_MAX_RUN] = {0};
   for (ir_ref part = 0, list = at.in->c; part < at.run; part++, list = e->code[list].b)
     parts[part] = emit_operand(e, at.run == 1 ? list : e->code[list].a, at.lanes);
-  at.data = emit_interleaved_halves(e, parts, at.run);
+  bool transposes = e->target == TARGET_V3 && at.lanes > 1 && at.run == 4 && at.bytes == 4;
+  at.data = transposes ? emit_transposed_words(e, parts) : emit_interleaved_halves(e, parts, at.run);
   if (!at.data)
     at.data = interleaved(e, parts, at.run);
   block after = as_leader(e, ref);

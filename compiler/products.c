@@ -23,34 +23,16 @@ static bool is_packed_half(value x, bool high) {
   return lane == lanes;
 }
 
-/* The scalar that `build_splat` made x of, or null. */
-static value splatted(value x) {
-  if (LLVMIsConstant(x)) {
-    value first = LLVMGetAggregateElement(x, 0);
-    for (unsigned lane = 1; lane < build_lane_count(x); lane++)
-      if (LLVMGetAggregateElement(x, lane) != first)
-        return NULL;
-    return first;
-  }
-  if (!LLVMIsAShuffleVectorInst(x) || !LLVMIsAInsertElementInst(LLVMGetOperand(x, 0)))
-    return NULL;
-  value seed = LLVMGetOperand(x, 0);
-  for (unsigned lane = 0; lane < build_lane_count(x); lane++)
-    if (LLVMGetMaskValue(x, lane) != 0)
-      return NULL;
-  return LLVMIsNull(LLVMGetOperand(seed, 2)) ? LLVMGetOperand(seed, 1) : NULL;
-}
-
 static LLVMOpcode opcode_of(value x) {
   return LLVMIsAInstruction(x) ? LLVMGetInstructionOpcode(x) : LLVMUnreachable;
 }
 
 /* Whether x can be had in the wide form with no permute across a register. */
 static bool is_traceable(value x, unsigned depth) {
-  if (opcode_of(x) == LLVMXor || opcode_of(x) == LLVMAdd)
+  if (build_is_xor_or_sum(x))
     return depth && is_traceable(LLVMGetOperand(x, 0), depth - 1) &&
            is_traceable(LLVMGetOperand(x, 1), depth - 1);
-  return is_packed_half(x, false) || is_packed_half(x, true) || LLVMIsConstant(x) || splatted(x);
+  return is_packed_half(x, false) || is_packed_half(x, true) || LLVMIsConstant(x) || build_splatted(x);
 }
 
 /* A constant that LLVM cannot see into, and so loads plainly. It would rather store it narrow, and widen it
@@ -80,7 +62,7 @@ static value widened(emitter *e, value x, bool high) {
     picks[word] = swaps ? word ^ 1 : word / 2 ^ 1;
   x = swaps ? LLVMGetOperand(x, 0) : x;
   x = build_shuffle(e, x, LLVMGetPoison(LLVMTypeOf(x)), picks, words);
-  return LLVMIsConstant(x) && !splatted(x) ? opaque(e, x) : x;
+  return LLVMIsConstant(x) && !build_splatted(x) ? opaque(e, x) : x;
 }
 
 static value factor(emitter *e, value x) {
@@ -158,7 +140,8 @@ static bool is_same_step(value x, value y) {
       build_lane_count(LLVMGetOperand(x, 0)) != build_lane_count(x))
     return false;
   for (unsigned i = 1; i < (unsigned)LLVMGetNumOperands(x) - is_fma(x); i++)
-    if (!splatted(LLVMGetOperand(x, i)) || splatted(LLVMGetOperand(x, i)) != splatted(LLVMGetOperand(y, i)))
+    if (!build_splatted(LLVMGetOperand(x, i)) ||
+        build_splatted(LLVMGetOperand(x, i)) != build_splatted(LLVMGetOperand(y, i)))
       return false;
   return true;
 }
@@ -167,11 +150,11 @@ static value repeat_step(emitter *e, value step, value x) {
   unsigned lanes = build_lane_count(x);
   if (LLVMIsACastInst(step))
     return BUILD(Cast, opcode_of(step), x, build_type_like(x, LLVMGetElementType(LLVMTypeOf(step))));
-  value second = build_splat(e, splatted(LLVMGetOperand(step, 1)), lanes);
+  value second = build_splat(e, build_splatted(LLVMGetOperand(step, 1)), lanes);
   if (!is_fma(step))
     return BUILD(BinOp, opcode_of(step), x, second);
   return build_math(e, "llvm.fma",
-                    (value[]){x, second, build_splat(e, splatted(LLVMGetOperand(step, 2)), lanes)}, 3);
+                    (value[]){x, second, build_splat(e, build_splatted(LLVMGetOperand(step, 2)), lanes)}, 3);
 }
 
 static value interleaved_within(emitter *e, const value *parts, unsigned steps) {

@@ -1,5 +1,5 @@
--- Chains of wide products, whose halves AVX-512 keeps in 64-bit lanes, and stores of them. These have no known answers:
--- each target must agree with the interpreter.
+-- Chains of wide products, whose halves AVX-512 keeps in 64-bit lanes and AVX2 in crossed order, and stores of them.
+-- These have no known answers: each target must agree with the interpreter.
 
 local function round(words, key)
   local p_high, p_low = mul_wide(words[1], 0xD2511F53)
