@@ -29,7 +29,12 @@ typedef enum ir_approximation { IR_SIN, IR_COS, IR_LOG2, IR_EXP2 } ir_approximat
 #define IR_HINT_WIDTH(immediate) ((unsigned)((immediate) >> 8 & 0xff))
 #define IR_HINT_STREAMING(immediate) ((unsigned)((immediate) >> 16 & 1))
 
-enum { IR_MAX_RUN = 16, IR_MAX_DEPTH = 200 };
+/* A scratch's immediate. If it is `appended`, a store leaves the next IR_SPOILED elements unwritten. Those
+ * are within its length, and no store goes to the last of them. */
+#define IR_SCRATCH_LENGTH(immediate) ((immediate) & UINT32_MAX)
+#define IR_SCRATCH_APPENDED(immediate) ((unsigned)((immediate) >> 32))
+
+enum { IR_MAX_RUN = 16, IR_MAX_DEPTH = 200, IR_SPOILED = 16 };
 
 typedef uint32_t ir_ref;
 

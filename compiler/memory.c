@@ -7,7 +7,7 @@ value emit_scratch(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   LLVMTypeRef type = build_scalar_type(in->type);
   uint64_t per_access = 128 / ir_bits(in->type),
-           count = (in->immediate + per_access - 1) / per_access * per_access;
+           count = (IR_SCRATCH_LENGTH(in->immediate) + per_access - 1) / per_access * per_access;
   if (e->gpu) {
     value copies = warp_shared(e, NULL, type, count * e->of[ref].copies);
     return build_element(e, type, copies, BUILD(Mul, e->team.copy, build_i32(count)));

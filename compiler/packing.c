@@ -102,6 +102,19 @@ static value packed_mask(emitter *e, value stored, value counted) {
   return BUILD(And, filled, BUILD(IsNotNull, moved));
 }
 
+/* Masked stores are slow on AMD's cores, and scratch that is only appended to can take a whole register. */
+static bool needs_no_mask(const emitter *e, const ir_instruction *buffer) {
+  return e->target == TARGET_V3 && buffer->opcode == IR_SCRATCH && IR_SCRATCH_APPENDED(buffer->immediate);
+}
+
+/* A register with no lane on must spoil nothing, and goes to the scratch's spare end. */
+static void store_whole_register(emitter *e, const ir_instruction *in, value offset, value data, value mask) {
+  value spare = build_i64(IR_SCRATCH_LENGTH(e->code[in->a].immediate) - AVX2_LANES);
+  offset = BUILD(Select, build_any(e, mask), offset, spare);
+  value address = build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset);
+  LLVMSetAlignment(LLVMBuildStore(e->builder, data, address), sizeof(uint32_t));
+}
+
 void emit_packed_store(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   unsigned bits = ir_bits(in->type), piece = emit_register_lanes(e) / (bits == 64 ? 2 : 1);
@@ -111,9 +124,12 @@ void emit_packed_store(emitter *e, ir_ref ref) {
     counted = LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), e->lanes));
   for (unsigned first = 0; first < e->lanes; first += piece) {
     value own = build_slice(e, counted, first, piece, 1);
-    emit_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
-                      packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
-                      packed_mask(e, stored ? build_slice(e, stored, first, piece, 1) : NULL, own));
+    if (!stored && needs_no_mask(e, &e->code[in->a]))
+      store_whole_register(e, in, offset, packed(e, build_slice(e, data, first, piece, 1), own, bits), own);
+    else
+      emit_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
+                        packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
+                        packed_mask(e, stored ? build_slice(e, stored, first, piece, 1) : NULL, own));
     offset = BUILD(Add, offset, emit_lanes_on(e, own, LLVMInt64Type()));
   }
 }

@@ -70,7 +70,7 @@ void analyse_scratch(analysis *program, bool gpu) {
     } else if (in->opcode == IR_SCRATCH) {
       uint64_t teams = level->opcode == IR_TILES ? kernel->immediate / level->immediate : 1;
       unsigned copies = program->of[ref].copies = gpu ? (unsigned)teams * groups_per_block(kernel) : 1;
-      bytes += (in->immediate * ir_bits(in->type) / 8 + 15) / 16 * 16 * copies;
+      bytes += (IR_SCRATCH_LENGTH(in->immediate) * ir_bits(in->type) / 8 + 15) / 16 * 16 * copies;
       if (bytes > MAX_SCRATCH_BYTES)
         frontend_fail_at(
             program->program, ref,

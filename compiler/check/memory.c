@@ -50,7 +50,7 @@ tombola_status tombola_check_make_buffer(check_machine *machine, ir_ref ref) {
     buffer->cells = calloc(buffer->length + 1, sizeof(check_cell));
   } else if (!buffer->cells) {
     /* The elements follow the cells. */
-    buffer->length = instruction->immediate;
+    buffer->length = IR_SCRATCH_LENGTH(instruction->immediate);
     buffer->cells = calloc(buffer->length + 1, sizeof(check_cell) + element_size(instruction));
     buffer->address = (uintptr_t)buffer->cells + buffer->length * sizeof(check_cell);
   }
@@ -163,6 +163,29 @@ static tombola_status touch_tensor(check_machine *machine, uint64_t address, ir_
   return TOMBOLA_OK;
 }
 
+static bool is_written(const check_buffer *buffer, int64_t offset) {
+  return check_time(buffer->cells[offset].exclusive) >= buffer->birth;
+}
+
+/* A spoiled element is unwritten, and keeps the store that spoiled it as its shared mark. Only that store's
+ * later iterations are sure to come after. */
+static tombola_status overwrite(check_machine *machine, check_buffer *buffer, ir_ref ref, int64_t offset) {
+  check_cell *cell = &buffer->cells[offset];
+  if (!is_written(buffer, offset) &&
+      (check_time(cell->shared) < buffer->birth || check_ref(cell->shared) == ref))
+    *cell = (check_cell){0};
+  return touch(machine, cell, ref, offset);
+}
+
+static tombola_status append(check_machine *machine, check_buffer *buffer, ir_ref ref, int64_t offset) {
+  tombola_status status = overwrite(machine, buffer, ref, offset);
+  for (int64_t later = offset + 1; !status && later <= offset + IR_SPOILED; later++) {
+    status = overwrite(machine, buffer, ref, later);
+    buffer->cells[later] = (check_cell){.shared = buffer->cells[later].exclusive};
+  }
+  return status;
+}
+
 tombola_status tombola_check_access(check_machine *machine, ir_ref ref, int64_t offset, void **element) {
   const ir_instruction *instruction = &machine->program->code[ref];
   const ir_instruction *maker = &machine->program->code[instruction->a];
@@ -177,12 +200,12 @@ tombola_status tombola_check_access(check_machine *machine, ir_ref ref, int64_t 
   if ((uint64_t)offset >= buffer->length)
     return tombola_check_fault(machine, ref, "element %" PRId64 " is outside '%s', which has %" PRIu64,
                                offset, name, buffer->length);
-  check_cell *cell = &buffer->cells[offset];
-  if (check_time(cell->exclusive) < buffer->birth) {
-    if (instruction->opcode != IR_STORE)
-      return tombola_check_fault(machine, ref, "element %" PRId64 " of '%s' is %s before it is written",
-                                 offset, name, instruction->opcode == IR_LOAD ? "read" : "updated");
-    *cell = (check_cell){0};
-  }
-  return touch(machine, cell, ref, offset);
+  bool appended = maker->opcode == IR_SCRATCH && IR_SCRATCH_APPENDED(maker->immediate);
+  if (instruction->opcode == IR_STORE)
+    return (appended ? append : overwrite)(machine, buffer, ref, offset);
+  if (!is_written(buffer, offset))
+    return tombola_check_fault(machine, ref, "element %" PRId64 " of '%s' is %s before it is written%s",
+                               offset, name, instruction->opcode == IR_LOAD ? "read" : "updated",
+                               appended ? ", or after a store to an earlier element" : "");
+  return touch(machine, &buffer->cells[offset], ref, offset);
 }

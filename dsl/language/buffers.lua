@@ -11,7 +11,7 @@ local values = require("language.values")
 
 local emit, fail, choose, u64 = trace.emit, errors.fail, control.choose, types.u64
 
-local MAX_RUN = 16
+local MAX_RUN, SPOILED = 16, 16
 
 ---@class Axis
 ---@field extent any
@@ -355,15 +355,16 @@ end
 ---@param T any
 ---@param extents any[]
 ---@param allocate fun(count: any): Node
+---@param spare integer? elements that follow each row
 ---@return any
-local function dense_buffer(name, T, extents, allocate)
+local function dense_buffer(name, T, extents, allocate, spare)
   if not types.is_stored(T) or #extents == 0 then
     fail("%s takes an element type and its extents, as in %s(f32, 256)", name, name)
   end
   local axes, count = {}, nil
   for i = #extents, 1, -1 do
     axes[i] = { extent = extents[i], stride = count }
-    count = count and count * extents[i] or extents[i]
+    count = count and count * extents[i] or spare and extents[i] + spare or extents[i]
   end
   local node = allocate(count)
   node.text = errors.declared_name() or name
@@ -397,6 +398,11 @@ end
 function buffers.scratch(T, ...)
   buffers.need_group("scratch")
   local extents, size = { ... }, 1.0
+  local options = type(extents[#extents]) == "table" and not getmetatable(extents[#extents]) and table.remove(extents)
+  local appended = errors.check_options(options or nil, { appended = true }, "scratch").appended
+  if appended ~= nil and type(appended) ~= "boolean" then
+    fail("'appended' must be true or false at build time, not %s", values.describe(appended))
+  end
   for i, extent in ipairs(extents) do
     extents[i] = type(extent) == "number" and math.tointeger(extent)
     if not extents[i] or extent < 1 then
@@ -409,8 +415,8 @@ function buffers.scratch(T, ...)
     fail("scratch of %.0f elements is too large; use workspace", size)
   end
   return dense_buffer("scratch", T, extents, function(count)
-    return emit({ op = "SCRATCH", type = T, immediate = count })
-  end)
+    return emit({ op = "SCRATCH", type = T, immediate = count | (appended and 1 << 32 or 0) })
+  end, appended and SPOILED or nil)
 end
 
 -- A word of the tombola_frame, read once at the start of the host code.

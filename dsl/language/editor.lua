@@ -263,7 +263,7 @@ function workspace(T, ...) end
 
 --- A buffer of fixed size for this group or tile. It starts unwritten.
 ---@param T Type
----@param ... integer extents
+---@param ... integer|{ appended: boolean } extents, then options: if `appended`, a store spoils the next 16 elements
 ---@return Tensor
 function scratch(T, ...) end
 

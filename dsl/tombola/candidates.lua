@@ -28,7 +28,7 @@ local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 
 ---@class Candidates
 ---@field count Value fewer than k only if the row has no more
----@field keys Tensor scratch
+---@field keys Tensor scratch, only to be read
 ---@field index fun(position: Value): Value
 ---@field in_any_order? boolean otherwise they are in index order
 

@@ -6,6 +6,8 @@ local tiles = require "tombola.tiles"
 
 local sieve = {}
 
+local APPENDED = { appended = true }
+
 --- A cut that keeps from `wanted` to `most` of the first `count` keys, or all from `low` up if they are fewer.
 ---@param keys Tensor
 ---@param count Value
@@ -71,9 +73,9 @@ end
 function sieve.gather(row, k, most, capacity)
   local Key, shift = row.best.type, 5 + row.word_shift
   local count, size = tiles.count(row.n, shift), 1 << shift
-  local live = scratch(u32, capacity.tiles)
+  local live = scratch(u32, capacity.tiles, APPENDED)
   local Spot = Key == u64 and u16 or u32 -- AVX2 packs only 32 bits at speed, but wide keys leave no room for them
-  local keys, spots = scratch(Key, 2, capacity.entries), scratch(Spot, 2, capacity.entries)
+  local keys, spots = scratch(Key, 2, capacity.entries, APPENDED), scratch(Spot, 2, capacity.entries, APPENDED)
 
   local bound = bisect(row.maxima, count, row.least, row.best, k, min(k + (k >> 3), capacity.tiles))
   local live_count = keep(row.maxima, count, bound, function(kept, is_within, tile)

@@ -83,6 +83,32 @@ known.in_group("packed_stores_under_a_narrower_mask", function(opaque, is)
   is(words[73], 0)
 end)
 
+known.in_group("appends_spoil_only_what_follows_them", function(opaque, is)
+  local rows, count, total = scratch(u32, 2, 8, { appended = true }), prefix_sum(i32), sum(u32)
+  for j = 0, 7 do
+    rows[0][j], rows[1][j] = 0, 1000 + j
+  end
+  for i in sweep(opaque(i64, 203), { unroll = 2 }) do
+    if i % 29 == 0 or i == 30 then
+      rows[0][count:add(1)] = u32(i)
+    end
+  end
+  local none = prefix_sum(i32)
+  for i in sweep(opaque(i64, 64)) do
+    if i < opaque(i64, 0) then
+      rows[1][none:add(1)] = 0
+    end
+  end
+  for i in sweep(8) do
+    total:add(rows[1][i])
+  end
+  is(count:get(), 8)
+  is(rows[0][0], 0)
+  is(rows[0][2], 30)
+  is(rows[0][7], 174)
+  is(total:get(), 8028)
+end)
+
 known.in_group("ranks_count_earlier_iterations", function(opaque, is)
   local bins, ranks = histogram(3), scratch(i32, 200)
   for i in sweep(opaque(i64, 200)) do
