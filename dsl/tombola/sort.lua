@@ -8,7 +8,8 @@ local DIGITS = 256
 local MOST_BY_COUNTING = 256
 local BLOCK_BYTES = 16384
 local BUCKETS, MOST_IN_BUCKET = 1024, 128
-local WIDEST_WINDOW = 32
+-- 18 powers of two. With 16, the last bucket is crowded where a tail crosses zero, and sets the window for all.
+local FINE_BUCKETS, WIDEST_WINDOW = 18 * 64, 32
 
 ---@param key Value
 ---@param shift Value
@@ -121,7 +122,7 @@ end
 ---@param capacity integer
 ---@return Value is_sorted false if ties crowd a bucket
 local function sort_tail_by_window(count, key, items, capacity)
-  local starts, least, greatest, largest = histogram(BUCKETS), minimum(u32), maximum(u32), maximum(i32)
+  local starts, least, greatest, largest = histogram(FINE_BUCKETS), minimum(u32), maximum(u32), maximum(i32)
   for i in sweep(count) do
     least:add(key(i))
     greatest:add(key(i))
@@ -132,12 +133,12 @@ local function sort_tail_by_window(count, key, items, capacity)
   local last, running = greatest:get(), prefix_sum(i32)
   local farthest = magnitude(last - least:get())
   for i in sweep(count) do
-    items[0][i] = u16(min(farthest - magnitude(last - key(i)), BUCKETS - 1))
+    items[0][i] = u16(min(farthest - magnitude(last - key(i)), FINE_BUCKETS - 1))
   end
   for i in sweep(count, { width = 1 }) do
     starts:add(i64(items[0][i]), 1)
   end
-  for bucket in sweep(BUCKETS) do
+  for bucket in sweep(FINE_BUCKETS) do
     largest:add(starts[bucket])
     starts[bucket] = running:add(starts[bucket])
   end
