@@ -14,6 +14,13 @@ static tombola_status check_version(const tombola_operator *op) {
               op->abi_version, TOMBOLA_ABI_VERSION);
 }
 
+/* In pieces that become plain stores. A string instruction takes longer to start than these take in all. */
+static inline void clear(void *memory, size_t size) {
+#pragma GCC unroll 4
+  for (size_t done = 0; done < size; done += 64)
+    memset((char *)memory + done, 0, size - done < 64 ? size - done : 64);
+}
+
 static bool takes_value(const tombola_argument *argument) {
   return argument->kind == TOMBOLA_ARGUMENT_SCALAR || argument->kind == TOMBOLA_ARGUMENT_PER_ROW;
 }
@@ -68,6 +75,7 @@ static tombola_status bind_fields(call_state *call, const char *arguments) {
   const tombola_argument *argument = call->op->arguments;
   for (unsigned index = 0, count = (unsigned)call->op->argument_count; index < count; index++, argument++) {
     const void *given = first_word(arguments, argument);
+    clear(&call->frame.bindings[index], sizeof(tombola_binding));
     if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR)
       TRY(bind_generator(call, index, arguments));
     else if (given)
@@ -122,8 +130,7 @@ static tombola_status choose_host_code(const tombola_context *context, const tom
 static tombola_status plan(call_state *call, const void *arguments, size_t size, tombola_host_code **code) {
   TRY(check_version(call->op));
   TRY(choose_host_code(call->context, call->op, code));
-  memset(&call->frame, 0,
-         offsetof(tombola_frame, bindings) + call->op->argument_count * sizeof(tombola_binding));
+  clear(&call->frame, offsetof(tombola_frame, bindings));
   call->frame.runtime = call;
   call->frame.planning = 1;
   call->has_launched = false;
