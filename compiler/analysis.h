@@ -42,6 +42,7 @@ typedef struct facts {
   spread spread;
   int64_t step;
   unsigned zeros; /* low bits known to be zero, leaving out the sweep's index */
+  unsigned alike; /* iterations that differ only in so many low bits of their index have the same value */
 
   /* reloads.c */
   ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */

@@ -23,6 +23,28 @@ static unsigned known_zeros(const analysis *program, const ir_instruction *in) {
   }
 }
 
+/* Lanes share an index such as i >> 5, into a bit mask, and what is looked up or computed from it alone. */
+static unsigned known_alike(const analysis *program, ir_ref ref) {
+  const ir_instruction *in = &program->code[ref], *right = &program->code[in->b];
+  const facts *of = program->of;
+  if (!of[ref].spread)
+    return 63;
+  switch (in->opcode) {
+  case IR_SHR:
+    if (of[in->a].step == 1 && right->opcode == IR_CONST)
+      return least(right->immediate % ir_bits(in->type), of[in->a].zeros);
+    return least(of[in->a].alike, of[in->b].alike);
+  case IR_ADD:
+  case IR_SUB:
+  case IR_MUL:
+  case IR_AND:
+  case IR_SHL:
+  case IR_CONVERT:
+  case IR_LOAD: return least(of[in->a].alike, of[in->b].alike);
+  default: return 0;
+  }
+}
+
 /* For an integer instruction on values that step or are uniform. */
 static bool find_step(const analysis *program, const ir_instruction *in, int64_t *step) {
   const ir_instruction *left = &program->code[in->a], *right = &program->code[in->b];
@@ -97,6 +119,8 @@ void analyse_lanes(analysis *program) {
         changed |= classify(program, ref);
     }
   }
-  for (ir_ref ref = 1; ref < program->program->length; ref++)
+  for (ir_ref ref = 0; ref < program->program->length; ref++) {
     of[ref].zeros = known_zeros(program, &program->code[ref]);
+    of[ref].alike = known_alike(program, ref);
+  }
 }

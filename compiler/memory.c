@@ -306,25 +306,21 @@ static value gpu_load(emitter *e, ir_ref ref, const access *at) {
 
 /* Loads and stores */
 
-/* An offset such as base + (i >> 5), into a bit mask, is the same for several lanes in a row. This gives
- * how many, and a lane's offset as a scalar. */
-static unsigned lanes_sharing(const emitter *e, ir_ref ref) {
-  const ir_instruction *in = &e->code[ref];
-  if (in->opcode == IR_ADD && (!e->of[in->a].spread || !e->of[in->b].spread))
-    return lanes_sharing(e, e->of[in->a].spread ? in->a : in->b);
-  if (in->opcode != IR_SHR || e->of[in->a].step != 1 || e->code[in->b].opcode != IR_CONST)
-    return 1;
-  unsigned lanes = 1, count = e->code[in->b].immediate % 64;
-  for (unsigned bit = 0; bit < count && bit < e->of[in->a].zeros && lanes < e->width; bit++)
+/* How many lanes in a row have the same offset. */
+static unsigned lanes_sharing(const emitter *e, ir_ref offset) {
+  unsigned lanes = 1;
+  for (unsigned bit = 0; bit < e->of[offset].alike && lanes < e->width; bit++)
     lanes *= 2;
   return lanes;
 }
 
-static value shared_offset(emitter *e, ir_ref ref, unsigned lane) {
+/* One lane of such an offset. Its last few steps are done again as scalars, which spares their vectors. */
+static value shared_offset(emitter *e, ir_ref ref, unsigned lane, unsigned steps) {
   const ir_instruction *in = &e->code[ref];
-  if (e->of[ref].spread != VARYING)
+  if (e->of[ref].spread != VARYING || in->opcode == IR_LOAD || !steps)
     return emit_lane_of(e, ref, lane);
-  return emit_arithmetic(e, in, shared_offset(e, in->a, lane), shared_offset(e, in->b, lane), NULL);
+  value a = shared_offset(e, in->a, lane, steps - 1);
+  return emit_arithmetic(e, in, a, in->b ? shared_offset(e, in->b, lane, steps - 1) : NULL, NULL);
 }
 
 value emit_load(emitter *e, ir_ref ref) {
@@ -336,7 +332,7 @@ value emit_load(emitter *e, ir_ref ref) {
     return e->gpu ? gpu_load(e, ref, &at) : x86_access(e, &at);
   value parts[MAX_LANES];
   for (unsigned lane = 0; lane < at.lanes; lane += sharing) {
-    value address = build_element(e, at.type, at.buffer, shared_offset(e, at.in->b, lane));
+    value address = build_element(e, at.type, at.buffer, shared_offset(e, at.in->b, lane, 6));
     parts[lane / sharing] = build_splat(e, read_elements(e, &at, address, at.type, 1), sharing);
   }
   return build_concatenation(e, parts, at.lanes / sharing);

@@ -65,7 +65,8 @@ local function any_index(scope, buffer, depth)
     -- As into a bit mask, where neighbouring lanes share an element.
     local shift = one({ 1, 2, 3, 5, "i64(65)", "i64(66)" })
     return (one({ "(I) >> S", "(L - 1) // 2 + ((I) >> S)", "(L // 64 * 32 + I) >> S", "(L // 8 * 2 + I) >> S",
-      "(I) >> i64(64)" }):gsub("%u", { I = sweep.index(), L = buffer.length, S = shift }))
+      "(I) >> i64(64)", "((I) >> S) * 3 // 4", "(I) >> S & 5", "(I) >> S & (I) >> 1", "((I) >> S) + ((I) >> 1) >> 1",
+      "i64(u32(I) >> 2)", "(I) - ((I) >> S)" }):gsub("%u", { I = sweep.index(), L = buffer.length, S = shift }))
   elseif chance(0.3) then
     return one({ "0", buffer.length .. " - 1", buffer.length .. " // 2" })
   end

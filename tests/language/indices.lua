@@ -12,6 +12,24 @@ known.in_group("shift_counts_wrap_in_an_index", function(opaque, is)
   is(total:get(), 511 * 256 + 255 * 256)
 end)
 
+known.in_group("lanes_share_what_they_look_up_by_a_shared_index", function(opaque, is)
+  local pages, words = scratch(i32, 4), scratch(i64, 16)
+  local shared, half_shared, shifted = sum(i64), sum(i64), sum(i64)
+  pages:store(0, { opaque(i32, 3), 0, 3, 1 })
+  for i in sweep(16) do
+    words[i] = i * i + opaque(i64, 0)
+  end
+  for i in sweep(opaque(i64, 512), { width = 8 }) do
+    local page = i64(pages[i >> 7])
+    shared:add(words[page * 4 + (i >> 5 & 3)])
+    half_shared:add(words[page * 4 + (i >> 1 & 3)] * (i & 7))
+    shifted:add(words[(i + 2 >> 2 & 3) + page] * (i & 3))
+  end
+  is(shared:get(), 32 * (734 + 14 + 734 + 126))
+  is(half_shared:get(), 16 * (5678 + 158 + 5678 + 1102))
+  is(shifted:get(), 8 * 6 * (86 + 14 + 86 + 30))
+end)
+
 known.in_group("a_place_taken_before_a_sweep_is_the_same_in_every_lane", function(opaque, is)
   local cells, count = histogram(64), prefix_sum(i64)
   local place = count:add(1)
