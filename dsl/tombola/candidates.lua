@@ -14,10 +14,14 @@ local BUNDLES, MOST_BY_BUNDLES = 128, 96
 -- The ways to get a bound, from the cheapest to the one that cannot fail.
 local BY_BUNDLES, BY_TILES, BY_ENTRIES, DONE = 0, 1, 2, 3
 
+--- A cheaper way to the 32 entries from `first`. It gives a bit for each whose key may pass a test, and how to read
+--- those keys. `mark` gives the bits of the values that do pass.
+---@alias Suspects fun(first: Value, mark: fun(value: KeyAt): Value): Value, KeyAt
+
 ---@class TiledRow
 ---@field n Value
 ---@field key fun(index: Value): Value
----@field rough_key? fun(index: Value): Value a cheaper one that is never lower
+---@field suspects? Suspects
 ---@field key_bits integer the width of what `key` reads, for tuning
 ---@field word_shift Value|integer a tile has 32 << word_shift entries
 ---@field maxima Tensor one key per tile

@@ -89,10 +89,10 @@ function listers.in_any_order(row, live, most, capacity)
   local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
   local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
 
-  local function append(bound, first, suspects)
+  local function append(bound, first, suspects, key_at)
     while suspects ~= 0 do
       local index = first + marks.lowest(suspects)
-      local key = row.key(index)
+      local key = key_at(index)
       suspects = suspects & (suspects - 1)
       if order.within(bound, key, index) then
         local position = entries_offered:rank(0, { ordered = false })
@@ -102,6 +102,10 @@ function listers.in_any_order(row, live, most, capacity)
         keys[position], indices[position] = key, index
       end
     end
+  end
+
+  local function plain_suspects(_, mark)
+    return mark(row.key), row.key
   end
 
   local function clear()
@@ -128,9 +132,11 @@ function listers.in_any_order(row, live, most, capacity)
     list_entries = function(bound, words)
       for word in sweep(words, (tiles.hints(row.key_bits, 32))) do
         local first = listers.first_of(row, live, word)
-        local suspects = marks.word(row, first, marks.roughly_within(bound, first), row.rough_key)
+        local suspects, key_at = (row.suspects or plain_suspects)(first, function(value)
+          return marks.word(row, first, marks.roughly_within(bound, first), value)
+        end)
         for half in sweep(2, { width = 1 }) do
-          append(bound, first, suspects & u32(0x55555555) << i32(half))
+          append(bound, first, suspects & u32(0x55555555) << i32(half), key_at)
         end
       end
       return entries_offered[0]

@@ -128,6 +128,14 @@ function tiles.listing_row_groups(rows, n)
   return capped_row_groups(rows, n, 640)
 end
 
+--- The same for a kernel with much work for each thread, which gains by running only some of the rows at once.
+---@param rows Value
+---@param n Value
+---@return table
+function tiles.busy_row_groups(rows, n)
+  return tiles.listing_row_groups(min(rows, 4 * PROCESSORS), n)
+end
+
 --- The same for a kernel that reads only a few tiles. Each further warp would repeat all its sequential code.
 ---@param rows Value
 ---@param n Value

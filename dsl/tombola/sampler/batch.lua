@@ -99,7 +99,7 @@ end
 function batch.list(row, record, logits, k)
   local room = batch.CAPACITY.entries
   return candidates.gather({
-    n = row.n, key = logits.read, rough_key = logits.roughly, key_bits = 32, word_shift = 2, maxima = record.maxima,
+    n = row.n, key = logits.read, suspects = logits.suspects, key_bits = 32, word_shift = 2, maxima = record.maxima,
     best = row.best, tops = row.tops, least = f32(-f32.highest),
   }, k, where(k <= room // 4, i64(room // 2), room), batch.CAPACITY, true)
 end

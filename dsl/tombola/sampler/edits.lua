@@ -1,11 +1,12 @@
 -- The stage for a grammar mask, a sparse bias and the penalties of a token history. A launch ahead of the others turns
 -- the last two into patches.
+local patches = require "tombola.sampler.patches"
 local patching = require "tombola.sampler.patching"
 local tiles = require "tombola.tiles"
 
 local edits = {}
 
-local DROPPED = -math.huge
+local DROPPED, ALL = -math.huge, u32.highest
 
 --- The arguments that `edits.stage` reads.
 ---@return table[]
@@ -40,24 +41,17 @@ function edits.stage(a)
 
   local is_patched = a.given.history | a.given.bias_tokens
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
-  local rows, room, count = where(is_patched, a.rows, 0), min(a.biases + a.history_room, a.n), tiles.count(a.n)
-  local plain_bits, starts = workspace(u32, rows, count * 4), workspace(i32, rows, count * 2 + 2)
-  local biases, tallies, logits = workspace(i32, rows, room), workspace(u32, rows, room), workspace(u32, rows, room)
-  local has_bad_token = workspace(u8, rows)
-
-  local function patches_of(row)
-    local r = row.index
-    return { plain = plain_bits[r], starts = starts[r], biases = biases[r], tallies = tallies[r], logits = logits[r] }
-  end
+  local rows = where(is_patched, a.rows, 0)
+  local patches_of, has_bad_token = patches.workspace(a, rows), workspace(u8, rows)
 
   local stage = { is_off = not (is_patched | a.given.mask) }
   stage.checked = { a.history_length, a.bias_tokens_length, a.prompt_length, a.repetition_penalty, a.frequency_penalty,
     a.presence_penalty }
 
-  function stage.prepare(each_row)
+  function stage.prepare(each_row, is_first)
     if is_patched and a.n > 0 then
       each_row(function(row)
-        has_bad_token[row.index] = u8(patching.build(row, patches_of(row)))
+        has_bad_token[row.index] = u8(patching.build(row, patches_of(row), is_first))
       end)
     end
   end
@@ -77,66 +71,83 @@ function edits.stage(a)
     row:refuse(is_patched and a.n > 0 and has_bad_token[row.index] == 1, "bad_token")
   end
 
-  --- Reads a token's words of allowed and of patched bits. The branches only load, so that a GPU waits once.
-  local function word_reader(row)
-    local mask, plain = a.mask[row.request], plain_bits[row.index]
-    return function(token)
-      local allowed, unpatched = u32(u32.highest), u32(u32.highest)
+  --- Edits a logit, given a way to its patched value. The first two branches only load, so that a GPU's waits overlap.
+  local function editor(row, patched_value)
+    local mask, own = a.mask[row.request], patches_of(row)
+    return function(logit, token)
+      local allowed, unpatched = u32(ALL), u32(ALL)
       if a.given.mask then
         allowed = mask[token >> 5]
       end
       if is_patched then
-        unpatched = plain[token >> 5]
+        unpatched = patches.word(own, i64(own.pages[token >> tiles.SHIFT]), token)
       end
-      return allowed, allowed & ~unpatched
+      local patched = allowed & ~unpatched
+      if patches.has_bit(patched, token) then
+        logit = patched_value(logit, patches.find(own, i64(own.pages[token >> tiles.SHIFT]), patched, token))
+      end
+      return where(patches.has_bit(allowed, token), logit, DROPPED)
     end
   end
 
   function stage.mapper(row)
-    local patches = patches_of(row)
-    local adjust, words_of = patching.adjuster(row, patches), word_reader(row)
-    return function(logit, token)
-      local allowed, patched = words_of(token)
-      if patching.has_bit(patched, token) then
-        logit = adjust(logit, patching.find(patches.starts, patched, token))
-      end
-      return where(patching.has_bit(allowed, token), logit, DROPPED)
-    end
+    local own = patches_of(row)
+    local adjuster = patches.adjuster(row, own)
+    return editor(row, function(logit, patch)
+      return adjuster(patch)(logit, own.values[patch])
+    end)
   end
 
   function stage.first(row, plain)
-    local patches, source, mask, words_of = patches_of(row), {}, a.mask[row.request], word_reader(row)
+    local own, source, mask = patches_of(row), {}, a.mask[row.request]
+    local function value_of(patch)
+      return bitcast(f32, own.values[patch])
+    end
+    local function page_of(tile)
+      return i64(is_patched and own.pages[tile] or i32(0))
+    end
+    local edit = editor(row, function(_, patch)
+      return value_of(patch)
+    end)
     function source.read(token)
       local logit = plain.read(token)
       if target.gpu or not stage.is_off then -- a GPU has other kernels for that case
-        local allowed, patched = words_of(token)
-        if patching.has_bit(patched, token) then
-          logit = bitcast(f32, patches.logits[patching.find(patches.starts, patched, token)])
-        end
-        logit = where(patching.has_bit(allowed, token), logit, DROPPED)
+        logit = edit(logit, token)
       end
       return logit
     end
-    function source.roughly(token)
-      local logit, allowed, patched = plain.read(token), words_of(token)
-      return where(patching.has_bit(patched, token), math.huge, where(patching.has_bit(allowed, token), logit, DROPPED))
+    function source.suspects(first, mark)
+      local is_in_row, page = first < row.n, page_of(first >> tiles.SHIFT)
+      local allowed = a.given.mask & is_in_row and mask[first >> 5] or u32(ALL)
+      local passing, patched, start = mark(plain.read), u32(0), i64(0)
+      if (page > 0) & is_in_row then
+        patched, start = allowed & ~patches.word(own, page, first), patches.find(own, page, u32(0), first)
+      end
+      return passing & allowed | patched, function(token)
+        local logit, is_special = plain.read(token), patches.has_bit(patched, token)
+        return where(is_special, is_special and value_of(start + patches.earlier(patched, token)) or f32(0), logit)
+      end
+    end
+    local function plain_word(tile, page, word)
+      local function masked()
+        return a.given.mask and mask[tile * 4 + word] or u32(ALL)
+      end
+      if target.gpu then -- the tiles of a warp would wait for each other in two branches
+        return masked() & (page > 0 and own.words[page * 4 + word] or u32(ALL))
+      end
+      return page > 0 and own.words[page * 4 + word] or masked()
     end
     local function each_edited(tile, length, hints, visit)
-      local first, stop = i32(0), i32(0)
-      if is_patched then
-        first, stop = patches.starts[tile * 2], patches.starts[tile * 2 + 2]
+      local page, first, stop = page_of(tile), i32(0), i32(0)
+      if page > 0 then
+        first, stop = own.starts[page * 2], own.starts[page * 2 + 2]
       end
       for i in sweep(length, hints) do
-        local logit, word = plain.read(tile * tiles.SIZE + i), u32(u32.highest)
-        if is_patched then
-          word = patches.plain:from(tile * 4)[i >> 5]
-        elseif a.given.mask then
-          word = mask:from(tile * 4)[i >> 5]
-        end
-        visit(where(patching.has_bit(word, i), logit, DROPPED))
+        local logit = plain.read(tile * tiles.SIZE + i)
+        visit(where(patches.has_bit(plain_word(tile, page, i >> 5), i), logit, DROPPED))
       end
       for j in sweep(stop - first, { width = 1 }) do
-        visit(bitcast(f32, patches.logits[i64(first) + j]))
+        visit(value_of(i64(first) + j))
       end
     end
     function source.each(tile, length, hints, visit)

@@ -28,6 +28,26 @@ local function ways_needed(job, plan)
       or plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
 end
 
+--- In host code: launches the work of a stage's `prepare`.
+---@param job Sampling
+---@param visit fun(row: Row)
+local function launch_preparation(job, visit)
+  local function launch()
+    for index in groups(job.a.rows, tiles.busy_row_groups(job.a.rows, job.a.n)) do
+      batch.open_row(job, index, function(row, has_request)
+        if has_request then
+          visit(row)
+        end
+      end)
+    end
+  end
+  if target.gpu and is_unfolded() then
+    unfolded(launch)
+  else
+    launch()
+  end
+end
+
 --- In host code: launches a sampler.
 ---@param job Sampling
 function pipeline.run(job)
@@ -42,13 +62,7 @@ function pipeline.run(job)
   end
 
   plan:call("prepare", function(visit)
-    for index in groups(a.rows, tiles.listing_row_groups(a.rows, a.n)) do
-      batch.open_row(job, index, function(row, has_request)
-        if has_request then
-          visit(row)
-        end
-      end)
-    end
+    launch_preparation(job, visit)
   end)
 
   local listed, unbounded, wide, filtered = ways_needed(job, plan)
@@ -60,19 +74,24 @@ function pipeline.run(job)
     if proposed and unbounded then
       ways.launch_proposals(job, own_plan, records, proposed, spread)
     end
-    local function launch_the_rest(own_job)
-      if listed then
-        ways.launch(own_job, own_plan, records, ways.by_list(own_job, own_plan, handover))
+    -- Without folds and a finish a kernel has half the size. It starts sooner, and the driver compiles it faster.
+    local function launch(way, has_lean_form)
+      local function launch_for(own_job)
+        ways.launch(own_job, own_plan, records, way(own_job, own_plan, handover))
       end
-      if wide or unbounded and (not proposed or filtered or ways.finishes(own_job)) then
-        ways.launch(own_job, own_plan, records, ways.last(own_job, own_plan, handover))
+      if target.gpu and has_lean_form and job.wants_finish ~= nil and not job.wants_finish and is_unfolded() then
+        unfolded(function()
+          launch_for(setmetatable({ finish = false }, { __index = job }))
+        end)
+      else
+        launch_for(job)
       end
     end
-    -- The plainest calls get kernels of half the size, which the driver compiles in half the time.
-    if own_plan.off and job.wants_finish ~= nil and not job.wants_finish then
-      launch_the_rest(setmetatable({ finish = false }, { __index = job }))
-    else
-      launch_the_rest(job)
+    if listed then
+      launch(ways.by_list, true)
+    end
+    if wide or unbounded and (not proposed or filtered or ways.finishes(job)) then
+      launch(ways.last, own_plan.off ~= nil)
     end
   end)
 end

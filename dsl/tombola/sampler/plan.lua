@@ -5,7 +5,7 @@ local tiles = require "tombola.tiles"
 
 ---@class Logits One row's, after the leading maps
 ---@field read fun(index: Value): Value
----@field roughly? fun(index: Value): Value cheaper than `read`, and never lower
+---@field suspects? Suspects
 ---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) in any order
 
 ---@class Plan
@@ -48,13 +48,13 @@ function Plan.new(stages)
   return plan
 end
 
---- Calls the hook of that name in every stage that has one.
+--- Calls the hook of that name in every stage that has one, and tells it whether it is read through `first`.
 ---@param hook string
 ---@param argument any
 function Plan:call(hook, argument)
   for _, stage in ipairs(self.stages) do
     if stage[hook] and stage ~= self.off then
-      stage[hook](argument)
+      stage[hook](argument, stage == self.maps[1])
     end
   end
 end

@@ -1,6 +1,7 @@
 -- The draw without top-k. Tokens are proposed from the unfiltered distribution, whose tile masses the first pass has
 -- summed, and the first one that min-p and top-p keep is taken. So the edge of the kept set is never searched for.
 local Spread = require "tombola.sampler.spread"
+local ahead = require "tombola.sampler.ahead"
 local masses = require "tombola.masses"
 local order = require "tombola.order"
 local randomness = require "tombola.sampler.randomness"
@@ -19,7 +20,7 @@ proposals.ALL_FAILED, proposals.SUBMITTED, proposals.UNJUDGED = -1, -2, -3
 ---@class Proposing
 ---@field row Row
 ---@field record TileRecord with running sums
----@field read fun(index: Value): Value
+---@field logits Logits
 ---@field passes_min_p fun(logit: Value): Value
 ---@field has_min_p Value
 ---@field top_p Value
@@ -66,21 +67,24 @@ end
 ---@return Value estimate what the tiles' masses said
 local function weigh(job, proposal, must_read, first, count)
   local row, sums, above, kept, estimate = job.row, job.record.sums, sum(u64), sum(u64), sum(u64)
-  for step in sweep(count, { team = 16 }) do
+  for step in sweep(count, { team = 8 }) do
     local tile = first + step
     if must_read(job.record.maxima[tile]) then
-      local start = tile * tiles.SIZE
-      local ahead = { key = proposal.key, index = i32(max(min(proposal.index - start, tiles.SIZE), 0)) - 1 }
-      for i in sweep(tiles.length(row.n, tile), { width = 4, unroll = 2 }) do
-        local logit = job.read(start + i)
-        local weight = where(job.passes_min_p(logit), softmax.weight(row, logit), 0)
+      local limit = ahead.limit(proposal, tile)
+      job.logits.each(tile, tiles.length(row.n, tile), { width = 4, unroll = target.gpu and 4 or 2 }, function(logit)
+        if rarely(job.has_min_p) then
+          logit = where(job.passes_min_p(logit), logit, -math.huge)
+        end
+        local weight = softmax.weight(row, logit)
         kept:add(weight)
-        above:add(where(order.within(ahead, logit, i32(i)), weight, 0))
-      end
+        above:add(where(logit > limit, weight, 0))
+      end)
       estimate:add(sums[tile + 1] - sums[tile])
     end
   end
-  return above:get(), kept:get(), estimate:get()
+  local has_own_tile = u64((proposal.index >> tiles.SHIFT) - first) < u64(count)
+  local tied = has_own_tile and ahead.tied_weight(row, job.logits.read, proposal) or u64(0)
+  return above:get() + tied, kept:get(), estimate:get()
 end
 
 --- Whether top-p keeps a token. Tiles are read only until the answer is certain. Their masses are estimates of the
@@ -90,7 +94,10 @@ end
 ---@param may_read boolean otherwise the verdict may be UNDECIDED
 ---@return Value verdict
 local function judge(job, proposal, may_read)
-  local count, step = #job.record.maxima, target.gpu and max(job.threads // 2, 128) or 64
+  local count, step = #job.record.maxima, i64(target.gpu and max(job.threads // 2, 128) or 64)
+  if job.is_near_edge then -- no part of the row will settle it
+    step = count
+  end
   local doubt = Spread.doubt(job.record.sums[count], job.row.n)
   local verdict, reads_all = i32(UNDECIDED), overestimates(job) | (job.is_near_edge or false)
   while true do
@@ -148,10 +155,10 @@ local function propose(job, number, count, tokens, logits)
     local token = masses.draw(job.record.sums, row.n, function(tile)
       local best = job.record.maxima[tile]
       return function(index)
-        return softmax.tile_weight(job.read(index), best, row.scale)
+        return softmax.tile_weight(job.logits.read(index), best, row.scale)
       end
     end, pair(number + j))
-    tokens[number + j], logits[number + j] = token, job.read(token)
+    tokens[number + j], logits[number + j] = token, job.logits.read(token)
   end
 end
 

@@ -1,6 +1,7 @@
 -- Top-p's test of a row's first few proposals, spread over a whole GPU. On a flat row the tiles' masses settle nothing,
 -- and the row must be read again, which one group would do slowly. These launches only bound the weight that ranks
 -- above each proposal. Where the bounds leave doubt, the row's own group decides exactly.
+local ahead = require "tombola.sampler.ahead"
 local order = require "tombola.order"
 local softmax = require "tombola.sampler.softmax"
 local tiles = require "tombola.tiles"
@@ -63,13 +64,9 @@ function Spread:submit(job, tokens, logits, count)
       token, logit = where(is_next, tokens[other], token), where(is_next, logits[other], logit)
       rises = rises + i64(is_next)
     end
-    -- The launches compare values alone, so the ties within a proposal's own tile are counted here.
-    local first, ties = token & -tiles.SIZE, sum(i32)
-    for i in sweep(tiles.length(row.n, token >> tiles.SHIFT), { width = 4 }) do
-      ties:add(i32((job.read(first + i) == logit) & (i32(i) < i32(token - first))))
-    end
+    local tied = ahead.tied_weight(row, job.logits.read, { key = logit, index = token })
     self.tokens[row.index][j], self.logits[row.index][j] = token, logit
-    self.above[row.index][0][j], self.above[row.index][1][j] = u64(ties:get()) * softmax.weight(row, logit), 0
+    self.above[row.index][0][j], self.above[row.index][1][j] = tied, 0
   end
   local total, limits = sums[#sums - 1], self.limits[row.index]
   self.scales[row.index]:store(0, { row.best, row.scale })
@@ -117,11 +114,11 @@ end
 --- In a group: adds to each proposal's bound the weight that ranks above it in some tiles.
 ---@param row Row
 ---@param record TileRecord
----@param read fun(index: Value): Value
+---@param source Logits
 ---@param cells Tensor
 ---@param first Value
 ---@param count Value
-function Spread:weigh(row, record, read, cells, first, count)
+function Spread:weigh(row, record, source, cells, first, count)
   local scale, logits = self.scales[row.index]:load(0, 2), self.logits[row.index]:load(0, PROPOSALS)
   local tokens, mass = self.tokens[row.index]:load(0, PROPOSALS), record.sums[first + count] - record.sums[first]
   local shift = max(32 - i32(leading_zeros(mass + (mass >> 10) + (1 << 16))), 0)
@@ -135,14 +132,15 @@ function Spread:weigh(row, record, read, cells, first, count)
   for step in sweep(count, outer) do
     local tile, limits = first + step, {}
     for j = 1, PROPOSALS do
-      limits[j] = where(tile < tokens[j] >> 7, order.from_bits(f32, order.to_bits(logits[j]) - 1), logits[j])
+      limits[j] = ahead.limit({ key = logits[j], index = tokens[j] }, tile)
     end
-    for i in sweep(where(record.maxima[tile] >= least, tiles.length(row.n, tile), 0), inner) do
-      local logit = read(tile * tiles.SIZE + i)
-      local weight = weigh(logit)
-      for j = 1, PROPOSALS do
-        above[j]:add(where(logit > limits[j], weight, 0))
-      end
+    if record.maxima[tile] >= least then
+      source.each(tile, tiles.length(row.n, tile), inner, function(logit)
+        local weight = weigh(logit)
+        for j = 1, PROPOSALS do
+          above[j]:add(where(logit > limits[j], weight, 0))
+        end
+      end)
     end
   end
   local totals = {}
@@ -155,7 +153,7 @@ function Spread:weigh(row, record, read, cells, first, count)
 end
 
 --- In host code: launches the rounds. `open(index, visit)` calls `visit` if that row has submitted proposals.
----@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, read: KeyAt))
+---@param open fun(index: Value, visit: fun(row: Row, record: TileRecord, logits: Logits))
 function Spread:launch(open)
   local rows = self.rows
   local piece = where(rows * self.n <= 1 << 21, i64(16), where(rows * self.n <= 1 << 23, i64(32), 64))
@@ -164,10 +162,10 @@ function Spread:launch(open)
   for round in range(2) do
     local start, stop = where(round == 0, 0, self.split), where(round == 0, self.split, tiles.count(self.n))
     for index, part in groups(rows, ceil_div(stop - start, piece), options) do
-      open(index, function(row, record, read)
+      open(index, function(row, record, logits)
         if round == 0 or self:verdict(index, 0, 1) ~= KEPT then
           local first = start + part * piece
-          self:weigh(row, record, read, self.above[index][round], first, min(stop - first, piece))
+          self:weigh(row, record, logits, self.above[index][round], first, min(stop - first, piece))
         end
       end)
     end

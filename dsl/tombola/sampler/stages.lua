@@ -8,7 +8,7 @@ local stages = {}
 ---@field apply? fun(row: Row) filters or changes the kept tokens
 ---@field mapper? fun(row: Row): LogitTest in place of `apply`: a map that can join the first pass
 ---@field first? fun(row: Row, plain: Logits): Logits a faster form of `mapper`, for the first stage
----@field prepare? fun(each_row: fun(visit: fun(row: Row))) in host code, before the first pass
+---@field prepare? fun(each_row: fun(visit: fun(row: Row)), is_first: boolean) in host code, before the first pass
 ---@field allows? fun(row: Row): Value whether its parameters are proper
 ---@field check_tokens? fun(row: Row) refuses bad token ids
 ---@field is_off? Value in host code: whether a map changes nothing in this call

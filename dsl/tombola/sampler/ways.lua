@@ -143,7 +143,7 @@ end
 ---@return Proposing
 local function proposing(plan, row, record, logits, threads)
   return {
-    row = row, record = record, read = logits.read, threads = threads, top_p = plan:value(row, "top_p", f32(1)),
+    row = row, record = record, logits = logits, threads = threads, top_p = plan:value(row, "top_p", f32(1)),
     passes_min_p = stages.min_p_test(row, row.least_power), has_min_p = plan:value(row, "min_p", f32(0)) > 0,
   }
 end
@@ -179,7 +179,7 @@ function ways.launch_proposals(job, plan, records, proposed, spread)
         if proposed[index] == proposals.SUBMITTED then
           local row = opened:copy()
           row.unit_bits = masses.unit_bits(row.n)
-          visit(row, batch.record_of(records, row), batch.mapped(job, plan, row).read)
+          visit(row, batch.record_of(records, row), batch.mapped(job, plan, row))
         end
       end)
     end)

@@ -232,6 +232,7 @@ TEST_CASES(a_cut_right_at_the_first_proposal, 2 * LOGIT_KINDS, 6) {
   batch b = batch_new(type_number(_i), ROWS, is_brief() ? 300 : _i % 2 ? 1000 : 9001);
   describe(", %s", row_kind_names[_i / 2]);
   fill_row(b.logits, 0, b.n, _i / 2);
+  batch_add_edits(&b, _i % 3 == 2 ? WITH_HISTORY : 0);
   request r = b.requests[0];
   const float *logits = batch_row(&b, 0);
   distribution whole = model_distribution(logits, b.n, &r);

@@ -3,7 +3,8 @@
 
 #include <tombola/ops.h>
 
-/* The limit is a tenth of `bytes` a logit. That is the logit's own size, but for 16-bit logits with edits. */
+/* The limit is a tenth of `bytes` a logit. That is the logit's own size, but for 16-bit logits with both
+ * edits and raw outputs. */
 static const struct variant {
   tombola_type type;
   int64_t top_k; /* negative: one for each row */
@@ -13,15 +14,15 @@ static const struct variant {
     {
         {TOMBOLA_F32, 0, false, false, 4},   {TOMBOLA_BF16, 0, false, false, 2},
         {TOMBOLA_BF16, 50, false, false, 2}, {TOMBOLA_BF16, -1, false, true, 2},
-        {TOMBOLA_F32, -1, true, false, 4},   {TOMBOLA_BF16, -1, true, false, 3},
-        {TOMBOLA_F32, -1, true, true, 4},    {TOMBOLA_BF16, -1, true, true, 4},
+        {TOMBOLA_F32, -1, true, false, 4},   {TOMBOLA_BF16, -1, true, false, 2},
+        {TOMBOLA_F32, -1, true, true, 4},    {TOMBOLA_BF16, -1, true, true, 3},
 },
   *variant;
 
 static size_t sample_workspace(int64_t rows, int64_t n) {
   const DLTensor *integers = SHAPED(TOMBOLA_I32, rows), *floats = SHAPED(TOMBOLA_F32, rows);
   const DLTensor *mask = SHAPED(TOMBOLA_I32, rows, (n + 31) / 32),
-                 *history = SHAPED(TOMBOLA_I32, rows, n / 1000);
+                 *history = SHAPED(TOMBOLA_I32, rows, (n + 999) / 1000);
   const DLTensor *top_tokens = SHAPED(TOMBOLA_I32, rows, 5), *top_logprobs = SHAPED(TOMBOLA_F32, rows, 5);
   tombola_sample_args args = {.logits = SHAPED(variant->type, rows, n),
                               .tokens = integers,
