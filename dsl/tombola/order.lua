@@ -51,6 +51,16 @@ end
 ---@param key fun(position: Value): Value
 ---@param place fun(rank: Value, position: Value)
 function order.rank_by_counting(count, key, place)
+  if not target.gpu then -- a lane for each key, since summing a register's lanes takes longer than the comparisons
+    for position in sweep(count, { unroll = 1 }) do
+      local own, ahead = { key = key(position), index = i32(position) - 1 }, i32(0)
+      for other in range(count) do
+        ahead = ahead + i32(order.within(own, key(other), i32(other)))
+      end
+      place(i64(ahead), position)
+    end
+    return
+  end
   for position in sweep(count, { team = 4 }) do
     local own, ahead = { key = key(position), index = i32(position) - 1 }, sum(i32)
     for other in sweep(count, order.COUNTING) do

@@ -7,6 +7,7 @@ local tiles = require "tombola.tiles"
 local sieve = {}
 
 local APPENDED = { appended = true }
+local BUNDLES, MOST_BY_BUNDLES = 128, 64
 
 --- A cut that keeps from `wanted` to `most` of the first `count` keys, or all from `low` up if they are fewer.
 ---@param keys Tensor
@@ -50,6 +51,39 @@ local function bisect(keys, count, low, high, wanted, most)
   return { key = low, index = last }
 end
 
+--- A cut that keeps from k to `most` of a row's tiles, or all that reach its `least` if they are fewer.
+---@param row TiledRow
+---@param count Value
+---@param k Value
+---@param most integer
+---@param tops Tensor room to work in
+---@return Cut
+local function bound_of_tiles(row, count, k, most, tops)
+  local low, passed = row.least, count
+  -- Among many tiles, the k-th best of the maxima of every 128th is found much sooner, and is usually close enough.
+  if (k <= MOST_BY_BUNDLES) & (count >= 4 * BUNDLES) then
+    local passing = sum(i32)
+    for bundle in sweep(BUNDLES, { unroll = 4 }) do
+      local top = row.maxima[bundle]
+      for first in range(BUNDLES, count - (BUNDLES - 1), BUNDLES) do
+        top = max(top, row.maxima[first + bundle])
+      end
+      tops[bundle] = top
+    end
+    low = bisect(tops, i64(BUNDLES), low, row.best, k, k + (k >> 4)).key
+    for tile in sweep(count, { unroll = 4 }) do
+      passing:add(i32(row.maxima[tile] >= low))
+    end
+    passed = i64(passing:get())
+  end
+  local last = i64(order.ALL_TIES)
+  if passed > min(k + (k >> 1), most) then
+    local cut = bisect(row.maxima, count, low, row.best, k, min(k + (k >> 3), most))
+    low, last = cut.key, cut.index
+  end
+  return { key = low, index = last }
+end
+
 --- Sweeps over the first `count` keys. `visit` learns whether each lies within a cut, and counts those in `kept`.
 ---@param keys Tensor
 ---@param count Value
@@ -77,7 +111,7 @@ function sieve.gather(row, k, most, capacity)
   local Spot = Key == u64 and u16 or u32 -- AVX2 packs only 32 bits at speed, but wide keys leave no room for them
   local keys, spots = scratch(Key, 2, capacity.entries, APPENDED), scratch(Spot, 2, capacity.entries, APPENDED)
 
-  local bound = bisect(row.maxima, count, row.least, row.best, k, min(k + (k >> 3), capacity.tiles))
+  local bound = bound_of_tiles(row, count, k, capacity.tiles, keys[0])
   local live_count = keep(row.maxima, count, bound, function(kept, is_within, tile)
     if is_within then
       live[kept:add(1)] = u32(tile)
