@@ -67,7 +67,7 @@ op "jax_normal" {
   fills.out(f32),
 
   body = function(a)
-    jax.fill(a, jax.normal)
+    jax.fill(a, jax.normal, { has_rare_branch = true })
   end,
 }
 

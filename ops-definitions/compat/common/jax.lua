@@ -30,25 +30,37 @@ function jax.bits(key, i, step)
   return words[1] ~ words[2]
 end
 
+---@class JaxFill
+---@field keys? fun(key: Value[]): Value[][]
+---@field emit? fun(place: Place, values: Value[])
+---@field has_rare_branch? boolean in `value`. A GPU thread then takes it for one of its four elements, not for all
+
 --- In host code: fills `a.out`, with `emit` given each element's bits from every key that `keys` derives.
 ---@param a table
 ---@param value fun(...: Value): Value
----@param options? { keys?: (fun(key: Value[]): Value[][]), emit?: fun(place: Place, values: Value[]) }
+---@param options? JaxFill
 function jax.fill(a, value, options)
   options = options or {}
+  local size = target.gpu and options.has_rare_branch and 4 or 1
   fill.blocks {
     n = a.n,
-    size = 1,
+    size = size,
     dense = a.out:is_dense(),
-    hints = target.gpu and { width = 4 } or { unroll = 4 },
+    hints = target.gpu and { width = 4 // size } or { unroll = 4 },
     open = function(i)
       local key = a.key:load(0, 2)
       local keys = options.keys and options.keys(key) or { key }
       return function(step)
-        return { value(table.unpack(lists.map(keys, function(each)
-          return jax.bits(each, i, step)
-        end))) }
-      end, (1 << 32) - i64(u32(i))
+        local bits = {}
+        for j = 1, size do
+          bits[j] = lists.map(keys, function(each)
+            return jax.bits(each, i * size, step * size + (j - 1))
+          end)
+        end
+        return lists.map(bits, function(each)
+          return value(table.unpack(each))
+        end)
+      end, ((1 << 32) - i64(u32(i * size))) // size
     end,
     emit = options.emit or function(place, values)
       place.store(a.out, values)
@@ -84,11 +96,10 @@ end
 ---@param x Value positive and normal
 ---@return Value
 local function log(x)
+  -- x is (1 + t) * 2^e, with 1 + t from sqrt(1/2) up. Here e keeps the factor 2^23 of its field, which rounds nothing.
   local bits = number_bits(x)
-  local m, e = bitcast(f32, bits & 0x007FFFFF | 0x3F000000), f32(i32(bits >> 23) - 126)
-  local small = m < 0x1.6a09e6p-1
-  local t = (m - 1) + where(small, m, 0)
-  e = where(small, e - 1, e)
+  local field = bits - 0x3F3504F3 & 0xFF800000
+  local t, e = bitcast(f32, bits - field) - 1, f32(i32(field))
   local square = t * t
   local cube = square * t
   local thirds = {
@@ -96,8 +107,8 @@ local function log(x)
     horner({ 0xBDFE5D4F, 0x3E11E9BF, 0xBE2AAE50 }, t),
     horner({ 0x3E4CCEAC, 0xBE7FFFFC, 0x3EAAAAAA }, t),
   }
-  local y = fma(polynomial(thirds, cube), cube, e * -0x1.bd0106p-13)
-  return fma(e, 0x1.63p-1, fma(square, -0.5, t) + y)
+  local y = fma(polynomial(thirds, cube), cube, e * -0x1.bd0106p-36)
+  return fma(e, 0x1.63p-24, fma(square, -0.5, t) + y)
 end
 
 ---@param z Value above -1
@@ -117,13 +128,13 @@ local ERFINV_TAIL =
 ---@param bits Value
 ---@return Value
 function jax.normal(bits)
-  local x = jax.uniform(bits, f32(-1 + 2.0 ^ -24), f32(1))
+  local x = fma(jax.fraction(bits), 2, -1 + 2.0 ^ -24)
   local w = -log1p(-(x * x))
   local ratio = horner(ERFINV_MIDDLE, w - 2.5)
-  if w >= 5 then
+  if rarely(w >= 5) then
     ratio = horner(ERFINV_TAIL, sqrt(w) - 3)
   end
-  return 0x1.6a09e6p+0 * (x * ratio)
+  return bitcast(f32, number_bits(0x1.6a09e6p+0 * (x * ratio))) -- stored without a test for NaN
 end
 
 ---@param bits Value
