@@ -44,11 +44,12 @@ local function with_replacement(a, F, types)
   tiles.pass(a.rows, a.n, tiles.SIZE, function(row, each_tile)
     local view = a.weights[row]
     elements.switch(a.weights, types, function(T)
+      local function weight(i)
+        return F(view:as(T)[i])
+      end
       each_tile(T.bits, function(tile, length, hints)
-        weights:measure(row, F, function(i)
-          return F(view:as(T)[i])
-        end, tile, length, hints)
-      end)
+        weights:measure(row, F, weight, tile, length, hints)
+      end, weights:measure_many(row, F, weight))
     end)
   end, where(a.weights:is(f16) | a.weights:is(bf16), i64(128), 16))
 

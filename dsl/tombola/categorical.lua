@@ -1,12 +1,14 @@
 -- Draws from rows of plain weights, of any scale. Each tile's weights become integers by a power of two that suits its
 -- greatest, so one pass is enough and no sum overflows. docs/sampling.md defines the result.
 local masses = require "tombola.masses"
+local pyramid = require "tombola.pyramid"
 local tiles = require "tombola.tiles"
 
 local categorical = {}
 
 local TILE_BITS = 30
 local NO_WEIGHT, BAD_WEIGHT = -2000, 2000 -- in place of a tile's exponent
+local TILES_IN_L1 = 32
 local GUIDE_BITS, LEAST_GUIDE_SHIFT = 12, 2
 local GUIDE_SIZE = 1 << GUIDE_BITS
 
@@ -64,6 +66,37 @@ local function as_integers(weight, exponent)
   end
 end
 
+---@param F Type
+---@param bits Value of a tile's greatest weight
+---@return Value
+local function exponent_of(F, bits)
+  local exponent = where(bits > 0, (categorical.split(F, bits)), NO_WEIGHT)
+  return where(bits >= select(2, categorical.bits_of(F(0))), BAD_WEIGHT, exponent)
+end
+
+---@param exponent Value
+---@return Value
+local function has_weights(exponent)
+  return (exponent > NO_WEIGHT) & (exponent < BAD_WEIGHT)
+end
+
+---@param weight WeightAt
+---@param exponent Value
+---@param tile Value
+---@param length Value|integer
+---@param hints table
+---@return Value
+local function mass_of(weight, exponent, tile, length, hints)
+  local total = sum(u64)
+  if has_weights(exponent) then
+    local integer = as_integers(weight, exponent)
+    for i in sweep(length, hints) do
+      total:add(integer(tile * tiles.SIZE + i))
+    end
+  end
+  return total:get()
+end
+
 --- In host code.
 ---@param rows Value
 ---@param n Value
@@ -81,21 +114,36 @@ end
 ---@param length Value
 ---@param hints table
 function Categorical:measure(row, F, weight, tile, length, hints)
-  local first, greatest, total = tile * tiles.SIZE, maximum(F.unsigned), sum(u64)
+  local first, greatest = tile * tiles.SIZE, maximum(F.unsigned)
   for i in sweep(length, hints) do
     greatest:add((categorical.bits_of(weight(first + i))))
   end
-  local bits, exponent = greatest:get(), i32(NO_WEIGHT)
-  if bits >= select(2, categorical.bits_of(F(0))) then
-    exponent = i32(BAD_WEIGHT)
-  elseif bits > 0 then
-    exponent = categorical.split(F, bits)
-    local integer = as_integers(weight, exponent)
-    for i in sweep(length, hints) do
-      total:add(integer(first + i))
+  local exponent = exponent_of(F, greatest:get())
+  self.exponents[row][tile], self.sums[row][tile + 1] = exponent, mass_of(weight, exponent, tile, length, hints)
+end
+
+--- For `tiles.pass`. A CPU would wait for each tile's exponent before it could weigh the tile, so it finds many first.
+---@param row Value
+---@param F Type
+---@param weight WeightAt
+---@return ManyTiles?
+function Categorical:measure_many(row, F, weight)
+  local exponents, sums = self.exponents[row], self.sums[row]
+  local find_exponents = F == f32 and pyramid.maxima(u32, tiles.SIZE, function(index)
+    return (categorical.bits_of(weight(index)))
+  end, function(tile, bits)
+    exponents[tile] = exponent_of(F, bits)
+  end)
+  return find_exponents and function(first, count)
+    local hints = select(2, tiles.hints(F.bits, tiles.SIZE))
+    for start in range(first, first + count, TILES_IN_L1) do
+      local some = min(first + count - start, TILES_IN_L1)
+      find_exponents(start, some)
+      for step in sweep(some) do
+        sums[start + step + 1] = mass_of(weight, exponents[start + step], start + step, tiles.SIZE, hints)
+      end
     end
-  end
-  self.exponents[row][tile], self.sums[row][tile + 1] = exponent, total:get()
+  end or nil
 end
 
 --- In a group: readies a measured row for drawing.
@@ -127,12 +175,6 @@ function Categorical:draw(row, weight, for_tile, for_entry)
   end, for_tile, for_entry)
 end
 
----@param exponent Value
----@return Value
-local function is_tabulated(exponent)
-  return (exponent > NO_WEIGHT) & (exponent < BAD_WEIGHT)
-end
-
 --- In a tile: writes the running sums within a measured tile, which `open_table` needs.
 ---@param row Value
 ---@param weight WeightAt
@@ -140,7 +182,7 @@ end
 ---@param within Tensor the row's n u64
 function Categorical:tabulate(row, weight, tile, within)
   local first, exponent, running = tile * tiles.SIZE, self.exponents[row][tile], prefix_sum(u64)
-  if is_tabulated(exponent) then
+  if has_weights(exponent) then
     local integer = as_integers(weight, exponent)
     for i in sweep(tiles.length(self.n, tile)) do
       local own = integer(first + i)
@@ -162,7 +204,7 @@ function Categorical:guide(row, within)
   local guide = scratch(u64, GUIDE_SIZE + (tiles.SIZE >> LEAST_GUIDE_SHIFT))
   for entry in sweep(where(shift <= tiles.SHIFT, count << part_bits, 0), { width = 1, unroll = 4 }) do
     local tile = i32(entry) >> part_bits
-    if is_tabulated(self.exponents[row][tile]) then
+    if has_weights(self.exponents[row][tile]) then
       guide[(i32(entry) - (tile << part_bits)) * pitch + tile] = within[min((entry + 1) << shift, self.n) - 1]
     end
   end

@@ -93,7 +93,8 @@ function tiles.pass(rows, n, size, body, share)
         visit_many(i64(first), i64(min(i32(whole_tiles) - first, i32(per_piece))))
       else
         for step in sweep(min(i32(whole_tiles) - first, i32(per_piece)), outer) do
-          visit(i64(u32(first) + u32(step)), size, inner)
+          -- A GPU adds faster in 32 bits, but a CPU's lanes would then gather what is known of the tiles.
+          visit(target.gpu and i64(u32(first) + u32(step)) or i64(u32(first)) + step, size, inner)
         end
       end
     end)

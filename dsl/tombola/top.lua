@@ -102,7 +102,7 @@ local function find_maxima(job, maxima, narrow)
             greatest:add(key(tile * size + i))
           end
           maxima[row][tile] = (to_key or job.key_type)(greatest:get())
-        end, to_key and pyramid.maxima(size, key, function(tile, best)
+        end, to_key and pyramid.maxima(f32, size, key, function(tile, best)
           maxima[row][tile] = to_key(best)
         end))
       end

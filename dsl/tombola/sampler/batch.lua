@@ -133,11 +133,15 @@ function batch.measure(job, plan, records, may_weigh)
           local wants_mass = job.wants_whole_weight or job.draws and plan.is_simple and k == 0
           local plain = Plan.plain(reader(row))
           local mapped = plan:mapped(row, plain)
+          local function unmapped(is_same)
+            return not job.reader and { is_same = is_same, read = plain.read } or nil
+          end
           measure_tiles({
             { record = batch.record_of(records, row), logits = mapped, scale = scale, wanted = true,
+              unmapped = unmapped(plan:maps_nothing()),
               wants_mass = wants_mass, min_p = not job.wants_whole_weight and plan:value(row, "min_p", f32(0)) or nil },
             job.raw and { record = batch.record_of(job.raw, row), logits = plain, scale = f32(softmax.UNIT_SCALE),
-              wanted = job.wants_raw, wants_mass = true },
+              unmapped = unmapped(true), wanted = job.wants_raw, wants_mass = true },
           }, each_tile, bits)
         end
       end)

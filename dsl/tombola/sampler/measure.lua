@@ -1,9 +1,12 @@
 -- The pass that reads the logits: it records each tile's greatest logit, and if asked the sum of its weights.
+local pyramid = require "tombola.pyramid"
 local softmax = require "tombola.sampler.softmax"
+local tiles = require "tombola.tiles"
 
 ---@class Measurement
 ---@field record TileRecord
 ---@field logits Logits
+---@field unmapped? { is_same: Value|boolean, read: fun(index: Value): Value } a cheaper way to the logits
 ---@field scale Value
 ---@field wanted Value|boolean
 ---@field wants_mass Value|boolean
@@ -39,11 +42,18 @@ end
 
 --- A CPU would wait for each tile's maximum before it could weigh the tile, so it finds all of a piece's maxima first.
 ---@param job Measurement
----@param each_tile fun(visit: fun(tile: Value, length: Value, hints: table))
+---@param each_tile fun(visit: OneTile, visit_many?: ManyTiles)
 local function in_two_passes(job, each_tile)
-  each_tile(function(tile, length, hints)
+  local function visit(tile, length, hints)
     record_best(job, tile, length, hints)
-  end)
+  end
+  if job.unmapped and job.unmapped.is_same then
+    each_tile(visit, pyramid.maxima(f32, tiles.SIZE, job.unmapped.read, function(tile, best)
+      job.record.maxima[tile] = best
+    end))
+  else
+    each_tile(visit)
+  end
   if job.wants_mass then
     -- What min-p drops beside the piece's best, it drops beside the row's.
     local greatest, least = maximum(f32), softmax.least_power(job.min_p or f32(0))
@@ -88,8 +98,8 @@ return function(jobs, each_tile, bits)
   end
   for _, job in ipairs(jobs) do
     if job.wanted then
-      in_two_passes(job, function(visit)
-        each_tile(bits, visit)
+      in_two_passes(job, function(...)
+        each_tile(bits, ...)
       end)
     end
   end

@@ -120,6 +120,12 @@ function Plan:computes_k()
   return false
 end
 
+--- Whether the leading maps leave the logits as they are.
+---@return Value|boolean
+function Plan:maps_nothing()
+  return #self.maps == 0 or #self.maps == 1 and self.maps[1].is_off or false
+end
+
 --- In host code: whether a leading filter's parameter may pass `test` in some row.
 ---@param kind string
 ---@param T Type
