@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import multiprocessing
 import os
 import re
@@ -21,7 +22,7 @@ import tombola
 import torch
 
 from . import timing
-from .model import Absent, Build, Case, Entry, Figure, WrongResult
+from .model import Absent, Build, Call, Case, Entry, Figure, WrongResult
 
 PREPARING = "inputs"
 
@@ -81,7 +82,8 @@ def enter(place: str) -> str:
     return torch.cuda.get_device_name()
 
 
-def measure(figure: Figure, calls: int, on_gpu: bool, mode: str) -> Outcome:
+def measure(figure: Figure, calls: int, mode: str) -> Outcome:
+    """Checks a contender, and in the other modes also times it on a GPU."""
     if not isinstance(figure, Entry):
         return Outcome(figure)
     times = []
@@ -90,7 +92,7 @@ def measure(figure: Figure, calls: int, on_gpu: bool, mode: str) -> Outcome:
             figure.check(call)
         finally:
             tombola.synchronize()
-        if mode == "time" and on_gpu and figure.gpu_clock != "host":
+        if mode == "time" and figure.gpu_clock != "host":
             times.append(timing.on_gpu(call, calls, figure.gpu_clock == "graph"))
         elif mode == "time":
             times.append(timing.on_host(call))
@@ -107,10 +109,16 @@ def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent
         work = case.prepare()
         makers: dict[str, Callable[[], Figure]] = {b.name: functools.partial(work.ours, b) for b in options.builds}
         makers.update((name, make) for name, make in work.others.items() if re.search(options.others, name, re.I))
+        in_turns: dict[str, list[tuple[Call, list[float]]]] = {}
         for contender in filter(wanted, makers):
             parent.send(("start", case.name, contender))
             try:
-                outcome = measure(makers[contender](), work.calls, case.place == "gpu", options.mode)
+                figure = makers[contender]()
+                if case.place != "gpu" and options.mode == "time" and isinstance(figure, Entry):
+                    measure(figure, work.calls, "check")
+                    in_turns[contender] = [(call, []) for call in figure.ways]
+                    continue
+                outcome = measure(figure, work.calls, options.mode)
             except Absent as absence:
                 outcome = Outcome(absence=str(absence))
             except (WrongResult, tombola.Error) as error:
@@ -118,6 +126,14 @@ def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent
                     raise
                 outcome = Outcome(failure=describe(error))
             parent.send(("outcome", case.name, contender, outcome))
+        # A shared core's speed changes from second to second, so ratios need the contenders to take turns.
+        for _, (contender, ways) in itertools.product(range(timing.HOST_TURNS), in_turns.items()):
+            parent.send(("start", case.name, contender))
+            for call, samples in ways:
+                samples += timing.host_turn(call)
+        for contender, ways in in_turns.items():
+            fastest = min(timing.lowest_decile(samples) for _, samples in ways)
+            parent.send(("outcome", case.name, contender, Outcome(fastest)))
         if case.place == "gpu" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
             torch.cuda.empty_cache()
     except Exception as error:

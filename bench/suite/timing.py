@@ -10,24 +10,33 @@ import torch
 
 from .model import Call
 
-HOST_SECONDS, HOST_SAMPLE_SECONDS = 0.3, 200e-6
+HOST_TURNS, HOST_TURN_SECONDS, HOST_SAMPLE_SECONDS = 10, 0.03, 200e-6
 GPU_MILLISECONDS = 15
 LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
 
 
-def on_host(call: Call) -> float:
-    """The lowest decile of many short samples, since other work on a shared core only ever adds time."""
+def host_turn(call: Call) -> list[float]:
+    """Short samples, after a call that fills the cache."""
     start = time.perf_counter()
     call(0)
     calls = max(1, int(HOST_SAMPLE_SECONDS / (time.perf_counter() - start)))
     samples: list[float] = []
-    while len(samples) < LEAST_SAMPLES or time.perf_counter() < start + HOST_SECONDS:
+    while not samples or time.perf_counter() < start + HOST_TURN_SECONDS:
         first = len(samples) * calls
         before = time.perf_counter()
         for turn in range(first, first + calls):
             call(turn)
-        samples.append((time.perf_counter() - before) / calls)
-    return sorted(samples)[len(samples) // 10] * 1e6
+        samples.append((time.perf_counter() - before) / calls * 1e6)
+    return samples
+
+
+def lowest_decile(samples: list[float]) -> float:
+    """Other work on a shared core only ever adds time."""
+    return sorted(samples)[len(samples) // 10]
+
+
+def on_host(call: Call) -> float:
+    return lowest_decile([sample for _ in range(HOST_TURNS) for sample in host_turn(call)])
 
 
 def milliseconds_of(run: Callable[[], None], count: int) -> list[float]:
