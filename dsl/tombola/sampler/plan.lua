@@ -13,7 +13,7 @@ local tiles = require "tombola.tiles"
 ---@field maps Stage[] the leading ones
 ---@field leading table<string, Stage> the filters that follow them in the order with fast passes
 ---@field rest Stage[] all that acts on a view, in order
----@field off? Stage one that does nothing in this call
+---@field off? Stage the first map, if it does nothing in this call. The next is still not read through `first`
 ---@field is_simple boolean whether nothing follows the leading filters
 local Plan = {}
 Plan.__index = Plan
@@ -54,7 +54,7 @@ end
 function Plan:call(hook, argument)
   for _, stage in ipairs(self.stages) do
     if stage[hook] and stage ~= self.off then
-      stage[hook](argument, stage == self.maps[1])
+      stage[hook](argument, stage == self.maps[1] and not self.off)
     end
   end
 end
@@ -173,7 +173,7 @@ end
 ---@return Logits
 function Plan:mapped(row, logits)
   for number, stage in ipairs(self.maps) do
-    if number == 1 and stage.first then
+    if number == 1 and stage.first and not self.off then
       logits = stage.first(row, logits)
     else
       local read, change = logits.read, stage.mapper(row)

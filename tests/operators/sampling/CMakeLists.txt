@@ -6,7 +6,7 @@ tombola_add_suite(sample CHECKED LIBRARIES Tombola::ops sampling_model
                   SOURCES batch.c check.c test_bad_data.c test_promises.c test_sample.c test_workspace.c)
 tombola_add_suite(draws CHECKED LIBRARIES Tombola::ops sampling_model
                   SOURCES test_distributions.c test_multinomial.c test_random_sample.c test_speculative.c)
-tombola_add_suite(late_edits LIBRARIES Tombola::ops sampling_model OPS late_edits.lua TARGETS v3 gpu
+tombola_add_suite(late_edits LIBRARIES Tombola::ops sampling_model OPS late_edits.lua TARGETS v3 gpu checked-gpu
                   SOURCES batch.c test_late_edits.c)
 
 add_dependencies(test_sample write_ptx)

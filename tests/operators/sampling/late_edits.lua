@@ -2,17 +2,19 @@
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
 
-op "sample_doubled" {
+op "sample_scaled" {
   sampler.arguments(),
   sampling.parameters(),
+  scalar("gain", f32),
 
   body = function(a)
     local stages = sampling.stages(a)
     table.insert(stages, 1, sampler.stages.map(function()
       return function(logit)
-        return logit * 2
+        return logit * a.gain
       end
     end))
+    stages[1].is_off = a.gain == 1
     sampler.run(a, stages)
   end,
 }

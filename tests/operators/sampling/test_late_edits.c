@@ -11,19 +11,20 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
   }
   batch_add_edits(&b, WITH_HISTORY | _i % WITH_HISTORY);
 
+  float gain = _i % 3 ? 2 : 1; /* at 1, a GPU leaves the map out */
   test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows);
   tombola_sample_args given = batch_upload(&b);
-  sample_doubled_args args = {SHARED_ARGUMENTS(given), .tokens = &tokens->dl, .seed = given.seed,
-                              .position = given.position};
-  EXPECT_OK(sample_doubled(test_context, &args));
+  sample_scaled_args args = {SHARED_ARGUMENTS(given), .tokens = &tokens->dl, .seed = given.seed,
+                              .position = given.position, .gain = tombola_float(gain)};
+  EXPECT_OK(sample_scaled(test_context, &args));
   tensor_download(tokens);
 
   for (int64_t row = 0; row < b.rows; row++) {
     const float *logits = batch_row(&b, row);
-    float *doubled = NEW(float, b.n);
+    float *scaled = NEW(float, b.n);
     for (int64_t i = 0; i < b.n; i++)
-      doubled[i] = 2 * logits[i];
-    distribution d = model_distribution(doubled, b.n, &b.requests[row]);
+      scaled[i] = gain * logits[i];
+    distribution d = model_distribution(scaled, b.n, &b.requests[row]);
     int64_t expected = model_draw(&d, &b.requests[row], &(int){0});
     EXPECT(tensor_get_int(tokens, row) == expected, "row %" PRId64 " has %g, not %" PRId64, row,
            tensor_get(tokens, row), expected);
