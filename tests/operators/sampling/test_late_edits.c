@@ -15,7 +15,7 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
   test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows);
   tombola_sample_args given = batch_upload(&b);
   sample_scaled_args args = {SHARED_ARGUMENTS(given), .tokens = &tokens->dl, .seed = given.seed,
-                              .position = given.position, .gain = tombola_float(gain)};
+                             .position = given.position, .gain = tombola_float(gain)};
   EXPECT_OK(sample_scaled(test_context, &args));
   tensor_download(tokens);
 
