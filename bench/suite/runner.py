@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import itertools
 import multiprocessing
 import os
 import re
@@ -95,7 +94,7 @@ def measure(figure: Figure, calls: int, mode: str) -> Outcome:
         if mode == "time" and figure.gpu_clock != "host":
             times.append(timing.on_gpu(call, calls, figure.gpu_clock == "graph"))
         elif mode == "time":
-            times.append(timing.on_host(call))
+            times.append(timing.on_host({"": [call]})[""])
     tombola.synchronize()
     if mode == "kernels":
         return Outcome(kernels=timing.by_kernel(figure.ways[0], calls))
@@ -109,14 +108,14 @@ def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent
         work = case.prepare()
         makers: dict[str, Callable[[], Figure]] = {b.name: functools.partial(work.ours, b) for b in options.builds}
         makers.update((name, make) for name, make in work.others.items() if re.search(options.others, name, re.I))
-        in_turns: dict[str, list[tuple[Call, list[float]]]] = {}
+        in_turns: dict[str, list[Call]] = {}
         for contender in filter(wanted, makers):
             parent.send(("start", case.name, contender))
             try:
                 figure = makers[contender]()
                 if case.place != "gpu" and options.mode == "time" and isinstance(figure, Entry):
                     measure(figure, work.calls, "check")
-                    in_turns[contender] = [(call, []) for call in figure.ways]
+                    in_turns[contender] = figure.ways
                     continue
                 outcome = measure(figure, work.calls, options.mode)
             except Absent as absence:
@@ -126,14 +125,8 @@ def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent
                     raise
                 outcome = Outcome(failure=describe(error))
             parent.send(("outcome", case.name, contender, outcome))
-        # A shared core's speed changes from second to second, so ratios need the contenders to take turns.
-        for _, (contender, ways) in itertools.product(range(timing.HOST_TURNS), in_turns.items()):
-            parent.send(("start", case.name, contender))
-            for call, samples in ways:
-                samples += timing.host_turn(call)
-        for contender, ways in in_turns.items():
-            fastest = min(timing.lowest_decile(samples) for _, samples in ways)
-            parent.send(("outcome", case.name, contender, Outcome(fastest)))
+        for contender, figure in timing.on_host(in_turns, lambda name: parent.send(("start", case.name, name))).items():
+            parent.send(("outcome", case.name, contender, Outcome(figure)))
         if case.place == "gpu" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
             torch.cuda.empty_cache()
     except Exception as error:

@@ -30,13 +30,18 @@ def host_turn(call: Call) -> list[float]:
     return samples
 
 
-def lowest_decile(samples: list[float]) -> float:
-    """Other work on a shared core only ever adds time."""
-    return sorted(samples)[len(samples) // 10]
+def on_host(contenders: dict[str, list[Call]], announce: Callable[[str], None] = lambda _: None) -> dict[str, float]:
+    """The lowest decile of each contender's fastest way, since other work on a shared core only ever adds time.
 
-
-def on_host(call: Call) -> float:
-    return lowest_decile([sample for _ in range(HOST_TURNS) for sample in host_turn(call)])
+    That work changes from second to second, so the contenders take turns.
+    """
+    samples: dict[str, list[list[float]]] = {name: [[] for _ in ways] for name, ways in contenders.items()}
+    for _ in range(HOST_TURNS):
+        for name, ways in contenders.items():
+            announce(name)
+            for call, times in zip(ways, samples[name]):
+                times += host_turn(call)
+    return {name: min(sorted(times)[len(times) // 10] for times in ways) for name, ways in samples.items()}
 
 
 def milliseconds_of(run: Callable[[], None], count: int) -> list[float]:
