@@ -12,6 +12,9 @@ import tombola
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BUILD = pathlib.Path(tombola.__file__).absolute().parents[2]
 FLOOR = "floor"
+REFERENCE = "cpu"
+"""At the COMPARED places, this contender is Tombola at the place `cpu`."""
+COMPARED = ("avx2", "two-threads")
 
 Call = Callable[[int], Any]
 """Does the work once and returns the result. The number picks the input set and the random numbers."""
@@ -102,6 +105,10 @@ def ahead_of(peer: str, times: float = 1) -> Target:
 def within(factor: float, case: str) -> Target:
     """A limit set by Tombola's own figure in another case."""
     return Target(f"{factor:.2g}x", lambda figure: factor * figure(case, ""))
+
+
+def within_reference(factor: float) -> Target:
+    return Target(f"{factor:.3g}x", lambda figure: factor * figure("", REFERENCE))
 
 
 def scales_like(case: str) -> Target:

@@ -20,8 +20,8 @@ from typing import Any, Callable
 import tombola
 import torch
 
-from . import timing
-from .model import Absent, Build, Call, Case, Entry, Figure, WrongResult
+from . import reference, timing
+from .model import COMPARED, REFERENCE, Absent, Build, Case, Entry, Figure, WrongResult
 
 PREPARING = "inputs"
 
@@ -94,28 +94,30 @@ def measure(figure: Figure, calls: int, mode: str) -> Outcome:
         if mode == "time" and figure.gpu_clock != "host":
             times.append(timing.on_gpu(call, calls, figure.gpu_clock == "graph"))
         elif mode == "time":
-            times.append(timing.on_host({"": [call]})[""])
+            times.append(timing.on_host({"": timing.turns_of(call)})[""])
     tombola.synchronize()
     if mode == "kernels":
         return Outcome(kernels=timing.by_kernel(figure.ways[0], calls))
     return Outcome(min(times, default=None))
 
 
-def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent: Connection) -> None:
+def run_case(
+    case: Case, options: Options, wanted: Callable[[str], bool], at_cpu: reference.Timer | None, parent: Connection
+) -> None:
     contender = PREPARING
     try:
         parent.send(("start", case.name, contender))
         work = case.prepare()
         makers: dict[str, Callable[[], Figure]] = {b.name: functools.partial(work.ours, b) for b in options.builds}
         makers.update((name, make) for name, make in work.others.items() if re.search(options.others, name, re.I))
-        in_turns: dict[str, list[Call]] = {}
+        in_turns: dict[str, list[timing.Turn]] = {}
         for contender in filter(wanted, makers):
             parent.send(("start", case.name, contender))
             try:
                 figure = makers[contender]()
                 if case.place != "gpu" and options.mode == "time" and isinstance(figure, Entry):
                     measure(figure, work.calls, "check")
-                    in_turns[contender] = figure.ways
+                    in_turns[contender] = timing.turns_of(*figure.ways)
                     continue
                 outcome = measure(figure, work.calls, options.mode)
             except Absent as absence:
@@ -125,6 +127,8 @@ def run_case(case: Case, options: Options, wanted: Callable[[str], bool], parent
                     raise
                 outcome = Outcome(failure=describe(error))
             parent.send(("outcome", case.name, contender, outcome))
+        if at_cpu and options.builds[0].name in in_turns and wanted(REFERENCE):
+            in_turns[REFERENCE] = [functools.partial(at_cpu, case.name)]
         for contender, figure in timing.on_host(in_turns, lambda name: parent.send(("start", case.name, name))).items():
             parent.send(("outcome", case.name, contender, Outcome(figure)))
         if case.place == "gpu" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
@@ -141,14 +145,17 @@ def run_child(
     def wanted(name: str, contender: str) -> bool:
         return contender not in results.outcomes.get(name, {}) and (work_of(name), contender) not in banned
 
+    place, at_cpu = cases[0].place, None
+    if place in COMPARED:
+        at_cpu = reference.start(cases, options.builds[0], lambda: enter(REFERENCE))
     try:
-        parent.send(("hardware", enter(cases[0].place)))
+        parent.send(("hardware", enter(place)))
     except Absent as absence:
         parent.send(("hardware", f"skipped: {absence}"))
         cases = []
     for case in cases:
         if wanted(case.name, PREPARING):
-            run_case(case, options, functools.partial(wanted, case.name), parent)
+            run_case(case, options, functools.partial(wanted, case.name), at_cpu, parent)
     parent.send(("done",))
     os._exit(0)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 import time
 from typing import Callable
@@ -13,6 +14,8 @@ from .model import Call
 HOST_TURNS, HOST_TURN_SECONDS, HOST_SAMPLE_SECONDS = 10, 0.03, 200e-6
 GPU_MILLISECONDS = 15
 LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
+
+Turn = Callable[[], list[float]]
 
 
 def host_turn(call: Call) -> list[float]:
@@ -30,7 +33,11 @@ def host_turn(call: Call) -> list[float]:
     return samples
 
 
-def on_host(contenders: dict[str, list[Call]], announce: Callable[[str], None] = lambda _: None) -> dict[str, float]:
+def turns_of(*ways: Call) -> list[Turn]:
+    return [functools.partial(host_turn, call) for call in ways]
+
+
+def on_host(contenders: dict[str, list[Turn]], announce: Callable[[str], None] = lambda _: None) -> dict[str, float]:
     """The lowest decile of each contender's fastest way, since other work on a shared core only ever adds time.
 
     That work changes from second to second, so the contenders take turns.
@@ -39,8 +46,8 @@ def on_host(contenders: dict[str, list[Call]], announce: Callable[[str], None] =
     for _ in range(HOST_TURNS):
         for name, ways in contenders.items():
             announce(name)
-            for call, times in zip(ways, samples[name]):
-                times += host_turn(call)
+            for turn, times in zip(ways, samples[name]):
+                times += turn()
     return {name: min(sorted(times)[len(times) // 10] for times in ways) for name, ways in samples.items()}
 
 

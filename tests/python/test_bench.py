@@ -13,7 +13,7 @@ import torch
 
 BENCH = pathlib.Path(__file__).parents[2] / "bench"
 sys.path.insert(0, str(BENCH))
-from suite import checks, model, report, runner  # noqa: E402
+from suite import checks, model, report, runner, timing  # noqa: E402
 
 
 def test_every_kind_of_work_gives_right_results(tmp_path):
@@ -39,6 +39,28 @@ def test_a_crash_a_hang_and_a_wrong_result_are_each_reported():
     assert first["failures"].keys() == {"wrong", "crashes", "hangs"} and second["failures"].keys() == {"wrong"}
     assert first["figures"] == second["figures"] == {"ours": 2, "right": 5}
     assert (first["met"], second["met"]) == (True, False)
+
+
+def test_two_threads_take_turns_with_one_and_are_judged_by_it(tmp_path, monkeypatch):
+    settings, log = {}, tmp_path / "log"
+    monkeypatch.setattr(tombola, "set_threads", lambda count: settings.update(threads=count))
+
+    def made_up_turn(_):
+        with log.open("a") as file:
+            file.write(str(settings["threads"]))
+        return [{1: 12.0, 2: 8.0}[settings["threads"]]]
+
+    def prepare():
+        return model.Work(lambda _: model.Entry([print], lambda _: None))
+
+    monkeypatch.setattr(timing, "host_turn", made_up_turn)
+    cases = [model.Case(f"two-threads/work/{x}", prepare, [model.within_reference(x)]) for x in (0.75, 0.5)]
+    results = runner.Results()
+    runner.run(cases, runner.Options([model.Build("ours", "")], "", "time", 60), results, lambda *_: None)
+    first, second = report.summary(cases, results, ["ours"])["cases"]
+    assert first["figures"] == second["figures"] == {"ours": 8, "cpu": 12}
+    assert (first["met"], second["met"]) == (True, False)
+    assert log.read_text() == "21" * timing.HOST_TURNS * len(cases)
 
 
 @pytest.mark.parametrize("options", [{"top_k": 60}, {"top_k": 1}, {"top_k": 50, "temperature": 0.05}])
