@@ -14,7 +14,7 @@ import torch
 from . import costs, fills, inputs, sampling
 from .checks import Filters
 from .inputs import VOCABULARY
-from .model import FLOOR, Case, Target, Work, ahead_of, at_most, device_of, scales_like, within, within_reference
+from .model import FLOOR, REFERENCE, Case, Target, Work, ahead_of, at_most, device_of, scales_like, within
 
 USUAL = Filters(top_k=50, top_p=0.9)
 ON_ROWS: dict[str, Callable[[list[torch.Tensor]], Work]] = {
@@ -155,7 +155,7 @@ def cpu_cases() -> Iterator[Case]:
     yield from large
 
     def elsewhere(place: str, case: Case, factor: float) -> Case:
-        return only(Case(case.name.replace("cpu", place, 1), case.prepare, [within_reference(factor)]))
+        return only(Case(case.name.replace("cpu", place, 1), case.prepare, [within(factor, contender=REFERENCE)]))
 
     ordinary = [case for case in main if "gpt2" not in case.name]
     yield from (elsewhere("avx2", case, 2.2) for case in ordinary)

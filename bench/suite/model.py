@@ -102,13 +102,9 @@ def ahead_of(peer: str, times: float = 1) -> Target:
     return Target(peer if times == 1 else f"{peer}/{times:g}", lambda figure: figure("", peer) / times)
 
 
-def within(factor: float, case: str) -> Target:
-    """A limit set by Tombola's own figure in another case."""
-    return Target(f"{factor:.2g}x", lambda figure: factor * figure(case, ""))
-
-
-def within_reference(factor: float) -> Target:
-    return Target(f"{factor:.3g}x", lambda figure: factor * figure("", REFERENCE))
+def within(factor: float, case: str = "", contender: str = "") -> Target:
+    """A limit set by Tombola's figure in another case, or by another contender's in this one."""
+    return Target(f"{factor:.3g}x", lambda figure: factor * figure(case, contender))
 
 
 def scales_like(case: str) -> Target:

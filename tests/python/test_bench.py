@@ -54,7 +54,9 @@ def test_two_threads_take_turns_with_one_and_are_judged_by_it(tmp_path, monkeypa
         return model.Work(lambda _: model.Entry([print], lambda _: None))
 
     monkeypatch.setattr(timing, "host_turn", made_up_turn)
-    cases = [model.Case(f"two-threads/work/{x}", prepare, [model.within_reference(x)]) for x in (0.75, 0.5)]
+    cases = [
+        model.Case(f"two-threads/work/{x}", prepare, [model.within(x, contender=model.REFERENCE)]) for x in (0.75, 0.5)
+    ]
     results = runner.Results()
     runner.run(cases, runner.Options([model.Build("ours", "")], "", "time", 60), results, lambda *_: None)
     first, second = report.summary(cases, results, ["ours"])["cases"]
