@@ -3,7 +3,7 @@ local elementary = require "tombola.math"
 local elements = require "common.elements"
 local stream = require "tombola.stream"
 local tiles = require "tombola.tiles"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 -- From this many samples a row on, a table of running sums costs less than reading a tile for each.
 local MANY_SAMPLES = 33
@@ -106,7 +106,7 @@ local function without_replacement(a)
     good[row] = u8(judge(row, bad:get() ~= 0, positive:get() < a.samples))
   end
 
-  top.rows {
+  selection.rows {
     rows = a.rows, n = a.n, k = a.samples, sorted = true, key_type = u64,
     keys = function(row)
       local weights = a.weights[row]
@@ -138,7 +138,7 @@ op "multinomial" {
   body = function(a)
     expect(a.replacement and a.n > 0 or a.samples <= a.n,
       "indices asks for {} samples of only {} classes", a.samples, a.n)
-    top.expect_room(a, "indices")
+    selection.expect_room(a, "indices")
     if a.samples == 0 then
       for row in groups(where(a.given.status, a.rows, 0), { threads = 32 }) do
         accept(row)

@@ -1,6 +1,6 @@
 -- The distribution that `sample` draws from, whole or for chosen tokens.
-local pipeline = require "tombola.sampler.pipeline"
-local raw = require "tombola.sampler.raw"
+local pipeline = require "tombola.internal.sampler.pipeline"
+local raw = require "tombola.internal.sampler.raw"
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
 

@@ -1,9 +1,9 @@
 local elements = require "common.elements"
-local pipeline = require "tombola.sampler.pipeline"
-local softmax = require "tombola.sampler.softmax"
-local stages = require "tombola.sampler.stages"
+local pipeline = require "tombola.internal.sampler.pipeline"
+local softmax = require "tombola.internal.sampler.softmax"
+local stages = require "tombola.internal.sampler.stages"
 local tiles = require "tombola.tiles"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 --- f64 logits lose their maximum before they are rounded, so that their range and their best token survive.
 ---@param a table
@@ -57,7 +57,7 @@ op "random_sample" {
   cause("nothing_allowed", "every logit is -inf"),
 
   body = function(a)
-    top.expect_room(a, "result")
+    selection.expect_room(a, "result")
     local reader = reader_of(a)
     local nucleus = {}
 

@@ -1,6 +1,6 @@
 local keys = require "tombola.keys"
 local tiles = require "tombola.tiles"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 op "argmax" {
   doc = "Finds the first maximum along the last axis. NaN ranks above everything.",
@@ -9,9 +9,9 @@ op "argmax" {
 
   body = function(a)
     expect(a.n > 0 or a.rows == 0, "the rows of x are empty, so they have no maximum")
-    top.expect_room(a, "indices")
+    selection.expect_room(a, "indices")
     keys.with(a.x, false, function(x)
-      top.best {
+      selection.best {
         rows = a.rows, n = a.n, key_type = x.type,
         keys = function(row)
           return x.of(a.x[row])

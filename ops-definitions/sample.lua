@@ -1,10 +1,10 @@
-local batch = require "tombola.sampler.batch"
-local candidates = require "tombola.candidates"
-local order = require "tombola.order"
-local raw = require "tombola.sampler.raw"
+local batch = require "tombola.internal.sampler.batch"
+local candidates = require "tombola.internal.select.candidates"
+local order = require "tombola.internal.select.order"
+local raw = require "tombola.internal.sampler.raw"
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 local fill, NOT_A_NUMBER, MOST_LISTED = sampling.fill, sampling.NOT_A_NUMBER, batch.MOST_LISTED
 
@@ -16,7 +16,7 @@ local function top_outputs(a, prefix)
   local tokens, logprobs, count = prefix .. "top_tokens", prefix .. "top_logprobs", a[prefix .. "top_n"]
   expect(a.given[tokens] == a.given[logprobs], ("%s and %s must be given together"):format(tokens, logprobs))
   expect(count <= MOST_LISTED, tokens .. " has {} columns, and the limit is {}", count, MOST_LISTED)
-  top.expect_room(a, tokens)
+  selection.expect_room(a, tokens)
   return {
     count = count,
     pad = function(row, logprob)

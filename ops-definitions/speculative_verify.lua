@@ -1,8 +1,8 @@
 -- Speculative decoding's check, after Leviathan, Kalman and Matias (2023).
 local categorical = require "tombola.categorical"
-local randomness = require "tombola.sampler.randomness"
+local randomness = require "tombola.internal.sampler.randomness"
 local tiles = require "tombola.tiles"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 local PROBABILITIES = { f16, bf16, f32 }
 local BAD = -1
@@ -85,7 +85,7 @@ op "speculative_verify" {
     expect(a.steps == a.k + 1, "target_probs has {} steps, but {} draft tokens need {}", a.steps, a.k, a.k + 1)
     expect(not a.given.draft_count or a.draft_count.is_tensor or a.draft_count.value <= a.k,
       "draft_count is {}, but draft_tokens has only {} a row", a.draft_count.value, a.k)
-    top.expect_room(a, "tokens")
+    selection.expect_room(a, "tokens")
     local passed, weights = workspace(i64, a.rows), categorical.new(a.rows, a.n)
     local function drafts_of(row)
       return a.given.draft_count and a.draft_count[row] or a.k

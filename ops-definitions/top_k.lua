@@ -1,5 +1,5 @@
 local keys = require "tombola.keys"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 
 op "top_k" {
   doc = "Finds the k best entries along the last axis, k being the outputs' last extent. NaN ranks above everything, "
@@ -13,9 +13,9 @@ op "top_k" {
   body = function(a)
     expect(a.given.values or a.given.indices, "values and indices are both left out; give at least one")
     expect(a.k <= a.n, "k, the outputs' last extent, is {}, but x has only {} entries in a row", a.k, a.n)
-    top.expect_room(a, "indices")
+    selection.expect_room(a, "indices")
     keys.with(a.x, not a.largest, function(x)
-      top.rows {
+      selection.rows {
         rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type, is_narrow = x.is_narrow,
         keys = function(row)
           return x.of(a.x[row])

@@ -1,7 +1,7 @@
 -- Draws from rows of plain weights, of any scale. Each tile's weights become integers by a power of two that suits its
 -- greatest, so one pass is enough and no sum overflows. docs/sampling.md defines the result.
-local masses = require "tombola.masses"
-local pyramid = require "tombola.pyramid"
+local cdf = require "tombola.internal.cdf"
+local tile_maxima = require "tombola.internal.select.tile_maxima"
 local tiles = require "tombola.tiles"
 
 local categorical = {}
@@ -102,7 +102,7 @@ end
 ---@param n Value
 ---@return Categorical
 function categorical.new(rows, n)
-  return setmetatable({ n = n, exponents = workspace(i32, rows, tiles.count(n)), sums = masses.workspace(rows, n) },
+  return setmetatable({ n = n, exponents = workspace(i32, rows, tiles.count(n)), sums = cdf.workspace(rows, n) },
     Categorical)
 end
 
@@ -129,7 +129,7 @@ end
 ---@return ManyTiles?
 function Categorical:measure_many(row, F, weight)
   local exponents, sums = self.exponents[row], self.sums[row]
-  local find_exponents = F == f32 and pyramid.maxima(u32, tiles.SIZE, function(index)
+  local find_exponents = F == f32 and tile_maxima.maxima(u32, tiles.SIZE, function(index)
     return (categorical.bits_of(weight(index)))
   end, function(tile, bits)
     exponents[tile] = exponent_of(F, bits)
@@ -155,8 +155,8 @@ function Categorical:close(row)
   tiles.glance(#exponents, 8, function(tile)
     greatest:add(exponents[tile])
   end)
-  local highest, room = max(greatest:get(), NO_WEIGHT), masses.unit_bits(self.n) - (TILE_BITS + 1)
-  masses.accumulate(self.sums[row], function(mass, tile)
+  local highest, room = max(greatest:get(), NO_WEIGHT), cdf.unit_bits(self.n) - (TILE_BITS + 1)
+  cdf.accumulate(self.sums[row], function(mass, tile)
     local shift = room + exponents[tile] - highest
     return mass << max(shift, 0) >> min(max(-shift, 0), 63)
   end)
@@ -170,7 +170,7 @@ end
 ---@param for_entry Value
 ---@return Value index
 function Categorical:draw(row, weight, for_tile, for_entry)
-  return masses.draw(self.sums[row], self.n, function(tile)
+  return cdf.draw(self.sums[row], self.n, function(tile)
     return as_integers(weight, self.exponents[row][tile])
   end, for_tile, for_entry)
 end
@@ -224,22 +224,22 @@ function Categorical:open_table(row, within)
     shift, sum_through = self:guide(row, within)
   end
   return function(for_tile, for_entry)
-    local tile = masses.bisect(function(i)
+    local tile = cdf.bisect(function(i)
       return sums[i + 1]
-    end, i32(count), masses.below(for_tile, sums[count]))
+    end, i32(count), cdf.below(for_tile, sums[count]))
     local first, length = i64(tile) * tiles.SIZE, i32(tiles.SIZE)
     local point
     if target.gpu and shift <= tiles.SHIFT then
       local parts = i32(tiles.SIZE) >> shift
-      point, length = masses.below(for_entry, sum_through(tile, parts - 1)), i32(1) << shift
-      first = first + i64(masses.bisect(function(part)
+      point, length = cdf.below(for_entry, sum_through(tile, parts - 1)), i32(1) << shift
+      first = first + i64(cdf.bisect(function(part)
         return sum_through(tile, part)
       end, parts, point) << shift)
     else
-      point = masses.below(for_entry, within[min(first + tiles.SIZE, self.n) - 1])
+      point = cdf.below(for_entry, within[min(first + tiles.SIZE, self.n) - 1])
     end
     local rest = within:from(first)
-    return first + i64(masses.bisect(function(i)
+    return first + i64(cdf.bisect(function(i)
       return rest[i]
     end, i32(min(self.n - first, i64(length))), point))
   end

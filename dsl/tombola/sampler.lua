@@ -1,10 +1,10 @@
 -- Token samplers, composed from stages into one fused operator. docs/samplers.md is the guide.
-local pipeline = require "tombola.sampler.pipeline"
-local top = require "tombola.top"
+local pipeline = require "tombola.internal.sampler.pipeline"
+local selection = require "tombola.select"
 
 local sampler = {}
 
-sampler.stages = require "tombola.sampler.stages"
+sampler.stages = require "tombola.internal.sampler.stages"
 
 --- The logits, as the first entry of a signature.
 ---@return table
@@ -44,7 +44,7 @@ end
 ---@param stages (Stage|fun(row: Row))[]
 ---@return Sampling
 function sampler.job(a, stages)
-  top.expect_room(a, "tokens")
+  selection.expect_room(a, "tokens")
   return {
     a = a, stages = stages, draws = true, has_slots = true,
     close = function(row, token)

@@ -1,6 +1,6 @@
 -- The stable sort, by ascending unsigned keys, within a group or over rows of any length. It is a radix sort from the
 -- lowest byte up, except that short lists are ranked by counting, and the tail of a distribution in one pass.
-local order = require "tombola.order"
+local order = require "tombola.internal.select.order"
 
 local sort = {}
 

@@ -1,5 +1,5 @@
 -- The stock sampler's parameters and stages, which `sample`, `sample_probs` and `logprobs` share.
-local stages = require "tombola.sampler.stages"
+local stages = require "tombola.internal.sampler.stages"
 
 local sampling = {}
 

@@ -1,7 +1,7 @@
 -- PyTorch's multinomial on CUDA, without replacement: the classes with the highest weight over an exponential.
 local elements = require "common.elements"
 local lists = require "tombola.lists"
-local top = require "tombola.top"
+local selection = require "tombola.select"
 local torch = require "compat.common.torch"
 
 --- What exponential_ gives for a tensor like the weights, before it is rounded to their type.
@@ -86,7 +86,7 @@ op "torch_multinomial" {
       elements.by_arithmetic(a.weights, function(F, types)
         score(a, draw_exponentials(a, F, types), types, keys, good)
       end)
-      top.rows {
+      selection.rows {
         rows = rows,
         n = classes,
         k = samples,

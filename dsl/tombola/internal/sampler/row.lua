@@ -1,8 +1,8 @@
 -- What a stage sees: the tokens of one row that are still kept. docs/samplers.md describes each method. A *view* holds
 -- the tokens, and every stage is staged once for each kind: a short list in scratch, and the whole row.
 local random = require "tombola.random"
-local randomness = require "tombola.sampler.randomness"
-local softmax = require "tombola.sampler.softmax"
+local randomness = require "tombola.internal.sampler.randomness"
+local softmax = require "tombola.internal.sampler.softmax"
 
 local INFINITY = math.huge
 

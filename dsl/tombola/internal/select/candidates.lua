@@ -1,9 +1,9 @@
 -- Finds a short list that holds a row's k best entries, from the maxima of its tiles. The k-th best of the maxima is a
 -- lower bound for the k-th best entry, so only the *live* tiles that reach it are read again.
-local cut = require "tombola.cut"
-local listers = require "tombola.listers"
-local order = require "tombola.order"
-local sieve = require "tombola.sieve"
+local radix_select = require "tombola.internal.select.radix_select"
+local gather_gpu = require "tombola.internal.select.gather_gpu"
+local order = require "tombola.internal.select.order"
+local gather_cpu = require "tombola.internal.select.gather_cpu"
 local tiles = require "tombola.tiles"
 
 local candidates = {}
@@ -91,11 +91,11 @@ end
 ---@return Candidates
 function candidates.gather(row, k, most, capacity, may_shuffle)
   if not target.gpu then
-    return sieve.gather(row, k, most, capacity)
+    return gather_cpu.gather(row, k, most, capacity)
   end
   local shift, live = row.word_shift, scratch(u32, capacity.tiles)
   local count, most_live = tiles.count(row.n, 5 + shift), min(min(most, capacity.tiles), i64(capacity.words) >> shift)
-  local lister = (may_shuffle and listers.in_any_order or listers.in_index_order)(row, live, most, capacity)
+  local lister = (may_shuffle and gather_gpu.in_any_order or gather_gpu.in_index_order)(row, live, most, capacity)
 
   local function list_tiles(bound_key, last_tile)
     return lister.list_tiles(count, function(tile)
@@ -124,11 +124,11 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
   while way ~= DONE do
     lister.clear()
     if rarely(way == BY_ENTRIES) then
-      bound_key, bound_index = cut.find {
+      bound_key, bound_index = radix_select.find {
         low = bound_key, high = row.best, n = row.n, wanted = i32(k), slack = i32(most - k) - 31,
         each = function(visit)
           for word in sweep(live_count << shift, { team = 4 }) do
-            local first = listers.first_of(row, live, word)
+            local first = gather_gpu.first_of(row, live, word)
             for i in sweep(min(row.n - first, 32), { width = 4, unroll = 2 }) do
               visit(row.key(first + i), first + i)
             end
@@ -140,7 +140,7 @@ function candidates.gather(row, k, most, capacity, may_shuffle)
       if not may_shuffle and way == BY_BUNDLES then
         bound_key = bound_by_bundles(row, k)
       else
-        bound_key, last_tile = cut.find {
+        bound_key, last_tile = radix_select.find {
           low = bound_key, high = row.best, n = count, wanted = i32(k), slack = i32(min(most_live - k, k >> 3)),
           each = function(visit)
             for tile in sweep(count) do

@@ -1,6 +1,6 @@
 -- The library's stages. Each takes its parameter as a per-request argument, a number, or a function of the row.
-local edits = require "tombola.sampler.edits"
-local softmax = require "tombola.sampler.softmax"
+local edits = require "tombola.internal.sampler.edits"
+local softmax = require "tombola.internal.sampler.softmax"
 
 local stages = {}
 

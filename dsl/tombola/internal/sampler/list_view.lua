@@ -1,8 +1,8 @@
 -- A row whose kept tokens are a short list in scratch, in index order. Stages act on it at once. The list is ranked by
 -- logit once, and a cut by any other key compares every entry with every other.
-local candidates = require "tombola.candidates"
-local masses = require "tombola.masses"
-local order = require "tombola.order"
+local candidates = require "tombola.internal.select.candidates"
+local cdf = require "tombola.internal.cdf"
+local order = require "tombola.internal.select.order"
 
 local DROPPED = -math.huge
 
@@ -117,7 +117,7 @@ local function view_of(list, state)
       weights[position] = running:add(weight(logits[position]))
     end
     local total = running:get()
-    local point = masses.below(random, total)
+    local point = cdf.below(random, total)
     for position in sweep(count, { width = 1 }) do
       if weights[position] <= point and (position + 1 == count or weights[position + 1] > point) then
         chosen[0] = list.index(position)

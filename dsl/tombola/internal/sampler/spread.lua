@@ -1,9 +1,9 @@
 -- Top-p's test of a row's first few proposals, spread over a whole GPU. On a flat row the tiles' masses settle nothing,
 -- and the row must be read again, which one group would do slowly. These launches only bound the weight that ranks
 -- above each proposal. Where the bounds leave doubt, the row's own group decides exactly.
-local ahead = require "tombola.sampler.ahead"
-local order = require "tombola.order"
-local softmax = require "tombola.sampler.softmax"
+local ahead = require "tombola.internal.sampler.ahead"
+local order = require "tombola.internal.select.order"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local PROPOSALS = 4

@@ -1,8 +1,8 @@
 -- A row whose kept tokens may be any number. Nothing is stored: each stage adds to the function that reads a logit, and
 -- every sweep reads the row again, but for the tiles whose maximum shows that nothing is left in them.
-local cut = require "tombola.cut"
-local masses = require "tombola.masses"
-local order = require "tombola.order"
+local radix_select = require "tombola.internal.select.radix_select"
+local cdf = require "tombola.internal.cdf"
+local order = require "tombola.internal.select.order"
 local tiles = require "tombola.tiles"
 
 local DROPPED = -math.huge
@@ -81,7 +81,7 @@ local function view_of(state, n, record)
         end)
         return total:get()
       end)
-      bound_key, bound_index = cut.find {
+      bound_key, bound_index = radix_select.find {
         low = f32(-f32.highest), high = f32(f32.highest), n = n, wanted = enough, slack = not weight and i64(0) or nil,
         each = function(visit)
           view.each(function(logit, index)
@@ -106,11 +106,11 @@ local function view_of(state, n, record)
       end)
       record.sums[tile + 1] = mass:get()
     end)
-    local point = masses.below(random, masses.accumulate(record.sums, function(mass)
+    local point = cdf.below(random, cdf.accumulate(record.sums, function(mass)
       return mass
     end))
-    local tile = masses.find_tile(record.sums, point)
-    return masses.find_entry(tile, n, function(index)
+    local tile = cdf.find_tile(record.sums, point)
+    return cdf.find_entry(tile, n, function(index)
       return weight(state.read(index))
     end, point - record.sums[tile])
   end

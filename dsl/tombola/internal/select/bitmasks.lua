@@ -1,12 +1,12 @@
 -- Marks entries of a row in words of 32 bits, and goes through the marked ones.
-local order = require "tombola.order"
+local order = require "tombola.internal.select.order"
 local tiles = require "tombola.tiles"
 
-local marks = {}
+local bitmasks = {}
 
 ---@param bits Value
 ---@return Value
-function marks.lowest(bits)
+function bitmasks.lowest(bits)
   return i64(popcount((bits - 1) & ~bits))
 end
 
@@ -16,7 +16,7 @@ end
 ---@param passes fun(key: Value, i: Value): Value
 ---@param key? fun(index: Value): Value in place of the row's
 ---@return Value
-function marks.word(row, first, passes, key)
+function bitmasks.word(row, first, passes, key)
   local bits = union(u32)
   for i in sweep(min(row.n - first, 32), (select(2, tiles.hints(row.key_bits, 32)))) do
     bits:add(where(passes((key or row.key)(first + i), i32(i)), u32(1) << i32(i), 0))
@@ -28,7 +28,7 @@ end
 ---@param bound Cut
 ---@param first Value
 ---@return fun(key: Value): Value
-function marks.roughly_within(bound, first)
+function bitmasks.roughly_within(bound, first)
   local bits = order.to_bits(bound.key)
   local least = where(first > bound.index, order.from_bits(bound.key.type, bits + 1), bound.key)
   local may_pass = (first <= bound.index) | (bits + 1 ~= 0)
@@ -43,11 +43,11 @@ end
 ---@param count Value
 ---@param first_of fun(word: Value): Value the index of a word's first entry
 ---@param masks Tensor
-function marks.within(row, bound, count, first_of, masks)
+function bitmasks.within(row, bound, count, first_of, masks)
   for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
     local first = first_of(word)
     local local_bound = { key = bound.key, index = i32(max(min(bound.index - first, 32), -1)) }
-    masks[word] = marks.word(row, first, function(key, i)
+    masks[word] = bitmasks.word(row, first, function(key, i)
       return order.within(local_bound, key, i)
     end)
   end
@@ -60,7 +60,7 @@ end
 ---@param most Value
 ---@param visit fun(position: Value, word: Value, bit: Value)
 ---@return Value found how many bits are set
-function marks.enumerate(masks, count, most, visit)
+function bitmasks.enumerate(masks, count, most, visit)
   local found = prefix_sum(i32)
   for word in sweep(count, { width = 1 }) do
     local bits = masks[word]
@@ -68,7 +68,7 @@ function marks.enumerate(masks, count, most, visit)
     local position = found:add(size)
     if position + size <= most then
       while bits ~= 0 do
-        visit(i64(position), word, marks.lowest(bits))
+        visit(i64(position), word, bitmasks.lowest(bits))
         bits, position = bits & (bits - 1), position + 1
       end
     end
@@ -76,4 +76,4 @@ function marks.enumerate(masks, count, most, visit)
   return found:get()
 end
 
-return marks
+return bitmasks

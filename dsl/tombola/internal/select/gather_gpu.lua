@@ -1,9 +1,9 @@
 -- A GPU's two ways to get the live tiles of `candidates.gather`, and then their entries, into scratch.
-local marks = require "tombola.marks"
-local order = require "tombola.order"
+local bitmasks = require "tombola.internal.select.bitmasks"
+local order = require "tombola.internal.select.order"
 local tiles = require "tombola.tiles"
 
-local listers = {}
+local gather_gpu = {}
 
 ---@class Capacity
 ---@field entries integer
@@ -20,7 +20,7 @@ local listers = {}
 ---@param live Tensor
 ---@param word Value counting through the live tiles
 ---@return Value index of its first entry
-function listers.first_of(row, live, word)
+function gather_gpu.first_of(row, live, word)
   local shift = row.word_shift
   return ((i64(live[word >> shift]) << shift) + (word & ((i64(1) << shift) - 1))) * 32
 end
@@ -30,12 +30,12 @@ end
 ---@param most Value
 ---@param capacity Capacity
 ---@return Lister
-function listers.in_index_order(row, live, most, capacity)
+function gather_gpu.in_index_order(row, live, most, capacity)
   local masks, chunk = scratch(u32, capacity.words), row.chunk or capacity.words
   local spots, keys = scratch(u16, capacity.entries), scratch(row.best.type, capacity.entries)
   local function index(position)
     local spot = i64(spots[position])
-    return listers.first_of(row, live, spot >> 5) + (spot & 31)
+    return gather_gpu.first_of(row, live, spot >> 5) + (spot & 31)
   end
   return {
     list_tiles = function(count, is_live)
@@ -47,7 +47,7 @@ function listers.in_index_order(row, live, most, capacity)
         end
         local position = listed:add(i32(popcount(bits)))
         while (bits ~= 0) & (position < capacity.tiles) do
-          live[position] = u32(run * 4 + marks.lowest(bits))
+          live[position] = u32(run * 4 + bitmasks.lowest(bits))
           bits, position = bits & (bits - 1), position + 1
         end
       end
@@ -59,10 +59,10 @@ function listers.in_index_order(row, live, most, capacity)
       for start in range(0, words, chunk) do
         local count = min(i64(words) - start, chunk)
         for word in sweep(count, (tiles.hints(row.key_bits, 32))) do
-          local first = listers.first_of(row, live, start + word)
-          masks[word] = marks.word(row, first, marks.roughly_within(bound, first))
+          local first = gather_gpu.first_of(row, live, start + word)
+          masks[word] = bitmasks.word(row, first, bitmasks.roughly_within(bound, first))
         end
-        local more = marks.enumerate(masks, count, i32(most) - found, function(step, word, bit)
+        local more = bitmasks.enumerate(masks, count, i32(most) - found, function(step, word, bit)
           spots[i64(found) + step] = u16((start + word) * 32 + bit)
         end)
         for step in sweep(where(found + more <= i32(most), more, 0), { width = 1 }) do
@@ -85,13 +85,13 @@ end
 ---@param most Value
 ---@param capacity Capacity
 ---@return Lister
-function listers.in_any_order(row, live, most, capacity)
+function gather_gpu.in_any_order(row, live, most, capacity)
   local Key, tiles_offered, entries_offered = row.best.type, scratch(i32, 1), scratch(i32, 1)
   local keys, indices = scratch(Key, capacity.entries), scratch(i64, capacity.entries)
 
   local function append(bound, first, suspects, key_at)
     while suspects ~= 0 do
-      local index = first + marks.lowest(suspects)
+      local index = first + bitmasks.lowest(suspects)
       local key = key_at(index)
       suspects = suspects & (suspects - 1)
       if order.within(bound, key, index) then
@@ -131,9 +131,9 @@ function listers.in_any_order(row, live, most, capacity)
     end,
     list_entries = function(bound, words)
       for word in sweep(words, (tiles.hints(row.key_bits, 32))) do
-        local first = listers.first_of(row, live, word)
+        local first = gather_gpu.first_of(row, live, word)
         local suspects, key_at = (row.suspects or plain_suspects)(first, function(value)
-          return marks.word(row, first, marks.roughly_within(bound, first), value)
+          return bitmasks.word(row, first, bitmasks.roughly_within(bound, first), value)
         end)
         for half in sweep(2, { width = 1 }) do
           append(bound, first, suspects & u32(0x55555555) << i32(half), key_at)
@@ -149,4 +149,4 @@ function listers.in_any_order(row, live, most, capacity)
   }
 end
 
-return listers
+return gather_gpu

@@ -1,10 +1,10 @@
 -- A CPU's way to the list of `candidates.gather`. Counting the keys above a bound costs it a few instructions for a
 -- register, and a histogram that much for each key. So bounds are found by bisection, and the entries of the live tiles
 -- stream into a list, whose bound rises whenever it fills up.
-local order = require "tombola.order"
+local order = require "tombola.internal.select.order"
 local tiles = require "tombola.tiles"
 
-local sieve = {}
+local gather_cpu = {}
 
 local APPENDED = { appended = true }
 local BUNDLES, MOST_BY_BUNDLES = 128, 64
@@ -104,7 +104,7 @@ end
 ---@param most Value
 ---@param capacity { entries: integer, tiles: integer }
 ---@return Candidates
-function sieve.gather(row, k, most, capacity)
+function gather_cpu.gather(row, k, most, capacity)
   local Key, shift = row.best.type, 5 + row.word_shift
   local count, size = tiles.count(row.n, shift), 1 << shift
   local live = scratch(u32, capacity.tiles, APPENDED)
@@ -169,4 +169,4 @@ function sieve.gather(row, k, most, capacity)
   return { count = found, keys = keys[side], index = index }
 end
 
-return sieve
+return gather_cpu

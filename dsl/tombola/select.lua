@@ -1,13 +1,13 @@
 -- The k best entries of each row, by keys that the caller computes.
-local candidates = require "tombola.candidates"
-local cut = require "tombola.cut"
-local marks = require "tombola.marks"
-local order = require "tombola.order"
-local pyramid = require "tombola.pyramid"
+local candidates = require "tombola.internal.select.candidates"
+local radix_select = require "tombola.internal.select.radix_select"
+local bitmasks = require "tombola.internal.select.bitmasks"
+local order = require "tombola.internal.select.order"
+local tile_maxima = require "tombola.internal.select.tile_maxima"
 local sort = require "tombola.sort"
 local tiles = require "tombola.tiles"
 
-local top = {}
+local selection = {}
 
 local SHORT_ROW, MOST_BY_ROUNDS = 1024, 16
 local ONE_TURN = 256 -- the keys that a warp compares without a loop
@@ -102,7 +102,7 @@ local function find_maxima(job, maxima, narrow)
             greatest:add(key(tile * size + i))
           end
           maxima[row][tile] = (to_key or job.key_type)(greatest:get())
-        end, to_key and pyramid.maxima(f32, size, key, function(tile, best)
+        end, to_key and tile_maxima.maxima(f32, size, key, function(tile, best)
           maxima[row][tile] = to_key(best)
         end))
       end
@@ -167,7 +167,7 @@ local function winners_by_cut(job, maxima, placer)
   for row in groups(job.rows, tiles.row_groups(job.rows, n)) do
     local key, masks, place = job.keys(row), scratch(u32, WORDS), placer(row)
     local best = candidates.summarise(maxima[row], count)
-    local least, last_tile = cut.find {
+    local least, last_tile = radix_select.find {
       low = Key(0), high = best, n = count, wanted = job.k, slack = job.k >> 3,
       each = function(visit)
         for tile in sweep(count) do
@@ -179,7 +179,7 @@ local function winners_by_cut(job, maxima, placer)
     local function start_of(tile)
       return where(order.within({ key = least, index = last_tile }, maxima[row][tile], tile), tile * 32, n)
     end
-    local bound_key, bound_index = cut.find {
+    local bound_key, bound_index = radix_select.find {
       low = least, high = best, n = n, wanted = job.k, slack = i64(0),
       each = function(visit)
         for tile in sweep(count, { team = 4 }) do
@@ -194,10 +194,10 @@ local function winners_by_cut(job, maxima, placer)
     for first in range(0, n, WORDS * 32) do
       local words = min((n - first + 31) >> 5, WORDS)
       local entries = { n = n, key = key, key_bits = job.by_width and Key.bits or 128 }
-      marks.within(entries, { key = bound_key, index = bound_index }, words, function(word)
+      bitmasks.within(entries, { key = bound_key, index = bound_index }, words, function(word)
         return start_of((first >> 5) + word)
       end, masks)
-      placed = placed + i64(marks.enumerate(masks, words, i32.highest, function(position, word, bit)
+      placed = placed + i64(bitmasks.enumerate(masks, words, i32.highest, function(position, word, bit)
         place(placed + position, first + word * 32 + bit)
       end))
     end
@@ -240,7 +240,7 @@ end
 
 --- In host code: hands the k best entries of each row to `placer`.
 ---@param job TopJob
-function top.rows(job)
+function selection.rows(job)
   local narrow = job.k > MOST_WITH_WIDE_TILES or job.n < 2 * tiles.SIZE * job.k
   -- Taken on every path, so that the workspace of a large shape serves all smaller ones.
   local maxima = workspace(job.key_type, job.rows, where(job.k > MOST_WITH_WIDE_TILES, tiles.count(job.n, 5),
@@ -261,7 +261,7 @@ end
 
 --- In host code: `top.rows` for k = 1 and rows that are not empty, with far less code.
 ---@param job TopJob without `k` and `sorted`
-function top.best(job)
+function selection.best(job)
   local maxima = workspace(job.key_type, job.rows, tiles.count(job.n))
   find_maxima(job, maxima, false)
   for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256 }) do
@@ -284,8 +284,8 @@ end
 --- In host code: refuses the call if the output `name` is too narrow for indices below `a.n`.
 ---@param a table the operator's arguments
 ---@param name string
-function top.expect_room(a, name)
+function selection.expect_room(a, name)
   expect(a.n <= 1 << 31 or not a[name]:is(i32), name .. " is i32, which cannot hold indices up to {}", a.n - 1)
 end
 
-return top
+return selection

@@ -1,9 +1,9 @@
 -- The launches of a sampler. After the first pass, each row takes the cheapest way that fits its own parameters.
-local Plan = require "tombola.sampler.plan"
-local Spread = require "tombola.sampler.spread"
-local batch = require "tombola.sampler.batch"
+local Plan = require "tombola.internal.sampler.plan"
+local Spread = require "tombola.internal.sampler.spread"
+local batch = require "tombola.internal.sampler.batch"
 local tiles = require "tombola.tiles"
-local ways = require "tombola.sampler.ways"
+local ways = require "tombola.internal.sampler.ways"
 
 local pipeline = {}
 

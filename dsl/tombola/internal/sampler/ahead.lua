@@ -1,7 +1,7 @@
 -- Which tokens rank ahead of a proposal, at one comparison each. Ties win only in earlier tiles, and those in the
 -- proposal's own tile are weighed apart.
-local order = require "tombola.order"
-local softmax = require "tombola.sampler.softmax"
+local order = require "tombola.internal.select.order"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local ahead = {}

@@ -1,11 +1,11 @@
 -- The draw without top-k. Tokens are proposed from the unfiltered distribution, whose tile masses the first pass has
 -- summed, and the first one that min-p and top-p keep is taken. So the edge of the kept set is never searched for.
-local Spread = require "tombola.sampler.spread"
-local ahead = require "tombola.sampler.ahead"
-local masses = require "tombola.masses"
-local order = require "tombola.order"
-local randomness = require "tombola.sampler.randomness"
-local softmax = require "tombola.sampler.softmax"
+local Spread = require "tombola.internal.sampler.spread"
+local ahead = require "tombola.internal.sampler.ahead"
+local cdf = require "tombola.internal.cdf"
+local order = require "tombola.internal.select.order"
+local randomness = require "tombola.internal.sampler.randomness"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local proposals = {}
@@ -152,7 +152,7 @@ local function propose(job, number, count, tokens, logits)
     return randomness.pair(row.seed, row.position, randomness.PROPOSAL, which)
   end
   for j in sweep(count) do
-    local token = masses.draw(job.record.sums, row.n, function(tile)
+    local token = cdf.draw(job.record.sums, row.n, function(tile)
       local best = job.record.maxima[tile]
       return function(index)
         return softmax.tile_weight(job.logits.read(index), best, row.scale)

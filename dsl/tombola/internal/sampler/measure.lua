@@ -1,6 +1,6 @@
 -- The pass that reads the logits: it records each tile's greatest logit, and if asked the sum of its weights.
-local pyramid = require "tombola.pyramid"
-local softmax = require "tombola.sampler.softmax"
+local tile_maxima = require "tombola.internal.select.tile_maxima"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 ---@class Measurement
@@ -48,7 +48,7 @@ local function in_two_passes(job, each_tile)
     record_best(job, tile, length, hints)
   end
   if job.unmapped and job.unmapped.is_same then
-    each_tile(visit, pyramid.maxima(f32, tiles.SIZE, job.unmapped.read, function(tile, best)
+    each_tile(visit, tile_maxima.maxima(f32, tiles.SIZE, job.unmapped.read, function(tile, best)
       job.record.maxima[tile] = best
     end))
   else

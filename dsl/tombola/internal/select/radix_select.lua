@@ -1,9 +1,9 @@
 -- Exact selection: finds the cut that keeps a given count or weight, among any entries, in a few passes over them.
 -- Each pass sorts a range of keys into bins and goes on with the bin that holds the cut. When one key is left, the same
 -- is done with the range of its indices.
-local order = require "tombola.order"
+local order = require "tombola.internal.select.order"
 
-local cut = {}
+local radix_select = {}
 
 local BIN_BITS = 8
 local BINS = 1 << BIN_BITS
@@ -41,7 +41,7 @@ end
 ---@param search Search
 ---@return Value key
 ---@return Value index
-function cut.find(search)
+function radix_select.find(search)
   local low, high, wanted = order.to_bits(search.low), order.to_bits(search.high), search.wanted
   local Bits, first, last = low.type, i64(0), search.n - 1
   local bins, is_weighed = scratch(wanted.type, BINS), search.slack == nil
@@ -98,4 +98,4 @@ function cut.find(search)
   return order.from_bits(search.low.type, low), last
 end
 
-return cut
+return radix_select

@@ -1,11 +1,11 @@
 -- Log-probabilities of the logits as they came, before every stage. Their tiles are measured in the sampler's first
 -- pass, and one more launch reports them.
-local Plan = require "tombola.sampler.plan"
-local batch = require "tombola.sampler.batch"
-local candidates = require "tombola.candidates"
-local masses = require "tombola.masses"
-local pipeline = require "tombola.sampler.pipeline"
-local softmax = require "tombola.sampler.softmax"
+local Plan = require "tombola.internal.sampler.plan"
+local batch = require "tombola.internal.sampler.batch"
+local candidates = require "tombola.internal.select.candidates"
+local cdf = require "tombola.internal.cdf"
+local pipeline = require "tombola.internal.sampler.pipeline"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local raw = {}
@@ -40,7 +40,7 @@ function raw.run(job, wanted, report)
       local row = opened:copy()
       local record, read, is_good = batch.record_of(records, row), batch.reader(job, row), good[index] == 1
       row.best, row.tops = candidates.summarise(record.maxima, where(is_good, tiles.count(a.n), 0))
-      row.scale, row.unit_bits = f32(softmax.UNIT_SCALE), masses.unit_bits(a.n)
+      row.scale, row.unit_bits = f32(softmax.UNIT_SCALE), cdf.unit_bits(a.n)
       local is_proper = abs(row.best) < math.huge
       report {
         index = index, is_good = is_good, is_proper = is_proper, read = read,

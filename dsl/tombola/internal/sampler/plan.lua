@@ -1,6 +1,6 @@
 -- Sorts a sampler's stages by where they can run: in the pass that reads the logits, as the bound that picks a list of
 -- candidates, or in order on what is left.
-local softmax = require "tombola.sampler.softmax"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 ---@class Logits One row's, after the leading maps

@@ -1,10 +1,10 @@
 -- Makes a row's patches. It takes a *window* of the row at a time, where each tile has a page of its own in scratch.
 -- The bits of those pages mark the tokens that have patches.
-local masses = require "tombola.masses"
-local patches = require "tombola.sampler.patches"
+local cdf = require "tombola.internal.cdf"
+local overlay = require "tombola.internal.sampler.overlay"
 local tiles = require "tombola.tiles"
 
-local patching = {}
+local build_overlay = {}
 
 local WINDOW_TILES = 1024
 local NEAR_TALLIES = 512 -- so many of a window's patches are counted in scratch
@@ -22,7 +22,7 @@ local PAGE_SHIFT = 20 -- one sum counts a window's pages above this bit, and its
 ---@param room Value
 ---@return Value
 ---@return Value
-function patching.length_of(row, name, room)
+function build_overlay.length_of(row, name, room)
   local length = row.a.given[name] and row.a[name .. "_length"][row.request] or i64(0)
   return max(min(length, room), 0), (length >= 0) & (length <= room)
 end
@@ -68,7 +68,7 @@ end
 ---@return Value next_patch
 ---@return Value next_page
 local function lay_out(row, own, window, first_patch, first_page)
-  local running, run = prefix_sum(i32), target.gpu and patches.RUN or 1
+  local running, run = prefix_sum(i32), target.gpu and overlay.RUN or 1
   local function after(counts)
     return first_patch + (counts & (1 << PAGE_SHIFT) - 1), first_page + (counts >> PAGE_SHIFT)
   end
@@ -104,7 +104,7 @@ end
 ---@param patch Value an i32
 ---@return Value token
 local function token_of(window, patch)
-  local tile = masses.bisect(function(i)
+  local tile = cdf.bisect(function(i)
     return window.starts[i * 2 + 2]
   end, i32(window.count), patch)
   local skipped, offsets, word = patch - window.starts[tile * 2], window.starts[tile * 2 + 1], i32(0)
@@ -124,14 +124,14 @@ end
 ---@param own Patches
 ---@param settles boolean whether to apply the edits to the logits in memory, which no earlier stage then changes
 ---@return Value has_bad_token
-function patching.build(row, own, settles)
+function build_overlay.build(row, own, settles)
   local a, request, greatest = row.a, row.request, maximum(i64)
-  local used = patching.length_of(row, "history", a.history_room)
-  local biases = patching.length_of(row, "bias_tokens", a.biases)
+  local used = build_overlay.length_of(row, "history", a.history_room)
+  local biases = build_overlay.length_of(row, "bias_tokens", a.biases)
   local words, starts = scratch(u32, WINDOW_TILES * 4), scratch(i32, WINDOW_TILES * 2)
   local near_tallies = scratch(u32, NEAR_TALLIES)
   local prompt, tile_count = max(min(a.prompt_length[request], used), 0), tiles.count(row.n)
-  local adjuster, logits, made, next_page = patches.adjuster(row, own), a.logits[row.index], i32(0), i32(1)
+  local adjuster, logits, made, next_page = overlay.adjuster(row, own), a.logits[row.index], i32(0), i32(1)
 
   for first_tile in range(0, tile_count, WINDOW_TILES) do
     local first, base = first_tile * tiles.SIZE, made
@@ -154,13 +154,13 @@ function patching.build(row, own, settles)
     local function each_patched(name, start, stop, visit)
       each_entry(name, start, stop, function(place, entry)
         local word = words[place >> 5]
-        if patches.has_bit(word, place) then
-          visit(patches.find(window, place >> tiles.SHIFT, word, place), entry)
+        if overlay.has_bit(word, place) then
+          visit(overlay.find(window, place >> tiles.SHIFT, word, place), entry)
         end
       end)
     end
 
-    for word in sweep((window.count + (patches.RUN - 1) & -patches.RUN) * 4, { width = target.gpu and 4 or nil }) do
+    for word in sweep((window.count + (overlay.RUN - 1) & -overlay.RUN) * 4, { width = target.gpu and 4 or nil }) do
       words[word] = 0
     end
     for patch in sweep(NEAR_TALLIES) do
@@ -169,7 +169,7 @@ function patching.build(row, own, settles)
     each_entry("history", 0, used, mark)
     -- Any other patch is of a token in the history, so the prompt, which may be long, is read only once.
     each_entry("bias_tokens", 0, biases, function(place, entry)
-      own.is_unused[entry] = u8(not patches.has_bit(words[place >> 5], place))
+      own.is_unused[entry] = u8(not overlay.has_bit(words[place >> 5], place))
     end)
     each_entry("bias_tokens", 0, biases, mark)
     made, next_page = lay_out(row, own, window, base, next_page)
@@ -203,4 +203,4 @@ function patching.build(row, own, settles)
   return greatest:get() >= row.n
 end
 
-return patching
+return build_overlay

@@ -1,15 +1,15 @@
 -- The ways from a measured row to its token: a list of top-k's candidates, proposals, or the whole row. Each is a
 -- launch with one group per row.
-local batch = require "tombola.sampler.batch"
-local candidates = require "tombola.candidates"
-local list_view = require "tombola.sampler.list_view"
-local masses = require "tombola.masses"
-local proposals = require "tombola.sampler.proposals"
-local randomness = require "tombola.sampler.randomness"
-local softmax = require "tombola.sampler.softmax"
-local stages = require "tombola.sampler.stages"
+local batch = require "tombola.internal.sampler.batch"
+local candidates = require "tombola.internal.select.candidates"
+local list_view = require "tombola.internal.sampler.list_view"
+local cdf = require "tombola.internal.cdf"
+local proposals = require "tombola.internal.sampler.proposals"
+local randomness = require "tombola.internal.sampler.randomness"
+local softmax = require "tombola.internal.sampler.softmax"
+local stages = require "tombola.internal.sampler.stages"
 local tiles = require "tombola.tiles"
-local whole_view = require "tombola.sampler.whole_view"
+local whole_view = require "tombola.internal.sampler.whole_view"
 
 local ways = {}
 
@@ -78,7 +78,7 @@ local function run_way(job, plan, way, row, record, k)
   if way.open then
     way.open(row)
   end
-  row.unit_bits = masses.unit_bits(row.n)
+  row.unit_bits = cdf.unit_bits(row.n)
   plan:call("check_tokens", row)
   if way.lists then
     row.best, row.tops = candidates.summarise(record.maxima, tiles.count(row.n))
@@ -178,7 +178,7 @@ function ways.launch_proposals(job, plan, records, proposed, spread)
       batch.open_row(job, index, function(opened)
         if proposed[index] == proposals.SUBMITTED then
           local row = opened:copy()
-          row.unit_bits = masses.unit_bits(row.n)
+          row.unit_bits = cdf.unit_bits(row.n)
           visit(row, batch.record_of(records, row), batch.mapped(job, plan, row))
         end
       end)

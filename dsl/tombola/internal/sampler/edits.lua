@@ -1,7 +1,7 @@
 -- The stage for a grammar mask, a sparse bias and the penalties of a token history. A launch ahead of the others turns
 -- the last two into patches.
-local patches = require "tombola.sampler.patches"
-local patching = require "tombola.sampler.patching"
+local overlay = require "tombola.internal.sampler.overlay"
+local build_overlay = require "tombola.internal.sampler.build_overlay"
 local tiles = require "tombola.tiles"
 
 local edits = {}
@@ -42,7 +42,7 @@ function edits.stage(a)
   local is_patched = a.given.history | a.given.bias_tokens
   expect(not is_patched or a.n <= 1 << 31, "a history or a bias needs at most 2^31 tokens, and there are {}", a.n)
   local rows = where(is_patched, a.rows, 0)
-  local patches_of, has_bad_token = patches.workspace(a, rows), workspace(u8, rows)
+  local patches_of, has_bad_token = overlay.workspace(a, rows), workspace(u8, rows)
 
   local stage = { is_off = not (is_patched | a.given.mask) }
   stage.checked = { a.history_length, a.bias_tokens_length, a.prompt_length, a.repetition_penalty, a.frequency_penalty,
@@ -51,14 +51,14 @@ function edits.stage(a)
   function stage.prepare(each_row, is_first)
     if is_patched and a.n > 0 then
       each_row(function(row)
-        has_bad_token[row.index] = u8(patching.build(row, patches_of(row), is_first))
+        has_bad_token[row.index] = u8(build_overlay.build(row, patches_of(row), is_first))
       end)
     end
   end
 
   function stage.allows(row)
-    local is_proper = select(2, patching.length_of(row, "history", a.history_room))
-      & select(2, patching.length_of(row, "bias_tokens", a.biases))
+    local is_proper = select(2, build_overlay.length_of(row, "history", a.history_room))
+      & select(2, build_overlay.length_of(row, "bias_tokens", a.biases))
     if a.given.history then
       for _, name in ipairs({ "prompt_length", "repetition_penalty", "frequency_penalty", "presence_penalty" }) do
         is_proper = is_proper & a[name]:allows(a[name][row.request])
@@ -80,19 +80,19 @@ function edits.stage(a)
         allowed = mask[token >> 5]
       end
       if is_patched then
-        unpatched = patches.word(own, i64(own.pages[token >> tiles.SHIFT]), token)
+        unpatched = overlay.word(own, i64(own.pages[token >> tiles.SHIFT]), token)
       end
       local patched = allowed & ~unpatched
-      if patches.has_bit(patched, token) then
-        logit = patched_value(logit, patches.find(own, i64(own.pages[token >> tiles.SHIFT]), patched, token))
+      if overlay.has_bit(patched, token) then
+        logit = patched_value(logit, overlay.find(own, i64(own.pages[token >> tiles.SHIFT]), patched, token))
       end
-      return where(patches.has_bit(allowed, token), logit, DROPPED)
+      return where(overlay.has_bit(allowed, token), logit, DROPPED)
     end
   end
 
   function stage.mapper(row)
     local own = patches_of(row)
-    local adjuster = patches.adjuster(row, own)
+    local adjuster = overlay.adjuster(row, own)
     return editor(row, function(logit, patch)
       return adjuster(patch)(logit, own.values[patch])
     end)
@@ -121,11 +121,11 @@ function edits.stage(a)
       local allowed = a.given.mask & is_in_row and mask[first >> 5] or u32(ALL)
       local passing, patched, start = mark(plain.read), u32(0), i64(0)
       if (page > 0) & is_in_row then
-        patched, start = allowed & ~patches.word(own, page, first), patches.find(own, page, u32(0), first)
+        patched, start = allowed & ~overlay.word(own, page, first), overlay.find(own, page, u32(0), first)
       end
       return passing & allowed | patched, function(token)
-        local logit, is_special = plain.read(token), patches.has_bit(patched, token)
-        return where(is_special, is_special and value_of(start + patches.earlier(patched, token)) or f32(0), logit)
+        local logit, is_special = plain.read(token), overlay.has_bit(patched, token)
+        return where(is_special, is_special and value_of(start + overlay.earlier(patched, token)) or f32(0), logit)
       end
     end
     local function plain_word(tile, page, word)
@@ -144,7 +144,7 @@ function edits.stage(a)
       end
       for i in sweep(length, hints) do
         local logit = plain.read(tile * tiles.SIZE + i)
-        visit(where(patches.has_bit(plain_word(tile, page, i >> 5), i), logit, DROPPED))
+        visit(where(overlay.has_bit(plain_word(tile, page, i >> 5), i), logit, DROPPED))
       end
       for j in sweep(stop - first, { width = 1 }) do
         visit(value_of(i64(first) + j))

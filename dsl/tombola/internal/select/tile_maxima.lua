@@ -1,7 +1,7 @@
 -- A CPU's way to the maxima of many tiles of f32 or u32. Reducing a register to one number takes more instructions than
 -- reading a tile does. So each tile is only folded to a register's width, and then neighbours are paired, level by
 -- level, which keeps all lanes busy.
-local pyramid = {}
+local tile_maxima = {}
 
 local WIDTH, TILES_AT_ONCE = 16, 16
 
@@ -39,7 +39,7 @@ end
 ---@param read fun(index: Value): Value a Key
 ---@param record fun(tile: Value, best: Value) runs in a sweep
 ---@return ManyTiles?
-function pyramid.maxima(Key, size, read, record)
+function tile_maxima.maxima(Key, size, read, record)
   local greatest = Key == f32 and greatest_float or greatest_word
   local function visit(first, count)
     local levels = scratch(u32, 2 * WIDTH * TILES_AT_ONCE)
@@ -70,4 +70,4 @@ function pyramid.maxima(Key, size, read, record)
   return not target.gpu and visit or nil
 end
 
-return pyramid
+return tile_maxima

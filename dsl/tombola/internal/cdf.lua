@@ -2,7 +2,7 @@
 -- Integer sums are exact in any order, which is why every target draws the same entry.
 local tiles = require "tombola.tiles"
 
-local masses = {}
+local cdf = {}
 
 local PROBES = 32
 local RUN = 4 -- consecutive terms that a GPU thread adds by itself, between the steps of a prefix sum
@@ -10,7 +10,7 @@ local RUN = 4 -- consecutive terms that a GPU thread adds by itself, between the
 --- The greatest weight of a row of n is 2^unit_bits, so that their sum is at most 2^62.
 ---@param n Value
 ---@return Value
-function masses.unit_bits(n)
+function cdf.unit_bits(n)
   return min(i32(leading_zeros(max(n, 1) - 1)) - 2, 44)
 end
 
@@ -18,7 +18,7 @@ end
 ---@param random Value
 ---@param total Value
 ---@return Value
-function masses.below(random, total)
+function cdf.below(random, total)
   return (mul_wide(random, total))
 end
 
@@ -26,7 +26,7 @@ end
 ---@param rows Value
 ---@param n Value
 ---@return Tensor
-function masses.workspace(rows, n)
+function cdf.workspace(rows, n)
   return workspace(u64, rows, tiles.count(n) + 1)
 end
 
@@ -34,7 +34,7 @@ end
 ---@param sums Tensor
 ---@param rescale fun(mass: Value, tile: Value): Value
 ---@return Value total
-function masses.accumulate(sums, rescale)
+function cdf.accumulate(sums, rescale)
   local running, count = prefix_sum(u64), min(#sums - 1, i32.highest - RUN)
   local run = target.gpu and RUN or 1
   sums[0] = 0
@@ -59,7 +59,7 @@ end
 ---@param sums Tensor
 ---@param point Value
 ---@return Value
-function masses.find_tile(sums, point)
+function cdf.find_tile(sums, point)
   local first, span = i32(0), i32(#sums - 1)
   while span > 1 do
     local step, passed = (span + (PROBES - 1)) >> 5, sum(i32)
@@ -78,7 +78,7 @@ end
 ---@param weight fun(index: Value): Value a u64
 ---@param point Value
 ---@return Value index
-function masses.find_entry(tile, n, weight, point)
+function cdf.find_entry(tile, n, weight, point)
   local first, running, passed = tile * tiles.SIZE, prefix_sum(u64), sum(i32)
   local length, run = tiles.length(n, tile), target.gpu and RUN or 1 -- a warp takes the tile in one turn
   for step in sweep((length + (run - 1)) // run) do
@@ -103,13 +103,13 @@ end
 ---@param for_tile Value
 ---@param for_entry Value
 ---@return Value index
-function masses.draw(sums, n, weigher, for_tile, for_entry)
-  local tile = masses.find_tile(sums, masses.below(for_tile, sums[#sums - 1]))
+function cdf.draw(sums, n, weigher, for_tile, for_entry)
+  local tile = cdf.find_tile(sums, cdf.below(for_tile, sums[#sums - 1]))
   local first, weight, total = tile * tiles.SIZE, weigher(tile), sum(u64)
   for i in sweep(tiles.length(n, tile), { width = 4 }) do
     total:add(weight(first + i))
   end
-  return masses.find_entry(tile, n, weight, masses.below(for_entry, total:get()))
+  return cdf.find_entry(tile, n, weight, cdf.below(for_entry, total:get()))
 end
 
 --- In one lane: how many of the first `count` running sums are at most `point`, given that the last is not.
@@ -117,7 +117,7 @@ end
 ---@param count Value an i32
 ---@param point Value
 ---@return Value passed an i32
-function masses.bisect(sum_at, count, point)
+function cdf.bisect(sum_at, count, point)
   local first = i32(0)
   while count > 1 do
     local half = count >> 1
@@ -126,4 +126,4 @@ function masses.bisect(sum_at, count, point)
   return first
 end
 
-return masses
+return cdf

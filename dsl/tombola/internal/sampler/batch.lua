@@ -1,11 +1,11 @@
 -- The rows of a sampler's call: which request each serves, how its logits are read, and the first pass over them, which
 -- keeps each tile's maximum, and its mass if there is no top-k.
-local Plan = require "tombola.sampler.plan"
-local Row = require "tombola.sampler.row"
-local candidates = require "tombola.candidates"
-local masses = require "tombola.masses"
-local measure_tiles = require "tombola.sampler.measure"
-local softmax = require "tombola.sampler.softmax"
+local Plan = require "tombola.internal.sampler.plan"
+local Row = require "tombola.internal.sampler.row"
+local candidates = require "tombola.internal.select.candidates"
+local cdf = require "tombola.internal.cdf"
+local measure_tiles = require "tombola.internal.sampler.measure"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local batch = {}
@@ -116,14 +116,14 @@ end
 ---@param n Value
 ---@return TileRecord
 function batch.new_record(rows, n)
-  return { maxima = workspace(f32, rows, tiles.count(n)), sums = masses.workspace(rows, n) }
+  return { maxima = workspace(f32, rows, tiles.count(n)), sums = cdf.workspace(rows, n) }
 end
 
 --- In host code: launches the pass that reads the logits.
 ---@param job Sampling
 ---@param plan Plan
 ---@param records TileRecord
----@param may_weigh Value|boolean whether some row may want masses
+---@param may_weigh Value|boolean whether some row may want cdf
 function batch.measure(job, plan, records, may_weigh)
   by_type(job, function(reader, bits)
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
@@ -155,7 +155,7 @@ end
 ---@param counts? fun(best: Value): Value tiles whose best logit fails this get no mass
 ---@return Value total
 function batch.accumulate(row, record, counts)
-  return masses.accumulate(record.sums, function(sum, tile)
+  return cdf.accumulate(record.sums, function(sum, tile)
     local best = record.maxima[tile]
     return softmax.tile_mass(row, counts and where(counts(best), sum, 0) or sum, best)
   end)
