@@ -20,15 +20,12 @@ endif()
 find_package(Lua 5.4 EXACT REQUIRED)
 find_package(Threads REQUIRED)
 
-add_executable(tombolac
-  main.c options.c frontend.c budget.c hints.c outputs.c support.c
-  opcodes.c verify.c regions.c captures.c lanes.c ranges.c reloads.c early.c barriers.c
-  builder.c flow.c sweeps.c arithmetic.c conversions.c memory.c packing.c pairs.c products.c accumulators.c warp.c
-  functions.c library.c pieces.c workers.c machine.c rereading.c generations.c workarounds.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c driver/*.c frontend/*.c ir/*.c analysis/*.c emit/*.c target/*.c target/*/*.c)
+add_executable(tombolac ${sources})
 target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJECT_VERSION}")
 # LLVM 22 deprecates its global context, which suits a program with one thread.
 target_compile_options(tombolac PRIVATE -Wno-deprecated-declarations)
-target_include_directories(tombolac PRIVATE $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(tombolac PRIVATE . $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(tombolac SYSTEM PRIVATE "${llvm_includedir}" ${LUA_INCLUDE_DIR})
 target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} Threads::Threads m)
 

@@ -3,7 +3,7 @@
 #ifndef TOMBOLA_CHECK_MACHINE_H
 #define TOMBOLA_CHECK_MACHINE_H
 
-#include "../ir.h"
+#include "../ir/ir.h"
 
 #include <stddef.h>
 

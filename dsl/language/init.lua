@@ -1,4 +1,4 @@
--- The front end's entry points, which compiler/frontend.c calls.
+-- The front end's entry points, which compiler/frontend/frontend.c calls.
 
 local host = require("host")
 local descriptor = require("language.descriptor")

@@ -1,5 +1,5 @@
 -- The plain builder. While a body runs, its instructions gather here as a tree of regions, so that control
--- flow can still add to a region that has closed. `finish` lays the tree out as the flat IR of compiler/ir.h.
+-- flow can still add to a region that has closed. `finish` lays the tree out as the flat IR of compiler/ir/ir.h.
 
 local host = require("host")
 local errors = require("language.errors")

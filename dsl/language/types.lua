@@ -1,4 +1,4 @@
--- The types of staged values, and how a plain number becomes one. Ids are those of compiler/ir.h.
+-- The types of staged values, and how a plain number becomes one. Ids are those of compiler/ir/ir.h.
 
 local errors = require("language.errors")
 

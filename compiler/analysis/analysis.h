@@ -1,0 +1,89 @@
+/* What the emitter needs to know about each instruction of a verified program. One pass fills each part. */
+#ifndef TOMBOLAC_ANALYSIS_H
+#define TOMBOLAC_ANALYSIS_H
+
+#include "ir/ir.h"
+
+enum {
+  WARP = 32,
+  WARP_GROUPS_PER_BLOCK = 4,
+  EXCHANGES = 3, /* places in shared memory through which warps combine totals, used in turn */
+  MAX_SCRATCH_BYTES = 47 * 1024,
+};
+
+/* How a value differs between the iterations of a sweep. */
+typedef enum spread {
+  UNIFORM,
+  STEPPING, /* by `step` from one iteration to the next */
+  VARYING,
+} spread;
+
+typedef struct interval {
+  int64_t lowest, highest;
+} interval;
+
+typedef struct facts {
+  /* regions.c */
+  ir_ref parent;         /* the innermost open region; 0 at the outer level */
+  ir_ref level;          /* the innermost KERNEL, TILES or SWEEP; 0 in host code */
+  ir_ref otherwise, end; /* of a region */
+  bool breaks;           /* an IF: it holds a BREAK that leaves it */
+  bool scans, ranks;     /* a SWEEP or an IF in one: it holds a SCAN, or a TAKE in index order */
+  bool dismisses;        /* a KEEP_THREADS that can be followed, or a KERNEL that holds one */
+  unsigned copies;       /* a SCRATCH: how many a GPU block holds */
+
+  /* captures.c */
+  ir_ref hoisted_as; /* the host computes it, as this instruction or an earlier twin; otherwise 0 */
+
+  /* ranges.c */
+  interval range;
+
+  /* lanes.c. An IF or LOOP is VARYING if it needs a mask. */
+  spread spread;
+  int64_t step;
+  unsigned zeros; /* low bits known to be zero, leaving out the sweep's index */
+  unsigned alike; /* iterations that differ only in so many low bits of their index have the same value */
+
+  /* reloads.c */
+  ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */
+  bool streams;   /* a LOAD: the hint of its sweep can be followed */
+
+  /* early.c */
+  bool early; /* a LOAD that need not wait for the launch before, or a KERNEL that holds one */
+
+  /* barriers.c */
+  bool barrier; /* the threads of this level meet before the instruction */
+  unsigned exchange;
+} facts;
+
+typedef struct analysis {
+  const ir_program *program;
+  const ir_instruction *code;
+  facts *of;
+} analysis;
+
+analysis analyse_regions(const ir_program *program);
+void analyse_scratch(analysis *program, bool gpu);
+void analyse_hoisting(analysis *program);
+void analyse_lanes(analysis *program);
+void analyse_ranges(analysis *program);
+void analyse_reloads(analysis *program);
+void analyse_early_reads(analysis *program);
+void analyse_barriers(analysis *program);
+
+/* The host values that a kernel uses, in a fresh array. */
+ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count);
+/* Bit i: the instructions from `first` to before `end` write a tensor with immediate i. */
+uint64_t analyse_tensors_written(const analysis *program, ir_ref first, ir_ref end);
+/* The word of the tombola_frame whose bits a value of the host code has, or 0. */
+uint64_t analyse_frame_word(const analysis *program, ir_ref ref);
+
+static inline bool analyse_is_rare(const analysis *program, ir_ref ref) {
+  return program->code[ref].opcode == IR_IF && program->code[program->code[ref].a].opcode == IR_RARELY;
+}
+
+static inline unsigned groups_per_block(const ir_instruction *kernel) {
+  return kernel->immediate == WARP ? WARP_GROUPS_PER_BLOCK : 1;
+}
+
+#endif

@@ -1,0 +1,115 @@
+/* What a kernel takes from the host code. Integer work on host values alone is the same in every thread of
+ * every group, so the host does it once. Every opcode is total, so that is safe from under any branch. */
+#include "analysis/analysis.h"
+#include "frontend/frontend.h"
+#include "support.h"
+#include <stdlib.h>
+
+enum {
+  MAX_CAPTURES = 500, /* a GPU launch takes 4 KB of parameters */
+  MAX_HOISTED = 160,
+};
+
+static bool is_integer_work(const analysis *program, const ir_instruction *in) {
+  bool computes = (in->opcode >= IR_ADD && in->opcode <= IR_LEADING_ZEROS) ||
+                  (in->opcode >= IR_EQ && in->opcode <= IR_CONVERT);
+  unsigned operand = program->code[in->a].type;
+  return computes && (ir_is_integer(in->type) || in->type == IR_BOOL) &&
+         (ir_is_integer(operand) || operand == IR_BOOL);
+}
+
+static bool is_constant(const analysis *program, ir_ref ref) {
+  return !ref || program->code[ref].opcode == IR_CONST;
+}
+
+static ir_ref captured_as(const analysis *program, ir_ref ref) {
+  return program->of[ref].hoisted_as ? program->of[ref].hoisted_as : ref;
+}
+
+static bool same_value(const analysis *program, ir_ref x, ir_ref y) {
+  const ir_instruction *code = program->code;
+  if (x && y && is_constant(program, x) && is_constant(program, y))
+    return code[x].type == code[y].type && code[x].immediate == code[y].immediate;
+  return captured_as(program, x) == captured_as(program, y);
+}
+
+static bool same_work(const analysis *program, const ir_instruction *x, const ir_instruction *y) {
+  return x->opcode == y->opcode && x->type == y->type && same_value(program, x->a, y->a) &&
+         same_value(program, x->b, y->b) && same_value(program, x->c, y->c);
+}
+
+static bool needs_only_the_host(const analysis *program, ir_ref kernel, const ir_instruction *in) {
+  const ir_ref operands[] = {in->a, in->b, in->c};
+  bool needs_host = false;
+  for (size_t i = 0; i < COUNT_OF(operands); i++) {
+    if (is_constant(program, operands[i]))
+      continue;
+    if (operands[i] >= kernel && !program->of[operands[i]].hoisted_as)
+      return false;
+    needs_host = true;
+  }
+  return needs_host;
+}
+
+void analyse_hoisting(analysis *program) {
+  for (ir_ref kernel = 1; kernel < program->program->length; kernel++) {
+    if (program->code[kernel].opcode != IR_KERNEL)
+      continue;
+    ir_ref hoisted[MAX_HOISTED];
+    unsigned count = 0;
+    for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
+      const ir_instruction *in = &program->code[ref];
+      if (!is_integer_work(program, in) || !needs_only_the_host(program, kernel, in))
+        continue;
+      unsigned twin = 0;
+      while (twin < count && !same_work(program, in, &program->code[hoisted[twin]]))
+        twin++;
+      if (twin == count && count < MAX_HOISTED)
+        hoisted[count++] = ref;
+      program->of[ref].hoisted_as = twin < count ? hoisted[twin] : 0;
+    }
+  }
+}
+
+uint64_t analyse_frame_word(const analysis *program, ir_ref ref) {
+  const ir_instruction *in = &program->code[ref];
+  if (in->opcode == IR_CONVERT && in->type == TOMBOLA_I64)
+    in = &program->code[in->a];
+  return in->opcode == IR_SLOT ? in->immediate : 0;
+}
+
+/* Words of the frame are kept in their own order, so that the host code can copy them in runs. */
+static void insert_capture(const analysis *program, ir_ref *captures, unsigned count, ir_ref ref) {
+  uint64_t word = analyse_frame_word(program, ref);
+  for (; count && analyse_frame_word(program, captures[count - 1]) > word; count--)
+    captures[count] = captures[count - 1];
+  captures[count] = ref;
+}
+
+/* What only rare branches need comes last, so that the rest shares few lines of a GPU's constant cache. */
+ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count) {
+  ir_ref *captures = support_zeroed(MAX_CAPTURES, sizeof *captures), end = program->of[kernel].end;
+  bool *seen = support_zeroed(end, sizeof *seen);
+  *count = 0;
+  for (int rare = 0; rare < 2; rare++) {
+    unsigned settled = *count;
+    for (ir_ref ref = kernel + 1; ref < end; ref++) {
+      const ir_ref operands[] = {program->code[ref].a, program->code[ref].b, program->code[ref].c};
+      for (size_t i = 0; i < COUNT_OF(operands) && !program->of[ref].hoisted_as; i++) {
+        ir_ref operand = captured_as(program, operands[i]);
+        if (is_constant(program, operand) || seen[operand] ||
+            (operand >= kernel && !program->of[operand].hoisted_as))
+          continue;
+        if (*count == MAX_CAPTURES)
+          frontend_fail_at(program->program, kernel,
+                           "this kernel uses more than 500 values of the host code; pass some in a tensor");
+        seen[operand] = true;
+        insert_capture(program, captures + settled, (*count)++ - settled, operand);
+      }
+      if (!rare && analyse_is_rare(program, ref))
+        ref = program->of[ref].otherwise;
+    }
+  }
+  free(seen);
+  return captures;
+}

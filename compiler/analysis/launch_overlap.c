@@ -1,0 +1,49 @@
+/* Finds what a GPU kernel may read while the launch before it is still running. That launch has waited for
+ * its own predecessor by then. So if it belongs to the same call, whatever the call has not written is ready,
+ * and a row's parameters need not queue up behind the wait. The runtime sees to that condition. */
+#include "analysis/analysis.h"
+
+static bool is_in_loop(const analysis *program, ir_ref ref) {
+  ir_ref level = program->of[ref].level;
+  while (ref != level && program->code[ref].opcode != IR_LOOP)
+    ref = program->of[ref].parent;
+  return ref != level;
+}
+
+uint64_t analyse_tensors_written(const analysis *program, ir_ref first, ir_ref end) {
+  const ir_instruction *code = program->code;
+  uint64_t written = 0;
+  for (ir_ref ref = first; ref < end; ref++)
+    if ((code[ref].opcode == IR_STORE || code[ref].opcode == IR_UPDATE) &&
+        code[code[ref].a].opcode == IR_TENSOR)
+      written |= UINT64_C(1) << code[code[ref].a].immediate;
+  return written;
+}
+
+/* A kernel that reads no workspace is likely the first of its call, and gains more by starting early. */
+static bool reads_workspace(const analysis *program, ir_ref kernel) {
+  for (ir_ref ref = kernel; ref < program->of[kernel].end; ref++)
+    if (program->code[ref].opcode == IR_LOAD && program->code[program->code[ref].a].opcode == IR_WORKSPACE)
+      return true;
+  return false;
+}
+
+void analyse_early_reads(analysis *program) {
+  const ir_instruction *code = program->code;
+  facts *of = program->of;
+  ir_ref length = (ir_ref)program->program->length;
+  uint64_t ever = analyse_tensors_written(program, 1, length), so_far = 0;
+  for (ir_ref kernel = 1; kernel < length; kernel++) {
+    if (code[kernel].opcode != IR_KERNEL)
+      continue;
+    so_far |= analyse_tensors_written(program, kernel, of[kernel].end);
+    uint64_t written = is_in_loop(program, kernel) ? ever : so_far;
+    ir_ref end = reads_workspace(program, kernel) ? of[kernel].end : kernel;
+    for (ir_ref ref = kernel; ref < end; ref++) {
+      const ir_instruction *buffer = &code[code[ref].a];
+      if (code[ref].opcode == IR_LOAD && code[ref].immediate == 1 && of[ref].level == kernel &&
+          !is_in_loop(program, ref) && buffer->opcode == IR_TENSOR && !(written >> buffer->immediate & 1))
+        of[ref].early = of[kernel].early = true;
+    }
+  }
+}

@@ -1,0 +1,99 @@
+#include "driver/options.h"
+
+#include "support.h"
+#include <getopt.h>
+#include <limits.h>
+#include <llvm/Config/llvm-config.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const target_names[TARGET_COUNT] = {"baseline", "v3", "v4", "sm_75", "sm_90", "checked"};
+static const char *const product_names[PRODUCT_COUNT] = {"",    "ir",     "llvm",     "asm",
+                                                         "ptx", "header", "reference"};
+
+static const char help[] =
+    "usage: tombolac FILE.lua... -o DIR [options]\n"
+    "       tombolac FILE.lua... --emit WHAT [options]\n"
+    "\n"
+    "Compiles the operators that the files define into DIR/NAME.o, NAME.h and NAME.d.\n"
+    "\n"
+    "  -o DIR          where the outputs go\n"
+    "  --name NAME     their name; by default the first file's\n"
+    "  --prefix TEXT   goes before each operator's name in C\n"
+    "  -I DIR          another folder for require\n"
+    "  --targets LIST  of baseline,v3,v4,sm_75,sm_90,checked; by default all but checked\n"
+    "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
+    "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
+    "  --hints         point out gathers and scatters\n"
+    "  --time-limit S  seconds of processor time for running a file, or staging a body; by default 10\n"
+    "  --help, --version\n";
+
+static int find_name(const char *name, const char *const *names, int count, const char *option) {
+  for (int i = 0; i < count; i++)
+    if (*name && strcmp(name, names[i]) == 0)
+      return i;
+  support_fail("%s does not take '%s'; see tombolac --help", option, name);
+}
+
+static void parse_targets(options *parsed, char *list) {
+  memset(parsed->targets, 0, sizeof parsed->targets);
+  while (list)
+    parsed->targets[find_name(strsep(&list, ","), target_names, TARGET_COUNT, "--targets")] = true;
+}
+
+static long parse_seconds(const char *text) {
+  char *end = NULL;
+  long seconds = strtol(text, &end, 10);
+  if (*end || seconds < 1 || seconds > INT_MAX)
+    support_fail("--time-limit takes a whole number of seconds from 1 on, not '%s'", text);
+  return seconds;
+}
+
+static char *stem_of(const char *path) {
+  const char *base = basename(path), *dot = strrchr(base, '.');
+  return support_format("%.*s", (int)(dot ? (size_t)(dot - base) : strlen(base)), base);
+}
+
+options options_parse(int count, char **words) {
+  static const struct option known[] = {
+      {"name", required_argument, NULL, 'n'},       {"prefix", required_argument, NULL, 'p'},
+      {"targets", required_argument, NULL, 't'},    {"types", required_argument, NULL, 'y'},
+      {"emit", required_argument, NULL, 'e'},       {"help", no_argument, NULL, 'h'},
+      {"version", no_argument, NULL, 'v'},          {"hints", no_argument, NULL, 's'},
+      {"time-limit", required_argument, NULL, 'l'}, {0}};
+  options parsed = {.prefix = "", .time_limit = 10, .targets = {true, true, true, true, true, false}};
+  parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
+  for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
+    switch (letter) {
+    case 'o': parsed.output = optarg; break;
+    case 'I': parsed.folders[parsed.folder_count++] = optarg; break;
+    case 'n': parsed.name = optarg; break;
+    case 'p': parsed.prefix = optarg; break;
+    case 't': parse_targets(&parsed, optarg); break;
+    case 'y': parsed.types = optarg; break;
+    case 'e': parsed.product = find_name(optarg, product_names, PRODUCT_COUNT, "--emit"); break;
+    case 's': parsed.hints = true; break;
+    case 'l': parsed.time_limit = parse_seconds(optarg); break;
+    case 'h': fputs(help, stdout); exit(0);
+    case 'v': puts("tombolac " TOMBOLAC_VERSION " (LLVM " LLVM_VERSION_STRING ")"); exit(0);
+    case ':': support_fail("%s needs a value; see tombolac --help", words[optind - 1]);
+    default:
+      support_fail("unknown option '%s'; see tombolac --help",
+                   optopt ? support_format("-%c", optopt) : words[optind - 1]);
+    }
+  }
+  parsed.files = (const char **)words + optind;
+  parsed.file_count = count - optind;
+  if (parsed.file_count == 0)
+    support_fail("no definition file was given; see tombolac --help");
+  if (!parsed.output == (parsed.product == PRODUCT_FILES))
+    support_fail("give either -o DIR or --emit WHAT; see tombolac --help");
+  if (!parsed.name)
+    parsed.name = stem_of(parsed.files[0]);
+  if (parsed.output && !*parsed.output)
+    support_fail("-o needs a folder; for this one, give -o .");
+  if (parsed.output && (!*parsed.name || strchr(parsed.name, '/')))
+    support_fail("the outputs cannot be named '%s'; give --name a file name without a folder", parsed.name);
+  return parsed;
+}

@@ -1,9 +1,0 @@
-/* --hints: notes on what is likely to be slow. */
-#ifndef TOMBOLAC_HINTS_H
-#define TOMBOLAC_HINTS_H
-
-#include "analysis.h"
-
-void hints_report(const analysis *program);
-
-#endif

@@ -1,0 +1,92 @@
+#include "target/nvptx/workarounds.h"
+
+#include "support.h"
+#include <llvm-c/Target.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_float_zero(LLVMValueRef x) {
+  LLVMBool loses = false;
+  return LLVMIsAConstantFP(x) && LLVMConstRealGetDouble(x, &loses) == 0;
+}
+
+/* LLVM selects PTX's min for `x < 0 ? x : 0`, which gives -0 where the IR gives +0. It does that to floats
+ * only. */
+static void keep_sign_of_zero(LLVMBuilderRef builder, LLVMValueRef select, LLVMTargetDataRef layout) {
+  LLVMValueRef yes = LLVMGetOperand(select, 1), no = LLVMGetOperand(select, 2);
+  if (!is_float_zero(yes) && !is_float_zero(no))
+    return;
+  LLVMTypeRef type = LLVMTypeOf(select), bits = LLVMIntType((unsigned)LLVMSizeOfTypeInBits(layout, type));
+  LLVMPositionBuilderBefore(builder, select);
+  yes = LLVMBuildBitCast(builder, yes, bits, "");
+  no = LLVMBuildBitCast(builder, no, bits, "");
+  LLVMValueRef picked = LLVMBuildSelect(builder, LLVMGetOperand(select, 0), yes, no, "");
+  LLVMReplaceAllUsesWith(select, LLVMBuildBitCast(builder, picked, type, ""));
+}
+
+/* LLVM widens a shift that cannot overflow into a signed multiply, whose factor is negative for the top bit.
+ */
+static void keep_sign_of_shift(LLVMValueRef shift) {
+  LLVMValueRef count = LLVMGetOperand(shift, 1);
+  if (LLVMIsAConstantInt(count) &&
+      LLVMConstIntGetZExtValue(count) + 1 == LLVMGetIntTypeWidth(LLVMTypeOf(count)))
+    LLVMSetNSW(shift, false);
+}
+
+static void mend_function(LLVMBuilderRef builder, LLVMValueRef function, LLVMTargetDataRef layout) {
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+       block = LLVMGetNextBasicBlock(block)) {
+    for (LLVMValueRef in = LLVMGetFirstInstruction(block); in; in = LLVMGetNextInstruction(in)) {
+      if (LLVMGetInstructionOpcode(in) == LLVMSelect)
+        keep_sign_of_zero(builder, in, layout);
+      else if (LLVMGetInstructionOpcode(in) == LLVMShl)
+        keep_sign_of_shift(in);
+    }
+  }
+}
+
+void workarounds_in_module(LLVMModuleRef module) {
+  LLVMBuilderRef builder = LLVMCreateBuilder();
+  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
+       function = LLVMGetNextFunction(function))
+    mend_function(builder, function, LLVMGetModuleDataLayout(module));
+  LLVMDisposeBuilder(builder);
+}
+
+/* ptxas negates 16 bits in a 32-bit register and then takes the result for sign-extended, so that -(-32768)
+ * acts as 32768. It does so for abs, and for a subtraction from what it knows to be zero. This is mended in
+ * the text, since LLVM narrows the wide form again. Returns whether it wrote the line. */
+static bool widen_negation(FILE *out, const char *line) {
+  char name[4], result[16], a[16], b[16];
+  int fields = sscanf(line, " %3[a-z].s16 %15[^,], %15[^,;], %15[^;]", name, result, a, b);
+  if (fields < 3 || !strstr("neg abs sub", name))
+    return false;
+  fprintf(out, "\t{ .reg .s32 wide<2>; cvt.s32.s16 wide0, %s; ", a);
+  if (fields == 4)
+    fprintf(out, "cvt.s32.s16 wide1, %s; ", b);
+  fprintf(out, "%s.s32 wide0, wide0%s; cvt.u16.u32 %s, wide0; }\n", name, fields == 4 ? ", wide1" : "",
+          result);
+  return true;
+}
+
+LLVMMemoryBufferRef workarounds_in_ptx(LLVMMemoryBufferRef ptx) {
+  char *lines = support_format("%.*s", (int)LLVMGetBufferSize(ptx), LLVMGetBufferStart(ptx)), *mended = NULL;
+  size_t size = 0;
+  FILE *out = open_memstream(&mended, &size);
+  if (!out)
+    support_fail("out of memory");
+  for (char *rest = lines; rest && *rest;) {
+    const char *line = strsep(&rest, "\n");
+    if (!widen_negation(out, line))
+      fprintf(out, "%s\n", line);
+  }
+  if (fclose(out) != 0)
+    support_fail("out of memory");
+  LLVMDisposeMemoryBuffer(ptx);
+  ptx = LLVMCreateMemoryBufferWithMemoryRangeCopy(mended, size, "");
+  free(mended);
+  free(lines);
+  return ptx;
+}
