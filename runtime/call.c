@@ -10,7 +10,7 @@ static tombola_status check_version(const tombola_operator *op) {
     return TOMBOLA_OK;
   return FAIL(TOMBOLA_UNSUPPORTED,
               "the operator was compiled for ABI version %" PRIu64 ", and this runtime has version %d: "
-              "use a tombolac and a libtombola that match",
+              "compile its definition again with the tombolac of Tombola " TOMBOLA_VERSION,
               op->abi_version, TOMBOLA_ABI_VERSION);
 }
 

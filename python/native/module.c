@@ -64,7 +64,9 @@ static PyObject *open_library(PyObject *Py_UNUSED(module), PyObject *encoded_pat
     if (op->abi_version == TOMBOLA_ABI_VERSION)
       capsule = PyCapsule_New((void *)op, "tombola_operator", NULL);
     else
-      raise_error(TOMBOLA_UNSUPPORTED, "%s was compiled for ABI version %d, and this package has version %d",
+      raise_error(TOMBOLA_UNSUPPORTED,
+                  "%s was compiled for ABI version %d, and this package has version %d: "
+                  "compile its definitions again with the tombolac of Tombola " TOMBOLA_VERSION,
                   path, (int)op->abi_version, TOMBOLA_ABI_VERSION);
     if (!capsule || PyTuple_SetItem(descriptors, index, capsule) != 0)
       Py_CLEAR(descriptors);
