@@ -133,6 +133,8 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   clear(&call->frame, offsetof(tombola_frame, bindings));
   call->frame.runtime = call;
   call->frame.planning = 1;
+  call->frame.processors =
+      call->context->cuda ? call->context->multiprocessors : tombola__cpu_threads(call->context);
   call->has_launched = false;
   call->generator = NULL;
   call->bytes = call->bound = call->span_count = 0;
@@ -217,17 +219,17 @@ tombola_status tombola_prepare(tombola_context *context, const tombola_operator 
   tombola_status status = tombola__cuda_fault_word(context, op, &fault);
   for (uint64_t index = 0; index < op->kernel_count && status == TOMBOLA_OK; index++) {
     const tombola_kernel *kernel = op->kernels[index];
-    if (kernel->ptx[TOMBOLA_PTX_SM_75] || kernel->ptx[TOMBOLA_PTX_SM_90])
+    if (kernel->is_gpu)
       status = tombola__cuda_load(context, op, kernel);
   }
   return tombola__cuda_leave(context, status);
 }
 
 tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,
-                              int64_t threads, uint64_t *parameters) {
+                              int64_t threads, int64_t blocks, uint64_t *parameters) {
   call_state *call = frame->runtime;
   if (groups < 1 || call->sizing)
     return TOMBOLA_OK;
-  return call->context->cuda ? tombola__cuda_launch(call, kernel, groups, threads, parameters)
+  return call->context->cuda ? tombola__cuda_launch(call, kernel, groups, threads, blocks, parameters)
                              : tombola__cpu_launch(call, kernel, groups, parameters);
 }

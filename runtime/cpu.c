@@ -79,8 +79,12 @@ static bool owns_openmp_threads(void) {
   return atomic_compare_exchange_strong(&owner, &earlier, self) || earlier == self;
 }
 
+int tombola__cpu_threads(const tombola_context *context) {
+  return context->threads ? context->threads : omp_get_max_threads();
+}
+
 static bool run_in_threads(const tombola_context *context, shared_launch *launch) {
-  int threads = context->threads ? context->threads : omp_get_max_threads();
+  int threads = tombola__cpu_threads(context);
   launch->threads = threads;
   if (threads == 1)
     return false;
@@ -99,9 +103,9 @@ static bool run_in_threads(const tombola_context *context, shared_launch *launch
 
 tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
                                    uint64_t *parameters) {
-  int level = (int)call->context->vector_level;
-  while (!kernel->cpu[level])
-    if (--level < 0)
+  const tombola_code *code = kernel->codes;
+  while (code->level > call->context->vector_level)
+    if (++code == kernel->codes + kernel->code_count)
       return FAIL(TOMBOLA_UNSUPPORTED,
                   "%s: the operator was compiled only for instruction sets above this context's: "
                   "add the target baseline",
@@ -110,7 +114,7 @@ tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel 
     return TOMBOLA_OK;
   parameters[0] = 0;
   parameters[1] = (uint64_t)groups;
-  shared_launch launch = {.code = kernel->cpu[level], .parameters = parameters, .groups = groups};
+  shared_launch launch = {.code = code->cpu, .parameters = parameters, .groups = groups};
   if (groups == 1 || call->bytes < PARALLEL_BYTES || !run_in_threads(call->context, &launch))
     launch.code(parameters, 0, groups);
   return TOMBOLA_OK;

@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { OLDEST_CAPABILITY = 75 };
 
@@ -46,6 +47,20 @@ static tombola_status begin(tombola_context *context) {
   return tombola__cuda_load_driver(context->cuda);
 }
 
+/* TOMBOLA_GPU=sm_75 makes a newer GPU run the code of that generation. */
+static tombola_status cap_capability(cuda_state *cuda) {
+  const char *name = getenv("TOMBOLA_GPU");
+  if (!name || !*name)
+    return TOMBOLA_OK;
+  char *end = NULL;
+  long cap = strncmp(name, "sm_", 3) == 0 ? strtol(name + 3, &end, 10) : 0;
+  if (cap < OLDEST_CAPABILITY || *end)
+    return FAIL(TOMBOLA_BAD_ARGUMENT, "TOMBOLA_GPU must name a generation from sm_75 on, got \"%s\"", name);
+  if (cap < cuda->capability)
+    cuda->capability = (int)cap;
+  return TOMBOLA_OK;
+}
+
 static tombola_status check_device(tombola_context *context, int ordinal) {
   cuda_state *cuda = context->cuda;
   int major, minor;
@@ -56,8 +71,10 @@ static tombola_status check_device(tombola_context *context, int ordinal) {
     return FAIL(TOMBOLA_NO_DEVICE,
                 "CUDA device %d has compute capability %d.%d, and Tombola needs 7.5 or newer", ordinal, major,
                 minor);
+  TRY(DRIVER(cuda, cuDeviceGetAttribute, &context->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
+             cuda->device));
   context->device = (DLDevice){kDLCUDA, ordinal};
-  return TOMBOLA_OK;
+  return cap_capability(cuda);
 }
 
 static tombola_status retain_primary(tombola_context *context, int ordinal) {

@@ -92,39 +92,71 @@ tombola_status tombola__cuda_fault_word(tombola_context *context, const tombola_
   return TOMBOLA_OK;
 }
 
-static tombola_status load_module(const cuda_state *cuda, const char *ptx, const char *name,
-                                  cuda_entry *loaded) {
+static CUlaunchAttribute cluster_of(unsigned blocks) {
+  return (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {blocks, 1, 1}};
+}
+
+/* Which sizes exist depends on the chip, and on the part of it that this process has. The driver refuses the
+ * others, whose counts stay 0. */
+static void count_resident_clusters(const cuda_state *cuda, const tombola_kernel *kernel, uint64_t max_blocks,
+                                    cuda_entry *loaded) {
+  cuda->driver.cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  for (unsigned size = 0; size < CLUSTER_SIZES && 2U << size <= max_blocks; size++) {
+    CUlaunchAttribute cluster = cluster_of(2U << size);
+    CUlaunchConfig config = {2U << size,   1, 1, (unsigned)kernel->max_threads, 1, 1, .attrs = &cluster,
+                             .numAttrs = 1};
+    int count = 0;
+    if (cuda->driver.cuOccupancyMaxActiveClusters(&count, loaded->function, &config) == CUDA_SUCCESS)
+      loaded->resident_clusters[size] = count;
+  }
+}
+
+/* `too_new`: the driver does not know this version of PTX. */
+static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
+                                const tombola_code *code, cuda_entry *loaded, bool *too_new) {
   char log[1024] = "";
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(sizeof log - 1)};
-  tombola_status status = DRIVER(cuda, cuModuleLoadDataEx, &loaded->module, ptx, 2, options, values);
+  CUresult result = cuda->driver.cuModuleLoadDataEx(&loaded->module, code->ptx, 2, options, values);
+  *too_new = result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+  tombola_status status = tombola__cuda_status(cuda, "cuModuleLoadDataEx", result);
   if (status != TOMBOLA_OK) {
     tombola__append("%s%s", *log ? ": " : "", log);
     return status;
   }
-  status = DRIVER(cuda, cuModuleGetFunction, &loaded->function, loaded->module, name);
-  if (status != TOMBOLA_OK)
+  status = DRIVER(cuda, cuModuleGetFunction, &loaded->function, loaded->module, kernel->name);
+  if (status != TOMBOLA_OK) {
     cuda->driver.cuModuleUnload(loaded->module);
-  return status;
+    return status;
+  }
+  loaded->overlaps_launch = code->overlaps && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP;
+  if (code->max_blocks > 1)
+    count_resident_clusters(cuda, kernel, code->max_blocks, loaded);
+  return TOMBOLA_OK;
 }
 
+/* Loads the newest code that both the GPU and its driver take. */
 static tombola_status find_kernel(cuda_state *cuda, const tombola_operator *op, const tombola_kernel *kernel,
                                   cuda_entry **entry) {
   TRY(find_entry(cuda, kernel, entry));
   if ((*entry)->key)
     return TOMBOLA_OK;
-  bool hopper = cuda->capability >= 90 && kernel->ptx[TOMBOLA_PTX_SM_90];
-  const char *ptx = kernel->ptx[hopper ? TOMBOLA_PTX_SM_90 : TOMBOLA_PTX_SM_75];
-  if (!ptx)
+  const tombola_code *code = kernel->codes, *end = code + kernel->code_count;
+  while (code < end && code->level > (uint64_t)cuda->capability)
+    code++;
+  if (code == end)
     return FAIL(TOMBOLA_UNSUPPORTED,
                 "%s: the operator has no code for compute capability %d.%d: add the target sm_75", op->name,
                 cuda->capability / 10, cuda->capability % 10);
-  cuda_entry loaded = {.key = kernel,
-                       .overlaps_launch = hopper && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP};
+  cuda_entry loaded = {.key = kernel};
   CUstreamCaptureMode mode;
   TRY(tombola__cuda_relax(cuda, &mode));
-  tombola_status status = tombola__cuda_restore(cuda, mode, load_module(cuda, ptx, kernel->name, &loaded));
-  if (status != TOMBOLA_OK) {
+  tombola_status status;
+  bool too_new;
+  do
+    status = load_code(cuda, kernel, code, &loaded, &too_new);
+  while (too_new && ++code < end);
+  if (tombola__cuda_restore(cuda, mode, status) != TOMBOLA_OK) {
     tombola__append(", while loading %s for %s", kernel->name, op->name);
     return status;
   }
@@ -139,33 +171,42 @@ tombola_status tombola__cuda_load(tombola_context *context, const tombola_operat
   return find_kernel(context->cuda, op, kernel, &entry);
 }
 
+/* The largest cluster that leaves each block a multiprocessor of its own, with all groups running at once. */
+static unsigned blocks_per_group(const cuda_entry *entry, int64_t groups, int64_t most, int64_t processors) {
+  for (unsigned size = CLUSTER_SIZES; size-- > 0;) {
+    unsigned blocks = 2U << size;
+    if (blocks <= most && groups <= entry->resident_clusters[size] && groups * blocks <= processors)
+      return blocks;
+  }
+  return 1;
+}
+
 tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
-                                    int64_t threads, uint64_t *parameters) {
+                                    int64_t threads, int64_t most_blocks, uint64_t *parameters) {
   cuda_state *cuda = call->context->cuda;
   cuda_entry *entry;
   TRY(find_kernel(cuda, call->op, kernel, &entry));
   if (call->frame.planning)
     return TOMBOLA_OK;
 
-  bool overlaps = entry->overlaps_launch && (call->has_launched || !kernel->reads_early);
+  CUlaunchAttribute attributes[2];
+  CUlaunchConfig config = {
+      0, 1, 1, (unsigned)threads, 1, 1, .hStream = call->context->stream, .attrs = attributes};
+  if (entry->overlaps_launch && (call->has_launched || !kernel->reads_early))
+    attributes[config.numAttrs++] =
+        (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
+                            .value.programmaticStreamSerializationAllowed = 1};
   call->has_launched = true;
-  CUlaunchAttribute overlap = {.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
-                               .value.programmaticStreamSerializationAllowed = 1};
-  CUlaunchConfig config = {.gridDimY = 1,
-                           .gridDimZ = 1,
-                           .blockDimX = (unsigned)threads,
-                           .blockDimY = 1,
-                           .blockDimZ = 1,
-                           .hStream = call->context->stream,
-                           .attrs = overlaps ? &overlap : NULL,
-                           .numAttrs = overlaps};
+  unsigned blocks = blocks_per_group(entry, groups, most_blocks, call->frame.processors);
+  if (blocks > 1)
+    attributes[config.numAttrs++] = cluster_of(blocks);
   void *addresses[] = {parameters};
   uint64_t per_block = kernel->groups_per_block, most = MAX_BLOCKS * per_block;
   for (uint64_t first = 0; first < (uint64_t)groups; first += most) {
     uint64_t left = (uint64_t)groups - first, count = left < most ? left : most;
     parameters[0] = first;
     parameters[1] = first + count;
-    config.gridDimX = (unsigned)((count + per_block - 1) / per_block);
+    config.gridDimX = (unsigned)((count + per_block - 1) / per_block) * blocks;
     tombola_status status = DRIVER(cuda, cuLaunchKernelEx, &config, entry->function, addresses, NULL);
     if (status != TOMBOLA_OK) {
       tombola__append(", while launching %s for %s", kernel->name, call->op->name);

@@ -15,7 +15,7 @@ typedef struct cuda_driver {
 /* Calls a driver function, and turns its failure into a status and a message. */
 #define DRIVER(cuda, name, ...) tombola__cuda_status(cuda, #name, (cuda)->driver.name(__VA_ARGS__))
 
-enum { FAULTS_PER_PAGE = 64 };
+enum { FAULTS_PER_PAGE = 64, CLUSTER_SIZES = 4 };
 
 /* One fault word for each operator that the context has met. Graphs hold the addresses, so pages never move.
  */
@@ -33,6 +33,7 @@ typedef struct cuda_entry {
   CUmodule module;
   CUfunction function;
   bool overlaps_launch;
+  int resident_clusters[CLUSTER_SIZES]; /* how many of 2, 4, 8 and 16 blocks the device runs at once */
 } cuda_entry;
 
 struct cuda_state {
@@ -40,7 +41,7 @@ struct cuda_state {
   CUcontext context;
   CUdevice device;
   bool retained;  /* the primary context, which closing releases */
-  int capability; /* 90 for 9.0 */
+  int capability; /* 90 for 9.0; at most TOMBOLA_GPU */
   int depth;      /* of tombola__cuda_enter */
   bool pushed;
   fault_page *faults;

@@ -41,6 +41,7 @@ struct tombola_context {
   DLDevice device;
   cuda_state *cuda; /* null on a CPU */
   void *stream;
+  int multiprocessors;
   tombola_cpu_level level;        /* as asked for */
   tombola_cpu_level vector_level; /* the cap on compiled code */
   int threads;
@@ -105,6 +106,7 @@ void tombola__free_workspaces(tombola_context *context);
 
 /* cpu.c */
 tombola_cpu_level tombola__processor_level(void);
+int tombola__cpu_threads(const tombola_context *context);
 unsigned tombola__enter_ieee_mode(void);
 void tombola__leave_ieee_mode(unsigned saved);
 tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
@@ -131,7 +133,7 @@ tombola_status tombola__cuda_fault_word(tombola_context *context, const tombola_
 tombola_status tombola__cuda_load(tombola_context *context, const tombola_operator *op,
                                   const tombola_kernel *kernel);
 tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
-                                    int64_t threads, uint64_t *parameters);
+                                    int64_t threads, int64_t blocks, uint64_t *parameters);
 tombola_status tombola__cuda_synchronize(tombola_context *context);
 
 static inline bool is_written(const tombola_argument *argument) {

@@ -16,8 +16,8 @@ static __typeof__(tombola_launch) *real_launch;
 
 /* Generated code finds this before the runtime's own. */
 tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,
-                              int64_t threads, uint64_t *parameters) {
-  return skip_launches ? TOMBOLA_OK : real_launch(frame, kernel, groups, threads, parameters);
+                              int64_t threads, int64_t blocks, uint64_t *parameters) {
+  return skip_launches ? TOMBOLA_OK : real_launch(frame, kernel, groups, threads, blocks, parameters);
 }
 
 static void fail(const char *message) {

@@ -34,14 +34,26 @@ static value add_kernel(piece_list *pieces, const analysis *program, ir_ref kern
   value words[sizeof(tombola_kernel) / 8];
   size_t count = 0;
   words[count++] = build_string(pieces->library, name, strlen(name));
-  for (target target = TARGET_BASELINE; target <= TARGET_SM_90; target++) {
-    bool wanted = request->targets[target] && gpu == (target >= TARGET_SM_75);
-    words[count++] = wanted ? pieces_add_kernel(pieces, program, kernel, target, name) : null_word();
+  value codes[TARGET_COUNT];
+  size_t code_count = 0;
+  for (int target = TARGET_SM_90; target >= 0; target--) {
+    if (!request->targets[target] || gpu != (target >= TARGET_SM_75))
+      continue;
+    value fields[] = {build_i64(target == TARGET_SM_90 ? 90
+                                : gpu                  ? 75
+                                                       : target),
+                      pieces_add_kernel(pieces, program, kernel, target, name),
+                      build_i64(target == TARGET_SM_90), build_i64(1)};
+    codes[code_count++] = LLVMConstStruct(fields, COUNT_OF(fields), false);
   }
+  words[count++] = build_i64(gpu);
+  words[count++] = build_i64(code_count);
+  words[count++] = pointer_to_words(pieces->library, codes, code_count);
   unsigned captures = 0;
   free(analyse_captures(program, kernel, &captures));
   words[count++] = build_i64(2 + captures + !gpu);
   words[count++] = build_i64(gpu ? groups_per_block(&program->code[kernel]) : 1);
+  words[count++] = build_i64(program->code[kernel].immediate * groups_per_block(&program->code[kernel]));
   words[count++] = build_i64(program->of[kernel].early);
   value descriptor = pointer_to_words(pieces->library, words, count);
   char *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");

@@ -152,8 +152,8 @@ static void launch(emitter *e, ir_ref ref) {
   }
   value threads =
       for_gpu ? BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in))) : build_i64(1);
-  value status =
-      build_call(e, "tombola_launch", (value[]){e->frame, e->kernels[ref], groups, threads, words}, 5);
+  value status = build_call(e, "tombola_launch",
+                            (value[]){e->frame, e->kernels[ref], groups, threads, build_i64(1), words}, 6);
   return_if(e, BUILD(IsNotNull, status), status);
   build_enter(e, after);
   free(captures);

@@ -70,6 +70,7 @@ static int open_host(lua_State *state) {
   SET_WORD(tombola_frame, stream);
   SET_WORD(tombola_frame, offset);
   SET_WORD(tombola_frame, advance);
+  SET_WORD(tombola_frame, processors);
   SET_WORD(tombola_frame, dimensions);
   SET_WORD(tombola_frame, bindings);
   SET_WORD(tombola_binding, given);
@@ -81,6 +82,17 @@ static int open_host(lua_State *state) {
   SET_WORD(tombola_binding, fold_count);
   SET_WORD(tombola_binding, folds);
   lua_setfield(state, -2, "abi");
+
+  lua_newtable(state);
+  for (int gpu = 0; gpu < 2; gpu++) {
+    lua_newtable(state);
+    lua_pushboolean(state, gpu);
+    lua_setfield(state, -2, "gpu");
+    set_integer("warp", gpu ? 32 : 1);
+    set_integer("scratch_bytes", 47 * 1024);
+    lua_rawseti(state, -2, gpu + 1);
+  }
+  lua_setfield(state, -2, "devices");
   return 1;
 }
 

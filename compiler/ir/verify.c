@@ -56,6 +56,7 @@ static bool fits(const ir_instruction *code, const ir_instruction *in, const ir_
   case 's': return is_value(x) && x->type == code[in->a].type && !ir_is_half(x->type);
   case 'b': return is_value(x) && x->type == IR_BOOL;
   case 'i': return is_value(x) && x->type == TOMBOLA_I64;
+  case 'j': return x == code || fits(code, in, x, 'i');
   case 'u': return is_value(x) && x->type == TOMBOLA_U64;
   case 'm': return is_buffer(x) && x->type == in->type;
   case 'x': return x->opcode == IR_VARIABLE && x->type == in->type;

@@ -8,7 +8,7 @@
 #define DRIVER_FUNCTION(name, suffix, parameters) CUresult name##suffix parameters;
 #include "cuda_driver.def"
 
-enum { INJECTED = 999, INVALID_DEVICE = 101, FIRST_HANDLE = 40 };
+enum { INJECTED = 999, INVALID_DEVICE = 101, FIRST_HANDLE = 40, MULTIPROCESSORS = 132 };
 
 stand_in_state stand_in = {.version = 13000, .device_count = 2, .capability = 90};
 
@@ -60,6 +60,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
   NOTE_IF(device < FIRST_HANDLE);
   *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR ? stand_in.capability / 10
                                                                      : stand_in.capability % 10;
+  if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+    *value = MULTIPROCESSORS;
   return 0;
 }
 
@@ -197,6 +199,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   NEEDS_CONTEXT();
   UNSAFE_IN_CAPTURE();
   NOTE_IF(count != 2 || options[0] != CU_JIT_ERROR_LOG_BUFFER);
+  if (strstr(image, ".version 99"))
+    return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   if (!strstr(image, ".entry")) {
     strncpy(values[0], "syntax error", (uintptr_t)values[1]);
     return INJECTED;
@@ -213,6 +217,19 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   return 0;
 }
 
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  NOTE_IF(!function || attribute != CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED || !value);
+  return 0;
+}
+
+/* As on an H100, some parts of the chip are too small for the largest clusters. */
+CUresult cuOccupancyMaxActiveClusters(int *count, CUfunction function, const CUlaunchConfig *config) {
+  NOTE_IF(!function || config->attrs->id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+  int blocks = (int)config->attrs->value.clusterDim.x;
+  *count = blocks == 16 ? 7 : 2 * MULTIPROCESSORS / blocks;
+  return 0;
+}
+
 CUresult cuModuleUnload(CUmodule module) {
   NEEDS_CONTEXT();
   NOTE_IF(!module);
@@ -226,12 +243,13 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   NEEDS_CONTEXT();
   NOTE_IF(extra || config->gridDimX - 1 >= 0x7fffffff || config->blockDimX - 1 >= 1024);
   const uint64_t *words = parameters[0];
-  stand_in.launches[stand_in.launch_count++ % 8] = (stand_in_launch){
-      (const char *)function,
-      config->hStream,
-      words[0],
-      words[1],
-      config->gridDimX,
-      config->numAttrs == 1 && config->attrs->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+  stand_in_launch launch = {
+      (const char *)function, config->hStream, words[0], words[1], config->gridDimX, 1, false};
+  for (const CUlaunchAttribute *given = config->attrs; given < config->attrs + config->numAttrs; given++) {
+    launch.overlapped |= given->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    if (given->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+      launch.cluster_blocks = given->value.clusterDim.x;
+  }
+  stand_in.launches[stand_in.launch_count++ % 8] = launch;
   return 0;
 }

@@ -10,7 +10,7 @@ typedef struct stand_in_launch {
   const char *ptx;
   void *stream;
   uint64_t first, end;
-  unsigned blocks;
+  unsigned blocks, cluster_blocks;
   bool overlapped;
 } stand_in_launch;
 

@@ -279,7 +279,7 @@ TEST(argument_structs_of_other_versions_work) {
 
 TEST(another_abi_version_is_refused_before_its_descriptor_is_read) {
   const tombola_operator future = {.abi_version = TOMBOLA_ABI_VERSION + 1};
-  const char *message = "compiled for ABI version 2, and this runtime has version 1";
+  const char *message = "compiled for ABI version 3, and this runtime has version 2";
   size_t bytes;
   REQUIRE_ERROR(TOMBOLA_UNSUPPORTED, message, tombola_call(test_context, &future, "", 0));
   REQUIRE_ERROR(TOMBOLA_UNSUPPORTED, message, tombola_workspace_size(test_context, &future, "", 0, &bytes));

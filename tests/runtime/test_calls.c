@@ -114,10 +114,12 @@ NOTING_KERNEL(baseline)
 NOTING_KERNEL(v3)
 NOTING_KERNEL(v4)
 
+static const tombola_code codes[] = {
+    {TOMBOLA_CPU_V4, .cpu = v4}, {TOMBOLA_CPU_V3, .cpu = v3}, {TOMBOLA_CPU_BASELINE, .cpu = baseline}};
 static tombola_kernel noting_kernel;
 
 static tombola_status compiled(tombola_frame *frame) {
-  return tombola_launch(frame, &noting_kernel, 1, 32, (uint64_t[2]){0});
+  return tombola_launch(frame, &noting_kernel, 1, 32, 1, (uint64_t[2]){0});
 }
 
 static tombola_status checked(tombola_frame *frame) {
@@ -133,20 +135,20 @@ static const char *choice(tombola_context *context, tombola_host_code *cpu, tomb
 
 TEST_ON(the_best_code_not_above_the_level_runs, ON_CPU) {
   const char *level = test_target == ON_V4 ? "v4" : test_target == ON_V3 ? "v3" : "baseline";
-  noting_kernel = (tombola_kernel){.cpu = {baseline, v3, v4}};
+  noting_kernel = (tombola_kernel){.code_count = 3, .codes = codes};
   ck_assert_str_eq(choice(test_context, compiled, checked), level);
   ck_assert_str_eq(choice(test_context, NULL, checked), "checked");
   ck_assert_str_eq(choice(test_context, NULL, NULL), "note: the operator was compiled without a CPU target");
-  noting_kernel = (tombola_kernel){.cpu = {baseline, NULL, v4}};
+  noting_kernel = (tombola_kernel){.code_count = 2, .codes = (tombola_code[]){codes[0], codes[2]}};
   ck_assert_str_eq(choice(test_context, compiled, NULL), test_target == ON_V4 ? "v4" : "baseline");
-  noting_kernel = (tombola_kernel){.cpu = {NULL, v3}};
+  noting_kernel = (tombola_kernel){.code_count = 1, .codes = &codes[1]};
   ck_assert(strstr(choice(test_context, compiled, NULL),
                    test_target == ON_BASELINE ? "add the target baseline" : "v3"));
 }
 
 TEST_ONCE(the_environment_caps_the_level) {
   tombola_context *context;
-  noting_kernel = (tombola_kernel){.cpu = {baseline, v3, v4}};
+  noting_kernel = (tombola_kernel){.code_count = 3, .codes = codes};
   const char *best = choice(test_context, compiled, checked);
   const char *cases[][3] = {
       {"baseline", "baseline", "baseline"}, {"v4", best, best}, {"checked", "checked", best}};

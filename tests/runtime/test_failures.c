@@ -5,6 +5,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tombola/abi.h>
 
@@ -246,15 +247,16 @@ TEST_LOOP_ON(each_per_thread_stream_has_its_own_workspace, 2, ON_ONCE) {
 }
 
 /* Host code that launches what the test sets up, and reports bad data as a kernel would. */
-static tombola_kernel kernels[2] = {{.name = "k", .ptx = {".entry k"}, .groups_per_block = 4},
-                                    {.name = "k", .ptx = {".entry k"}, .groups_per_block = 1}};
-static int64_t group_count = 1;
+static const tombola_code plain = {75, .ptx = ".entry k"};
+static tombola_kernel kernels[2] = {{.name = "k", .code_count = 1, .codes = &plain, .groups_per_block = 4},
+                                    {.name = "k", .code_count = 1, .codes = &plain, .groups_per_block = 1}};
+static int64_t group_count = 1, most_blocks = 1;
 
 static tombola_status launch_both(tombola_frame *frame) {
   if (frame->fault)
     *(uint64_t *)(uintptr_t)frame->fault = 3 << TOMBOLA_CAUSE_BITS | 1;
-  tombola_status status = tombola_launch(frame, &kernels[0], group_count, 128, (uint64_t[2]){0});
-  return status ? status : tombola_launch(frame, &kernels[1], 1, 128, (uint64_t[2]){0});
+  tombola_status status = tombola_launch(frame, &kernels[0], group_count, 128, most_blocks, (uint64_t[2]){0});
+  return status ? status : tombola_launch(frame, &kernels[1], 1, 128, 1, (uint64_t[2]){0});
 }
 
 static const tombola_operator both = {
@@ -275,14 +277,53 @@ TEST_ONCE(a_launch_splits_into_grids_that_fit) {
 
 TEST_ONCE(a_kernel_that_cannot_load_stops_the_call_before_any_launch) {
   tombola_context *context = open_gpu();
-  kernels[1].ptx[TOMBOLA_PTX_SM_75] = "nonsense";
+  kernels[1].codes = &(tombola_code){75, .ptx = "nonsense"};
   REQUIRE_ERROR(TOMBOLA_DEVICE_ERROR, "syntax error, while loading k for both",
                 tombola_call(context, &both, "", 0));
-  kernels[1].ptx[TOMBOLA_PTX_SM_75] = NULL;
+  kernels[1].codes = &(tombola_code){100, .ptx = ".entry k"};
   REQUIRE_ERROR(TOMBOLA_UNSUPPORTED, "no code for compute capability 9.0",
                 tombola_call(context, &both, "", 0));
   ck_assert_int_eq(stand_in.launch_count, 0);
   tombola_context_destroy(context);
+}
+
+static stand_in_launch first_launch(void) {
+  tombola_context *context = open_gpu();
+  stand_in.launch_count = 0;
+  REQUIRE_OK(tombola_call(context, &both, "", 0));
+  tombola_context_destroy(context);
+  return stand_in.launches[0];
+}
+
+TEST_ONCE(a_group_spans_as_many_blocks_as_leave_the_device_room) {
+  kernels[0].codes = &(tombola_code){90, .ptx = ".entry k", .max_blocks = 16};
+  kernels[0].groups_per_block = 1;
+  /* Groups, the most blocks that one has work for, and the blocks that it gets. */
+  const int cases[][3] = {{1, 1, 1},  {1, 7, 4},   {1, 99, 16}, {7, 16, 16},
+                          {8, 16, 8}, {32, 16, 4}, {66, 16, 2}, {67, 16, 1}};
+  for (size_t index = 0; index < COUNT_OF(cases); index++) {
+    group_count = cases[index][0];
+    most_blocks = cases[index][1];
+    stand_in_launch launch = first_launch();
+    ck_assert_int_eq(launch.cluster_blocks, cases[index][2]);
+    ck_assert_int_eq(launch.blocks, group_count * cases[index][2]);
+  }
+}
+
+TEST_ONCE(older_code_runs_if_asked_for_or_if_the_driver_is_old) {
+  tombola_code codes[] = {{90, .ptx = ".entry k newer"}, plain};
+  kernels[0].codes = codes;
+  kernels[0].code_count = 2;
+  ck_assert_str_eq(first_launch().ptx, codes[0].ptx);
+  setenv("TOMBOLA_GPU", "sm_80", 1);
+  ck_assert_str_eq(first_launch().ptx, plain.ptx);
+  tombola_context *context;
+  setenv("TOMBOLA_GPU", "turing", 1);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "TOMBOLA_GPU must name a generation from sm_75 on, got \"turing\"",
+                tombola_context_create_cuda(0, &context));
+  unsetenv("TOMBOLA_GPU");
+  codes[0].ptx = ".version 99 .entry k";
+  ck_assert_str_eq(first_launch().ptx, plain.ptx);
 }
 
 TEST_ONCE(hundreds_of_operators_each_have_a_fault_word) {

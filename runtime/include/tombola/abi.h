@@ -10,7 +10,7 @@ extern "C" {
 #endif
 
 enum {
-  TOMBOLA_ABI_VERSION = 1,
+  TOMBOLA_ABI_VERSION = 2,
   TOMBOLA_MAX_ARGUMENTS = 48,
   TOMBOLA_MAX_DIMENSIONS = 16,
   TOMBOLA_MAX_AXES = 4,
@@ -82,6 +82,7 @@ typedef struct tombola_frame {
   /* The generator before the call. Host code sets `advance`, the words it used, and the runtime adds that
    * to a host generator once the call is launched. Generated code moves a state tensor itself. */
   uint64_t seed, stream, offset, advance;
+  int64_t processors; /* a GPU's multiprocessors, or the threads that a CPU's launches may use */
   int64_t dimensions[TOMBOLA_MAX_DIMENSIONS]; /* 0 where no given tensor has the dimension */
   tombola_binding bindings[TOMBOLA_MAX_ARGUMENTS];
 } tombola_frame;
@@ -90,19 +91,30 @@ typedef struct tombola_frame {
  * the frame. */
 typedef void tombola_cpu_kernel(const uint64_t *parameters, int64_t first, int64_t end);
 
-enum { TOMBOLA_PTX_SM_75, TOMBOLA_PTX_SM_90, TOMBOLA_PTX_COUNT };
+/* A kernel, compiled for one target. */
+typedef struct tombola_code {
+  uint64_t level; /* the least that runs it: a tombola_cpu_level, or a compute capability such as 90 */
+  union {
+    tombola_cpu_kernel *cpu;
+    /* A module of its own. The entry takes the parameters as one array by value. Block b runs
+     * groups_per_block groups from first + b * groups_per_block, or cluster c runs group first + c. */
+    const char *ptx;
+  };
+  /* Nonzero: it runs griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be
+   * launched with programmatic stream serialization. */
+  uint64_t overlaps;
+  uint64_t max_blocks; /* in a cluster, which has a power of two of them */
+} tombola_code;
 
 typedef struct tombola_kernel {
-  const char *name;           /* the PTX entry */
-  tombola_cpu_kernel *cpu[3]; /* by tombola_cpu_level; null where not generated */
-  /* One module each; null where not generated. The entry takes the parameters as one array by value, and
-   * block b runs groups_per_block groups from first + b * groups_per_block. sm_90 code runs
-   * griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be launched with
-   * programmatic stream serialization. */
-  const char *ptx[TOMBOLA_PTX_COUNT];
+  const char *name; /* the PTX entry */
+  uint64_t is_gpu;
+  uint64_t code_count;
+  const tombola_code *codes; /* the highest level first */
   uint64_t parameter_count;
   uint64_t groups_per_block;
-  /* Nonzero: before that wait it reads tensors that the call has not written. It may then overlap only a
+  uint64_t max_threads; /* in a block */
+  /* Nonzero: before its wait it reads tensors that the call has not written. It may then overlap only a
    * launch of the same call. */
   uint64_t reads_early;
 } tombola_kernel;
@@ -136,10 +148,10 @@ typedef struct tombola_operator_list {
   const tombola_operator *const *begin, *const *end;
 } tombola_operator_list;
 
-/* For host code. Runs `groups` groups, none if that is below 1; `threads` is the size of a GPU block.
- * The runtime fills the first two parameters. */
+/* For host code. Runs `groups` groups, none if that is below 1. On a GPU, `threads` is the size of a block,
+ * and `blocks` the most that a group has work for. The runtime fills the first two parameters. */
 TOMBOLA_API tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,
-                                          int64_t threads, uint64_t *parameters);
+                                          int64_t threads, int64_t blocks, uint64_t *parameters);
 
 /* For host code. Sets the error message, after the operator's name, and returns `status`. In `text` the
  * bytes 1, 2 and 3 stand for the next value, as i64, u64 and f64. */
