@@ -1,13 +1,11 @@
 # What bench/run.py loads, beside the Python package. A peer that is not installed is left out.
 
-tombola_add_ops(bench_floors SHARED SOURCES floors.lua PREFIX floor_)
-
 add_executable(bench_call_cost native/call_cost.c)
 target_link_libraries(bench_call_cost PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 set_target_properties(bench_call_cost PROPERTIES ENABLE_EXPORTS ON)
 
 add_custom_target(bench)
-add_dependencies(bench bench_floors bench_call_cost)
+add_dependencies(bench bench_call_cost)
 
 find_path(TOMBOLA_RANDOM123_INCLUDE_DIR Random123/threefry.h)
 if(TOMBOLA_RANDOM123_INCLUDE_DIR)

@@ -1,17 +1,18 @@
-"""Every case, with its targets. Those in microseconds are for an H100; the rest are ratios within one run.
+"""Every case, and the targets of the table "stock". Microseconds are for an H100; ratios hold within one run.
 
 The places are gpu, cpu (one thread, best instruction set), avx2, two-threads and build.
 """
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import Callable
 
 import torch
 
-from . import costs, fills, inputs, sampling
+from . import any_sampler, cliffs, costs, fills, floors, inputs, sampling
 from .checks import Filters
 from .inputs import VOCABULARY
 from .model import FLOOR, REFERENCE, Case, Target, Work, ahead_of, at_most, device_of, scales_like, within
@@ -25,8 +26,8 @@ ON_ROWS: dict[str, Callable[[list[torch.Tensor]], Work]] = {
     "multinomial": sampling.multinomial,
     "top-50": partial(sampling.top_k, 50),
     "top-1024": partial(sampling.top_k, 1024),
-    "penalties": partial(sampling.sample_with_penalties, USUAL),
-    "logprobs": partial(sampling.sample_with_logprobs, USUAL),
+    "penalties": partial(sampling.serve, USUAL, history=1000, mask=True),
+    "logprobs": partial(sampling.serve, USUAL, asks="raw"),
     "top-8": partial(sampling.top_k, 8),
     "multinomial-with": partial(sampling.multinomial, samples=10_000, replacement=True),
     "multinomial-without": partial(sampling.multinomial, samples=100),
@@ -55,14 +56,13 @@ FILTERING = ("sample-kp", "sample-p", "sample-minp", "top-50", "top-1024")
 
 def keeping(prepare: Callable[[], Work], *others: str) -> Work:
     work = prepare()
-    work.others = {name: make for name, make in work.others.items() if name in others}
+    work.peers = {name: make for name, make in work.peers.items() if name in others}
     return work
 
 
 def on_rows(place: str, work: str, kind: str, rows: int, targets: list[Target], n: int = VOCABULARY) -> Case:
     def prepare() -> Work:
-        shape, dtype = ("peaked", torch.bfloat16) if kind == "bf16" else (kind, torch.float32)
-        return ON_ROWS[work](inputs.row_sets(device_of(place), shape, rows, n, dtype))
+        return ON_ROWS[work](inputs.sets_for(place, kind, rows, n))
 
     size = rows if n == VOCABULARY else f"{rows}x{n}"
     return Case(f"{place}/{work}/{kind}/{size}", prepare, targets)
@@ -165,9 +165,16 @@ def cpu_cases() -> Iterator[Case]:
 
 
 def all_cases() -> list[Case]:
+    def with_floor(cases: Iterator[Case]) -> list[Case]:
+        return [dataclasses.replace(case, definitions=(floors.DEFINITION,)) for case in cases]
+
     return [
-        *gpu_cases(),
-        *cpu_cases(),
+        *with_floor(gpu_cases()),
+        *any_sampler.gpu_cases(),
+        *cliffs.cases("gpu", (1, 256)),
+        *with_floor(cpu_cases()),
+        *any_sampler.cpu_cases(),
+        *cliffs.cases("cpu", (1,)),
         Case("build/runtime-size", costs.runtime_size, [at_most(64)], "KiB"),
         Case("build/compile-one", costs.compile_one, [at_most(3)], "s"),
         Case("build/compile-all", costs.compile_all, [at_most(240)], "s"),

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from .checks import require
-from .model import BUILD, ROOT, Absent, Build, Entry, Work
+from .model import ROOT, Absent, Build, Entry, Work, giving
 from .sampling import unwritten
 
 DEFINITIONS = ROOT / "ops-definitions"
@@ -33,8 +33,9 @@ def workspace(device: str, k: int, rows: int, n: int) -> Work:
     def ours(build: Build) -> float:
         if k:
             return build.operator("top_k").workspace_size(x, x.new_empty(rows, k), unwritten(x, rows, k)) / 1e3
+        seeds = torch.arange(rows, device=device)
         filters = {"top_k": unwritten(x, rows), "top_p": x.new_ones(rows), "min_p": x.new_zeros(rows)}
-        return build.operator("sample").workspace_size(x, unwritten(x, rows), 1, 0, **filters) / 1e3
+        return build.operator("sample").workspace_size(x, unwritten(x, rows), seeds, 0, **filters) / 1e3
 
     return Work(ours)
 
@@ -42,9 +43,14 @@ def workspace(device: str, k: int, rows: int, n: int) -> Work:
 def call_from_c(place: str, what: str) -> Work:
     def ours(build: Build) -> float:
         build.operator("sample")
-        folders = os.pathsep.join(filter(None, [str(BUILD / "python/tombola"), os.environ.get("LD_LIBRARY_PATH")]))
+        program = build.folder / "bin/bench_call_cost"
+        if not program.exists():
+            raise Absent(f"{build.name} has no bench_call_cost")
+        folders = os.pathsep.join(
+            filter(None, [str(build.folder / "python/tombola"), os.environ.get("LD_LIBRARY_PATH")])
+        )
         environment = {"LD_LIBRARY_PATH": folders, "CUDA_CACHE_DISABLE": "1" if what == "first" else "0"}
-        microseconds = float(output_of(BUILD / "bin/bench_call_cost", build.path, place, what, **environment))
+        microseconds = float(output_of(program, build.stock, place, what, **environment))
         return microseconds / 1e6 if what == "first" else microseconds
 
     return Work(ours)
@@ -57,16 +63,16 @@ def call_from_python() -> Work:
     def ours(build: Build) -> Entry:
         sample = build.operator("sample")
         return Entry(
-            [lambda turn: sample(x, token, 1, turn, temperature=0.8, top_k=50, top_p=0.9) or token],
+            [giving(token, lambda turn: sample(x, token, 1, turn, temperature=0.8, top_k=50, top_p=0.9))],
             lambda call: require(call(0) == 7, "the token is wrong"),
         )
 
     return Work(ours)
 
 
-def compile_seconds(files: list[pathlib.Path]) -> float:
+def compile_seconds(build: Build, files: list[pathlib.Path]) -> float:
     """On two cores."""
-    compiler = BUILD / "bin/tombolac"
+    compiler = build.folder / "bin/tombolac"
     if not compiler.exists() or not files:
         raise Absent("the compiler and the definitions are not here")
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
@@ -76,18 +82,18 @@ def compile_seconds(files: list[pathlib.Path]) -> float:
 
 
 def compile_all() -> Work:
-    return Work(lambda _: compile_seconds([*DEFINITIONS.glob("*.lua"), *DEFINITIONS.glob("compat/*.lua")]))
+    return Work(lambda build: compile_seconds(build, [*DEFINITIONS.glob("*.lua"), *DEFINITIONS.glob("compat/*.lua")]))
 
 
 def compile_one() -> Work:
     """top_k stands for a typical operator."""
-    return Work(lambda _: compile_seconds(list(DEFINITIONS.glob("top_k.lua"))))
+    return Work(lambda build: compile_seconds(build, list(DEFINITIONS.glob("top_k.lua"))))
 
 
 def runtime_size() -> Work:
-    def kibibytes(_: Build) -> float:
+    def kibibytes(build: Build) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            copy = shutil.copy(next(BUILD.glob("python/tombola/libtombola.so*")), folder)
+            copy = shutil.copy(next(build.folder.glob("python/tombola/libtombola.so*")), folder)
             output_of("strip", copy)
             return os.path.getsize(copy) / 1024
 

@@ -9,7 +9,7 @@ import torch
 
 from . import checks, floors, inputs, peers
 from .checks import require
-from .model import FLOOR, Build, Call, Entry, Work
+from .model import FLOOR, Build, Call, Entry, Work, giving
 from .sampling import new_generator
 
 CALLS = 4
@@ -37,7 +37,7 @@ def fill(name: str, device: str, n: int) -> Work:
     def ours(build: Build) -> Entry:
         operator, options = build.operator(name), {"high": BELOW} if distribution == "randint" else {}
         source = torch.tensor([0, 1], dtype=torch.int32, device=device) if family == "jax" else new_generator(out)
-        return Entry([lambda _: operator(source, out, **options) or out], check)
+        return Entry([giving(out, lambda _: operator(source, out, **options))], check)
 
     def pytorch(_: int) -> torch.Tensor:
         return out.random_(0, BELOW) if distribution == "randint" else getattr(out, distribution + "_")()
@@ -49,13 +49,13 @@ def fill(name: str, device: str, n: int) -> Work:
 
     work = Work(ours, {FLOOR: lambda: floors.write(out)}, CALLS)
     if family == "jax":
-        work.others["JAX"] = lambda: Entry(peers.jax_fill(out, distribution), check, "host")
+        work.peers["JAX"] = lambda: Entry(peers.jax_fill(out, distribution), check, "host")
     else:
-        work.others["PyTorch"] = lambda: Entry([pytorch], check)
+        work.peers["PyTorch"] = lambda: Entry([pytorch], check)
     if name in ("uniform", "normal") and out.is_cuda:
-        work.others["cuRAND"] = lambda: Entry(peers.curand_fill(out, name), check, "stream")
+        work.peers["cuRAND"] = lambda: Entry(peers.curand_fill(out, name), check, "stream")
     elif name in ("uniform", "normal"):
-        work.others.update(oneMKL=lambda: Entry(peers.mkl_fill(out, name), check), NumPy=numpy)
+        work.peers.update(oneMKL=lambda: Entry(peers.mkl_fill(out, name), check), NumPy=numpy)
     return work
 
 
@@ -71,7 +71,7 @@ def dropout(device: str, n: int) -> Work:
 
     def ours(build: Build) -> Entry:
         operator, generator = build.operator("dropout"), new_generator(out)
-        return Entry([lambda _: operator(generator, out=out, x=x, p=DROPPED) or out], check)
+        return Entry([giving(out, lambda _: operator(generator, out=out, x=x, p=DROPPED))], check)
 
     pytorch = Entry([lambda _: torch.nn.functional.dropout(x, DROPPED)], check)
     return Work(ours, {FLOOR: lambda: floors.write(out, x), "PyTorch": lambda: pytorch}, CALLS)
@@ -88,7 +88,7 @@ def randperm(device: str, n: int) -> Work:
 
     def ours(build: Build) -> Entry:
         operator, generator = build.operator("randperm"), new_generator(out)
-        return Entry([lambda _: operator(generator, out) or out], check, "stream")
+        return Entry([giving(out, lambda _: operator(generator, out))], check, "stream")
 
     return Work(ours, {"PyTorch": lambda: Entry([lambda _: torch.randperm(n, out=out)], check, "stream")}, CALLS)
 
@@ -104,7 +104,7 @@ def threefry(n: int) -> Work:
 
     def ours(build: Build) -> Entry:
         operator = build.operator("threefry4x64")
-        return Entry([lambda _: operator(zeros, zeros, out) or out], check)
+        return Entry([giving(out, lambda _: operator(zeros, zeros, out))], check)
 
     others = {FLOOR: lambda: floors.write(out), "Random123": lambda: Entry(peers.random123_threefry(out), check)}
     return Work(ours, dict(others))

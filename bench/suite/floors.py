@@ -1,16 +1,21 @@
-"""The floors of bench/floors.lua, as contenders."""
+"""The floors of bench/definitions/floors.lua, as contenders."""
 
 from __future__ import annotations
 
 import functools
 import math
+from typing import Any
 
 import torch
 
 from .checks import require
-from .model import BUILD, Build, Call, Entry
+from .model import ROOT, Build, Call, Entry, build_folder, giving
 
-LIBRARY = Build("floor", str(BUILD / "lib/libbench_floors.so"))
+DEFINITION = ROOT / "bench/definitions/floors.lua"
+
+
+def operator_of(name: str, x: torch.Tensor) -> Any:
+    return Build.at("the floor", build_folder()).operator(name, DEFINITION, x.device.type)
 
 
 def shares(x: torch.Tensor) -> tuple[int, ...]:
@@ -22,11 +27,11 @@ def words(x: torch.Tensor) -> torch.Tensor:
 
 
 def read(sets: list[torch.Tensor]) -> Entry:
-    operator, inputs = LIBRARY.operator("read"), [words(x) for x in sets]
+    operator, inputs = operator_of("read", sets[0]), [words(x) for x in sets]
 
     def way(share: int) -> Call:
         largest = inputs[0].new_zeros(math.ceil(len(inputs[0]) / share))
-        return lambda turn: operator(inputs[turn % len(inputs)], largest, share) or largest
+        return giving(largest, lambda turn: operator(inputs[turn % len(inputs)], largest, share))
 
     return Entry(
         [way(share) for share in shares(sets[0])],
@@ -37,7 +42,7 @@ def read(sets: list[torch.Tensor]) -> Entry:
 def write(out: torch.Tensor, x: torch.Tensor | None = None) -> Entry:
     """Copies x, if it is given."""
     out = words(out)
-    operator = LIBRARY.operator("write") if x is None else functools.partial(LIBRARY.operator("copy"), words(x))
+    operator = operator_of("write", out) if x is None else functools.partial(operator_of("copy", x), words(x))
 
     def way(share: int) -> Call:
         return lambda _: operator(out, share)

@@ -8,7 +8,7 @@ import struct
 
 import torch
 
-from .model import ROOT
+from .model import ROOT, device_of
 
 VOCABULARY = 128_256
 GPT2_VOCABULARY = 50_257
@@ -67,6 +67,11 @@ def row_sets(device: str, kind: str, rows: int, n: int, dtype: torch.dtype = tor
         n = GPT2_VOCABULARY
     count = 1 if device == "cpu" or rows == 1 else math.ceil(ROTATED_BYTES / (rows * n * dtype.itemsize))
     return list(make_rows(device, kind, rows * count, n).to(dtype).split(rows))
+
+
+def sets_for(place: str, kind: str, rows: int, n: int = VOCABULARY) -> list[torch.Tensor]:
+    shape, dtype = ("peaked", torch.bfloat16) if kind == "bf16" else (kind, torch.float32)
+    return row_sets(device_of(place), shape, rows, n, dtype)
 
 
 def calls_per_round(sets: list[torch.Tensor]) -> int:

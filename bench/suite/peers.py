@@ -15,7 +15,7 @@ import torch
 
 from .checks import Filters
 from .inputs import TEMPERATURE
-from .model import BUILD, Absent, Call
+from .model import Absent, Call, build_folder
 
 Sets = list[torch.Tensor]
 
@@ -45,6 +45,13 @@ def must(status: int) -> None:
 def in_turn(sets: Sets, work: Any) -> Call:
     """`work` takes an input and the call's number."""
     return lambda turn: work(sets[turn % len(sets)], turn)
+
+
+def compiled(sets: Sets, function: Any) -> Call:
+    """Under torch.compile, for this shape alone."""
+    torch.compiler.reset()
+    optimised = torch.compile(function, dynamic=False, fullgraph=True)
+    return in_turn(sets, lambda x, _: optimised(x))
 
 
 def torch_sample(sets: Sets, filters: Filters) -> list[Call]:
@@ -117,11 +124,11 @@ def flashinfer_multinomial(sets: Sets) -> list[Call]:
     return [way(True), way(False)]
 
 
-def flashinfer_top_k(sets: Sets, k: int) -> list[Call]:
+def flashinfer_top_k(sets: Sets, k: int, ordered: bool) -> list[Call]:
     top_k = module("flashinfer.topk").top_k
 
     def way(deterministic: bool) -> Call:
-        return in_turn(sets, lambda x, _: top_k(x, k, sorted=True, deterministic=deterministic))
+        return in_turn(sets, lambda x, _: top_k(x, k, sorted=ordered, deterministic=deterministic))
 
     return [way(True), way(False)]
 
@@ -138,10 +145,18 @@ def numpy_top_k(x: torch.Tensor, k: int) -> list[Call]:
 
 
 def llama_sample(x: torch.Tensor, filters: Filters) -> list[Call]:
-    llama = library(BUILD / "lib/libbench_llama.so", "llama.cpp")
-    llama.make_chain.restype = ctypes.c_void_p
-    llama.make_chain.argtypes = [ctypes.c_float, ctypes.c_int, ctypes.c_float, ctypes.c_float]
-    chain = ctypes.c_void_p(llama.make_chain(TEMPERATURE, filters.top_k, filters.top_p, filters.min_p))
+    return llama_chain(x, "make_chain", filters.top_k, ctypes.c_float(filters.top_p), ctypes.c_float(filters.min_p))
+
+
+def llama_published(x: torch.Tensor, name: str) -> list[Call]:
+    return llama_chain(x, "make_published_chain", name.encode())
+
+
+def llama_chain(x: torch.Tensor, maker: str, *arguments: Any) -> list[Call]:
+    llama = library(build_folder() / "lib/libbench_llama.so", "llama.cpp")
+    make = getattr(llama, maker)
+    make.restype = ctypes.c_void_p
+    chain = ctypes.c_void_p(make(ctypes.c_float(TEMPERATURE), *arguments))
     candidates, token = torch.empty(x.numel(), 3), torch.empty(1, dtype=torch.int32)
 
     def sample(_: int) -> torch.Tensor:
@@ -152,7 +167,7 @@ def llama_sample(x: torch.Tensor, filters: Filters) -> list[Call]:
 
 
 def random123_threefry(out: torch.Tensor) -> list[Call]:
-    random123 = library(BUILD / "lib/libbench_random123.so", "Random123")
+    random123 = library(build_folder() / "lib/libbench_random123.so", "Random123")
     fill = functools.partial(random123.fill_threefry4x64, pointer(out), ctypes.c_size_t(len(out) // 4))
     return [lambda _: (fill(), out)[1]]
 

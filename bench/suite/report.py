@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import importlib.metadata
+import json
 import math
-from typing import Any
-
-import tombola
+import pathlib
 
 from .model import FLOOR, Case
 from .runner import Results
+from .verdicts import Record, verdicts
 
-Record = dict[str, Any]
 
-
-def versions() -> dict[str, str]:
-    found = {"tombola": tombola.__version__}
-    for name in ("torch", "numpy", "jax", "flashinfer-python", "mkl"):
+def versions(ours: str) -> dict[str, str]:
+    found = {"tombola": ours}
+    for name in ("torch", "numpy", "jax", "flashinfer-python", "mkl", "triton"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             found[name] = importlib.metadata.version(name)
     return found
@@ -41,7 +39,10 @@ def record_of(case: Case, results: Results, ours: str) -> Record:
     limit, basis = min(limits, default=(None, None))
     return {
         "name": case.name,
+        "table": case.table,
         "unit": case.unit,
+        "has_target": bool(case.targets),
+        "skipped": ours in outcomes and bool(outcomes[ours].absence),
         "figures": figures,
         "limit": limit,
         "basis": basis,
@@ -53,13 +54,24 @@ def record_of(case: Case, results: Results, ours: str) -> Record:
 
 def summary(cases: list[Case], results: Results, builds: list[str]) -> Record:
     absent = {outcome.absence for outcomes in results.outcomes.values() for outcome in outcomes.values()}
+    records = [record_of(case, results, builds[0]) for case in cases if case.name in results.outcomes]
     return {
         "hardware": results.hardware,
-        "versions": versions(),
+        "versions": versions(results.version),
         "builds": builds,
         "absent": sorted(filter(None, absent)),
-        "cases": [record_of(case, results, builds[0]) for case in cases if case.name in results.outcomes],
+        "verdicts": verdicts(records, builds),
+        "cases": records,
     }
+
+
+def save(report: Record, path: pathlib.Path) -> None:
+    """One line for each case, with four digits to a figure, so that a committed run is short."""
+    rounded = json.loads(json.dumps(report), parse_float=lambda text: float(f"{float(text):.4g}"))
+    lists = {key: ",\n".join(f"  {json.dumps(item)}" for item in rounded.pop(key)) for key in ("verdicts", "cases")}
+    lines = [f' "{key}": {json.dumps(value)}' for key, value in rounded.items()]
+    lines += [f' "{key}": [\n{items}\n ]' for key, items in lists.items()]
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def number(value: float) -> str:
@@ -79,8 +91,16 @@ def cells_of(case: Record, builds: list[str]) -> list[str]:
         for name, value in figures.items()
         if name != FLOOR and name not in builds
     ]
-    verdict = {True: "met", False: "MISSED", None: ""}[case["met"]]
-    return [*cells, " ".join(filter(None, [verdict, case["basis"] if case["met"] is False else "", *peers]))]
+    verdict = "met" if case["met"] else "" if case["met"] is None else f"MISSED by {ours / case['limit']:.2f}"
+    return [*cells, " ".join(filter(None, [verdict, *peers]))]
+
+
+def verdict_line(verdict: Record) -> str:
+    return (
+        "{place} {table}, over {against}: geometric mean {mean:.2f}, worst {worst:.2f} ({worst_case}), "
+        "{measured} of {cells} cells: ".format(**verdict)
+        + ("met" if verdict["met"] else "MISSED")
+    )
 
 
 def table(report: Record) -> str:
@@ -97,9 +117,10 @@ def table(report: Record) -> str:
     lines += [f"{place}: {hardware}" for place, hardware in report["hardware"].items()]
     lines += [f"absent: {reason}" for reason in report["absent"]]
     lines += [f"FAILED {c['name']}, {name}: {text}" for c in report["cases"] for name, text in c["failures"].items()]
-    verdicts = [case["met"] for case in report["cases"]]
-    failures = sum(len(case["failures"]) for case in report["cases"])
+    lines += map(verdict_line, report["verdicts"])
+    met = [case["met"] for case in report["cases"]]
+    skipped, failed = (sum(bool(case[key]) for case in report["cases"]) for key in ("skipped", "failures"))
     lines.append(
-        f"{len(verdicts)} cases: {verdicts.count(True)} met, {verdicts.count(False)} missed, {failures} failed"
+        f"{len(met)} cases: {met.count(True)} met, {met.count(False)} missed, {skipped} skipped, {failed} failed"
     )
     return "\n".join(lines if cases else lines[1:])

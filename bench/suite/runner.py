@@ -1,7 +1,7 @@
 """Runs the cases of each place in a child process.
 
 A fault on a GPU ruins its process, so after a crash or a hang a new child takes up what is left, without that
-contender's other cases of the same work. The parent touches no device, which lets it fork.
+contender's other cases of the same work. The parent touches no device and loads no build, which lets it fork.
 """
 
 from __future__ import annotations
@@ -12,16 +12,15 @@ import multiprocessing
 import os
 import re
 import sys
-import traceback
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from typing import Any, Callable
 
-import tombola
 import torch
 
-from . import reference, timing
-from .model import COMPARED, REFERENCE, Absent, Build, Case, Entry, Figure, WrongResult
+from . import timing
+from .contenders import Local, Outcome, Process, Remote, describe, enter
+from .model import COMPARED, REFERENCE, Absent, Build, Case, package
 
 PREPARING = "inputs"
 
@@ -29,133 +28,80 @@ PREPARING = "inputs"
 @dataclass
 class Options:
     builds: list[Build]
-    others: str
-    """A pattern for the floor and the peers that take part."""
+    """The first is judged."""
+    peers: str
+    """A pattern for the peers that take part, the floor among them."""
     mode: str
     """`time`, `check`, or `kernels`, which profiles."""
     patience: float
-
-
-@dataclass
-class Outcome:
-    figure: float | None = None
-    failure: str | None = None
-    absence: str | None = None
-    kernels: dict[str, float] = field(default_factory=dict)
+    pace: timing.Pace = timing.THOROUGH
 
 
 @dataclass
 class Results:
     outcomes: dict[str, dict[str, Outcome]] = field(default_factory=dict)
     hardware: dict[str, str] = field(default_factory=dict)
+    version: str = ""
 
 
-def work_of(case_name: str) -> str:
-    parts = case_name.split("/")
-    return "/".join(parts[:3] if parts[1] in ("fill", "call") else parts[:2])
-
-
-def describe(error: Exception) -> str:
-    if isinstance(error, (WrongResult, tombola.Error)):
-        return f"{type(error).__name__}: {error}"
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {os.path.basename(frame.filename)}:{frame.lineno}: {str(error).strip()[:300]}"
-
-
-def enter(place: str) -> str:
-    """Sets this process up, and names the hardware."""
-    torch.manual_seed(1)
-    torch.set_num_threads(1)
-    if place == "avx2":
-        if torch.backends.cpu.get_cpu_capability() != "AVX512":
-            raise Absent("this processor has no AVX-512 to compare AVX2 with")
-        os.environ["TOMBOLA_CPU"] = "v3"
-    tombola.set_threads(2 if place == "two-threads" else 1)
-    if place != "gpu":
-        with open("/proc/cpuinfo") as lines:
-            return next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
-    if not torch.cuda.is_available():
-        raise Absent("PyTorch finds no GPU")
-    # The default stream cannot be captured.
-    torch.cuda.set_stream(torch.cuda.Stream())
-    return torch.cuda.get_device_name()
-
-
-def measure(figure: Figure, calls: int, mode: str) -> Outcome:
-    """Checks a contender, and in the other modes also times it on a GPU."""
-    if not isinstance(figure, Entry):
-        return Outcome(figure)
-    times = []
-    for call in figure.ways:
-        try:
-            figure.check(call)
-        finally:
-            tombola.synchronize()
-        if mode == "time" and figure.gpu_clock != "host":
-            times.append(timing.on_gpu(call, calls, figure.gpu_clock == "graph"))
-        elif mode == "time":
-            times.append(timing.on_host({"": timing.turns_of(call)})[""])
-    tombola.synchronize()
-    if mode == "kernels":
-        return Outcome(kernels=timing.by_kernel(figure.ways[0], calls))
-    return Outcome(min(times, default=None))
+def contenders_of(case: Case, options: Options, processes: dict[str, Process]) -> dict[str, Local | Remote]:
+    work = case.prepare()
+    makers = {b.name: functools.partial(work.ours, b) for b in options.builds if b.name not in processes}
+    if options.mode != "kernels":
+        makers.update((name, functools.partial(make, options.builds[0])) for name, make in work.yardsticks.items())
+    peers = {name: make for name, make in work.peers.items() if re.search(options.peers, name, re.I)}
+    return {
+        **{name: Local(make, work.calls) for name, make in (makers | peers).items()},
+        **{name: Remote(process, case) for name, process in processes.items()},
+    }
 
 
 def run_case(
-    case: Case, options: Options, wanted: Callable[[str], bool], at_cpu: reference.Timer | None, parent: Connection
+    case: Case, options: Options, wanted: Callable[[str], bool], processes: dict[str, Process], parent: Connection
 ) -> None:
-    contender = PREPARING
-    try:
-        parent.send(("start", case.name, contender))
-        work = case.prepare()
-        makers: dict[str, Callable[[], Figure]] = {b.name: functools.partial(work.ours, b) for b in options.builds}
-        makers.update((name, make) for name, make in work.others.items() if re.search(options.others, name, re.I))
-        in_turns: dict[str, list[timing.Turn]] = {}
-        for contender in filter(wanted, makers):
-            parent.send(("start", case.name, contender))
-            try:
-                figure = makers[contender]()
-                if case.place != "gpu" and options.mode == "time" and isinstance(figure, Entry):
-                    measure(figure, work.calls, "check")
-                    in_turns[contender] = timing.turns_of(*figure.ways)
-                    continue
-                outcome = measure(figure, work.calls, options.mode)
-            except Absent as absence:
-                outcome = Outcome(absence=str(absence))
-            except (WrongResult, tombola.Error) as error:
-                if getattr(error, "status", None) == tombola.Status.DEVICE_ERROR:
-                    raise
-                outcome = Outcome(failure=describe(error))
-            parent.send(("outcome", case.name, contender, outcome))
-        if at_cpu and options.builds[0].name in in_turns and wanted(REFERENCE):
-            in_turns[REFERENCE] = [functools.partial(at_cpu, case.name)]
-        for contender, figure in timing.on_host(in_turns, lambda name: parent.send(("start", case.name, name))).items():
-            parent.send(("outcome", case.name, contender, Outcome(figure)))
-        if case.place == "gpu" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
-            torch.cuda.empty_cache()
-    except Exception as error:
-        # Even a failed capture leaves PyTorch unsound, so this child is done.
-        parent.send(("broken", describe(error)))
-        os._exit(1)
+    def announce(name: str) -> None:
+        parent.send(("start", case.name, name))
+
+    announce(PREPARING)
+    in_turns: dict[str, timing.Turn] = {}
+    for name, contender in contenders_of(case, options, processes).items():
+        if not wanted(name):
+            continue
+        announce(name)
+        outcome = contender.check()
+        if not outcome and options.mode == "time" and case.place != "gpu":
+            in_turns[name] = contender.turn
+            continue
+        if not outcome and options.mode != "check":
+            outcome = contender.time_on_gpu() if options.mode == "time" else contender.profile()
+        parent.send(("outcome", case.name, name, outcome or Outcome()))
+    for name, figure in timing.on_host(in_turns, options.pace, announce).items():
+        parent.send(("outcome", case.name, name, Outcome(figure)))
+    if case.place == "gpu" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0]:
+        torch.cuda.empty_cache()
 
 
 def run_child(
     cases: list[Case], options: Options, results: Results, banned: set[tuple[str, str]], parent: Connection
 ) -> None:
-    def wanted(name: str, contender: str) -> bool:
-        return contender not in results.outcomes.get(name, {}) and (work_of(name), contender) not in banned
+    def wanted(case: Case, contender: str) -> bool:
+        return contender not in results.outcomes.get(case.name, {}) and (case.work, contender) not in banned
 
-    place, at_cpu = cases[0].place, None
+    place, judged = cases[0].place, options.builds[0]
+    processes = {build.name: Process(cases, place, build) for build in options.builds if build.folder != judged.folder}
     if place in COMPARED:
-        at_cpu = reference.start(cases, options.builds[0], lambda: enter(REFERENCE))
+        processes[REFERENCE] = Process(cases, REFERENCE, judged)
     try:
-        parent.send(("hardware", enter(place)))
+        parent.send(("hardware", enter(place, judged), package().__version__))
+        for case in cases:
+            if wanted(case, PREPARING):
+                run_case(case, options, functools.partial(wanted, case), processes, parent)
     except Absent as absence:
-        parent.send(("hardware", f"skipped: {absence}"))
-        cases = []
-    for case in cases:
-        if wanted(case.name, PREPARING):
-            run_case(case, options, functools.partial(wanted, case.name), at_cpu, parent)
+        parent.send(("hardware", f"skipped: {absence}", results.version))
+    except Exception as error:
+        # Even a failed capture leaves PyTorch unsound, so this child is done.
+        parent.send(("broken", describe(error)))
+        os._exit(1)
     parent.send(("done",))
     os._exit(0)
 
@@ -173,34 +119,35 @@ def run_place(cases: list[Case], options: Options, results: Results, progress: C
         child_end.close()
         running, failure = None, None
         rest: list[Any]
-        while not failure:
-            try:
-                kind, *rest = parent_end.recv() if parent_end.poll(patience) else ("broken", "it did not finish")
-            except EOFError:
-                child.join()
-                kind, rest = "broken", [f"its process ended with status {child.exitcode}"]
-            if kind == "done":
-                child.join()
-                return
-            if kind == "hardware":
-                results.hardware[place] = rest[0]
-            elif kind == "start":
-                running = (rest[0], rest[1])
-                progress(*running)
-            elif kind == "outcome":
-                results.outcomes.setdefault(rest[0], {})[rest[1]] = rest[2]
-            else:
-                failure = rest[0]
-        child.kill()
-        child.join()
+        try:
+            while not failure:
+                try:
+                    kind, *rest = parent_end.recv() if parent_end.poll(patience) else ("broken", "it did not finish")
+                except EOFError:
+                    child.join()
+                    kind, rest = "broken", [f"its process ended with status {child.exitcode}"]
+                if kind == "done":
+                    return
+                if kind == "hardware":
+                    results.hardware[place], results.version = rest
+                elif kind == "start":
+                    running = (rest[0], rest[1])
+                    progress(*running)
+                elif kind == "outcome":
+                    results.outcomes.setdefault(rest[0], {})[rest[1]] = rest[2]
+                else:
+                    failure = rest[0]
+        finally:
+            child.kill()
+            child.join()
         if running is None:
             results.outcomes[cases[0].name] = {PREPARING: Outcome(failure=f"{place} could not start: {failure}")}
             return
         name, contender = running
-        failure += f" (so the rest of {work_of(name)} is left out)"
-        results.outcomes.setdefault(name, {})[contender] = Outcome(failure=failure)
-        banned.add((work_of(name), contender))
         cases = cases[[case.name for case in cases].index(name) :]
+        failure += f" (so the rest of {cases[0].work} is left out)"
+        results.outcomes.setdefault(name, {})[contender] = Outcome(failure=failure)
+        banned.add((cases[0].work, contender))
 
 
 def run(cases: list[Case], options: Options, results: Results, progress: Callable[[str, str], None]) -> None:
@@ -212,7 +159,7 @@ def add_kernel_times(cases: list[Case], options: Options, results: Results) -> N
     """In a pass of its own, since a process that has run the profiler launches more slowly."""
     profiles = Results()
     timed = [case for case in cases if case.place == "gpu" and case.unit == "us" and "/call/" not in case.name]
-    run(timed, dataclasses.replace(options, others="^$", mode="kernels"), profiles, lambda *_: None)
+    run(timed, dataclasses.replace(options, peers="^$", mode="kernels"), profiles, lambda *_: None)
     for name, outcomes in profiles.outcomes.items():
         for contender, profile in outcomes.items():
             outcome = results.outcomes.setdefault(name, {}).setdefault(contender, Outcome())

@@ -2,29 +2,38 @@
 
 from __future__ import annotations
 
-import functools
 import statistics
 import time
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import torch
 
 from .model import Call
 
-HOST_TURNS, HOST_TURN_SECONDS, HOST_SAMPLE_SECONDS = 10, 0.03, 200e-6
-GPU_MILLISECONDS = 15
+HOST_SAMPLE_SECONDS = 200e-6
+GPU_MILLISECONDS = 6
 LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
 
-Turn = Callable[[], list[float]]
+
+class Pace(NamedTuple):
+    turns: int
+    seconds: float
+    """Of one turn."""
 
 
-def host_turn(call: Call) -> list[float]:
+THOROUGH, QUICK = Pace(10, 0.03), Pace(8, 0.006)
+
+Turn = Callable[[float], list[list[float]]]
+"""Takes samples of each of a contender's ways, for so many seconds."""
+
+
+def host_turn(call: Call, seconds: float) -> list[float]:
     """Short samples, after a call that fills the cache."""
     start = time.perf_counter()
     call(0)
     calls = max(1, int(HOST_SAMPLE_SECONDS / (time.perf_counter() - start)))
     samples: list[float] = []
-    while not samples or time.perf_counter() < start + HOST_TURN_SECONDS:
+    while not samples or time.perf_counter() < start + seconds:
         first = len(samples) * calls
         before = time.perf_counter()
         for turn in range(first, first + calls):
@@ -33,22 +42,18 @@ def host_turn(call: Call) -> list[float]:
     return samples
 
 
-def turns_of(*ways: Call) -> list[Turn]:
-    return [functools.partial(host_turn, call) for call in ways]
-
-
-def on_host(contenders: dict[str, list[Turn]], announce: Callable[[str], None] = lambda _: None) -> dict[str, float]:
+def on_host(contenders: dict[str, Turn], pace: Pace, announce: Callable[[str], object] = str) -> dict[str, float]:
     """The lowest decile of each contender's fastest way, since other work on a shared core only ever adds time.
 
     That work changes from second to second, so the contenders take turns.
     """
-    samples: dict[str, list[list[float]]] = {name: [[] for _ in ways] for name, ways in contenders.items()}
-    for _ in range(HOST_TURNS):
-        for name, ways in contenders.items():
+    samples: dict[str, dict[int, list[float]]] = {name: {} for name in contenders}
+    for _ in range(pace.turns):
+        for name, turn in contenders.items():
             announce(name)
-            for turn, times in zip(ways, samples[name]):
-                times += turn()
-    return {name: min(sorted(times)[len(times) // 10] for times in ways) for name, ways in samples.items()}
+            for way, times in enumerate(turn(pace.seconds)):
+                samples[name].setdefault(way, []).extend(times)
+    return {name: min(sorted(times)[len(times) // 10] for times in ways.values()) for name, ways in samples.items()}
 
 
 def milliseconds_of(run: Callable[[], None], count: int) -> list[float]:
