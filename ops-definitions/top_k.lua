@@ -31,7 +31,7 @@ op "top_k" {
             if a.given.values then
               x.switch(function(Bits)
                 local bits, is_known = Bits(0), false
-                if key and target.gpu then -- which would wait long for each winner's memory
+                if key ~= nil and target.gpu then -- which would wait long for each winner's memory
                   bits, is_known = x.element_of(key, Bits)
                 end
                 a.values:as(Bits)[row][position] = is_known and bits or a.x:as(Bits)[row][i]

@@ -1,9 +1,11 @@
 -- The ways in which a sweep's iterations combine.
 
+local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local control = require("language.control")
 local errors = require("language.errors")
 local iteration = require("language.iteration")
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -15,17 +17,10 @@ local accumulators = {}
 
 local combines = { sum = 0, minimum = 1, maximum = 2, union = 3, prefix_sum = 4 } -- ir_combine
 
-local Accumulator = values.holder({}, function(self) return self.name end, "read it with ':get()'")
-Accumulator.__index = errors.methods_only(Accumulator, "an accumulator")
-
----@param self any
----@return Node
-local function node_of(self)
-  return getmetatable(self) == Accumulator and self.node or fail("call an accumulator with ':', as in total:add(x)")
-end
+local Accumulator = {}
 
 function Accumulator:add(x)
-  local node = node_of(self)
+  local node = self.node
   local ordered = node.immediate == combines.prefix_sum
   trace.check_visible(node)
   if ordered then
@@ -37,13 +32,16 @@ function Accumulator:add(x)
 end
 
 function Accumulator:get()
-  local node = node_of(self)
+  local node = self.node
   trace.check_visible(node)
   if trace.level() ~= trace.level(node.region) then
     fail("%s can be read only after the sweep that adds to it; move ':get()' out of the sweep", self.name)
   end
   return emit({ op = "TOTAL", type = node.type, a = node })
 end
+
+local accumulator_class = objects.seal({ __index = arguments.methods(Accumulator, "Accumulator", "accumulator") },
+  function(self) return self.name end, "read it with ':get()'", "Accumulator")
 
 ---@param kind string
 ---@param T any
@@ -56,11 +54,11 @@ local function accumulator(kind, T, name)
     return exact_sum(accumulators)
   elseif kind == "sum" and T == types.f64 then
     fail("a sum of f64 would depend on its order; sum f32, which is exact, or scale to integers")
-  elseif not types.is_type(T) or T.bits < 32 or (T.is_float and not floats) then
+  elseif T.bits < 32 or (T.is_float and not floats) then
     fail("%s takes a 32- or 64-bit %s type, not %s", kind, floats and "number" or "integer", values.describe(T))
   end
   local node = emit({ op = "ACCUMULATOR", type = T, immediate = combines[kind] })
-  return setmetatable({ node = node, name = name or ("a " .. kind:gsub("_", " ")) }, Accumulator)
+  return setmetatable({ node = node, name = name or ("a " .. kind:gsub("_", " ")) }, accumulator_class)
 end
 
 for kind in pairs(combines) do
@@ -69,26 +67,32 @@ for kind in pairs(combines) do
   end
 end
 
-local Variable = values.holder({}, "a variable", "read it with ':get()'")
+local Variable = {}
+
+function Variable:get()
+  if trace.level() and not self.level then
+    fail("a kernel cannot read the host's variable; read it into a local before the launch")
+  end
+  return emit({ op = "GET", type = self.node.type, a = self.node })
+end
+
+function Variable:set(x)
+  if (trace.level() or false) ~= self.level then
+    fail("this variable is read-only inside a kernel or sweep that began after it; use an accumulator")
+  end
+  emit({ op = "SET", type = self.node.type, a = self.node, b = values.typed(self.node.type, x) })
+end
+
+local variable_class = objects.seal({ __index = arguments.methods(Variable, "Variable", "variable") }, "a variable",
+  "read it with ':get()'", "Variable")
 
 -- Run-time state that, unlike a local, can live in a table or an upvalue.
 function accumulators.variable(initial)
   local T = values.natural_type(initial) or fail("a variable needs a typed value, as in variable(f32(0))")
-  local cell, level, methods = emit({ op = "VARIABLE", type = T }), trace.level(), {}
-  function methods.get()
-    if trace.level() and not level then
-      fail("a kernel cannot read the host's variable; read it into a local before the launch")
-    end
-    return emit({ op = "GET", type = T, a = cell })
-  end
-  function methods.set(_, x)
-    if trace.level() ~= level then
-      fail("this variable is read-only inside a kernel or sweep that began after it; use an accumulator")
-    end
-    emit({ op = "SET", type = T, a = cell, b = values.typed(T, x) })
-  end
-  methods:set(initial)
-  return setmetatable(methods, Variable)
+  local cell = setmetatable({ node = emit({ op = "VARIABLE", type = T }), level = trace.level() or false },
+    variable_class)
+  cell:set(initial)
+  return cell
 end
 
 function accumulators.histogram(bins)
@@ -99,35 +103,14 @@ function accumulators.histogram(bins)
   return counts
 end
 
-local List = values.holder({}, "a list", "use ':count()', or index a column, as in kept[1][i]")
-List.__index = errors.methods_only(List, "a list")
-
-function accumulators.list(capacity, columns, options)
-  options = errors.check_options(options, { ordered = true }, "list")
-  if type(columns) ~= "table" or getmetatable(columns) or #columns == 0 then
-    fail("list takes a capacity and a list of types, as in list(256, { f32, i32 })")
-  end
-  local list = { capacity = capacity, counted = false }
-  for i, T in ipairs(columns) do
-    list[i] = buffers.scratch(T, capacity)
-  end
-  if options.ordered == false then
-    list.claimed = buffers.scratch(i32, 1)
-    list.claimed[0] = 0
-  else
-    list.counted = accumulator("prefix_sum", i64, "an ordered list")
-  end
-  return setmetatable(list, List)
-end
+local List = {}
 
 function List:append(...)
-  if getmetatable(self) ~= List then
-    fail("call a list with ':', as in kept:append(x)")
-  elseif select("#", ...) ~= #self then
+  if select("#", ...) ~= #self then
     fail("this list has %d columns, and append got %d values", #self, select("#", ...))
   end
   local entry = { ... }
-  local place = self.counted and self.counted:add(1) or i64(types.u32(buffers.take(self.claimed, 0, false)))
+  local place = self.ordered and self.counted:add(1) or i64(types.u32(buffers.take(self.claimed, 0, false)))
   control.choose(values.less(place, self.capacity), function()
     for i, column in ipairs(self) do
       column[place] = entry[i]
@@ -135,9 +118,8 @@ function List:append(...)
   end)
 end
 
----@return any # how many entries were offered
 function List:offered()
-  return self.counted and self.counted:get() or i64(types.u32(self.claimed[0]))
+  return self.ordered and self.counted:get() or i64(types.u32(self.claimed[0]))
 end
 
 function List:count()
@@ -146,6 +128,26 @@ end
 
 function List:overflowed()
   return values.less(self.capacity, self:offered())
+end
+
+local list_class = objects.seal({ __index = arguments.methods(List, "List", "list") }, "a list",
+  "use ':count()', or index a column, as in kept[1][i]", "List")
+
+function accumulators.list(capacity, columns, options)
+  if #columns == 0 then
+    fail("list takes a capacity and a list of types, as in list(256, { f32, i32 })")
+  end
+  local list = { capacity = capacity, ordered = (options or {}).ordered ~= false }
+  for i, T in ipairs(columns) do
+    list[i] = buffers.scratch(T, capacity)
+  end
+  if list.ordered then
+    list.counted = accumulator("prefix_sum", i64, "an ordered list")
+  else
+    list.claimed = buffers.scratch(i32, 1)
+    list.claimed[0] = 0
+  end
+  return setmetatable(list, list_class)
 end
 
 return accumulators

@@ -1,10 +1,12 @@
 -- Views of tensors, workspace and scratch. Indexing a view gives a smaller view, and at last an element.
 -- The IR knows only flat buffers: strides, run-time types and bounds tests are all staged here.
 
+local arguments = require("language.arguments")
 local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
 local iteration = require("language.iteration")
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -35,7 +37,7 @@ local MAX_RUN, SPOILED = 16, 16
 
 local buffers = {}
 
-local View, methods = { is_buffer = true }, {}
+local View, methods, checked_methods = { is_buffer = true }, {}, {}
 
 ---@type table<table, Shape>
 local shapes = setmetatable({}, { __mode = "k" })
@@ -47,12 +49,6 @@ function buffers.view(shape, changes)
   local view = setmetatable({}, View)
   shapes[view] = changes and setmetatable(changes, { __index = shape }) or shape
   return view
-end
-
----@param view any
----@return Shape
-local function shape_of(view)
-  return shapes[view] or fail("call a buffer's methods with ':', as in buffer:load(i, 4)")
 end
 
 ---@param shape Shape
@@ -167,7 +163,7 @@ function View.__index(view, key)
   elseif key == "address" and shape.address and (#shape.types == 1 or not shape.offset) then
     return shape.address() + u64(shape.offset or 0) * (shape.types[1].bits // 8)
   elseif type(key) == "string" then
-    return methods[key] or fail("a buffer has no '%s'%s", key, errors.suggest(key, methods))
+    return checked_methods[key] or fail("a buffer has no '%s'%s", key, errors.suggest(key, methods))
   elseif #shape.axes == 1 then
     return load(shape, key)
   end
@@ -187,9 +183,9 @@ function View.__len(view)
   return shapes[view].axes[1].extent
 end
 
-values.holder(View, function(view)
+objects.seal(View, function(view)
   return ("the buffer '%s'"):format(shapes[view].name)
-end, "index each of its axes")
+end, "index each of its axes", "Tensor")
 
 ---@param shape Shape
 ---@param count any
@@ -202,7 +198,7 @@ local function check_run(shape, count)
 end
 
 function methods.load(view, i, count)
-  local shape, run = shape_of(view), trace.own({})
+  local shape, run = shapes[view], trace.own({})
   need_elements(shape, "reading")
   local T, whole = shape.types[1], nil
   i = values.index(i, "the start of a run")
@@ -217,12 +213,10 @@ function methods.load(view, i, count)
 end
 
 function methods.store(view, i, run)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   need_elements(shape, "writing")
   i = values.index(i, "the start of a run")
-  if type(run) ~= "table" or getmetatable(run) then
-    fail("store takes a list of values, not %s", values.describe(run))
-  elseif not check_run(shape, #run) then
+  if not check_run(shape, #run) then
     for j = 1, #run do
       store(shape, i + (j - 1), run[j])
     end
@@ -238,7 +232,7 @@ end
 
 for combine, name in ipairs({ "add", "min", "max", "union" }) do
   methods[name] = function(view, i, x)
-    local shape = shape_of(view)
+    local shape = shapes[view]
     need_elements(shape, "updating")
     local T = shape.types[1]
     if #shape.types > 1 or not T.is_integer or T.bits < 32 then
@@ -281,7 +275,7 @@ end
 ---@param ordered boolean
 ---@return any
 function buffers.take(view, i, ordered)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   need_elements(shape, "updating")
   if not shape.scratch or shape.scratch.type ~= types.i32 then
     fail("rank counts in i32 scratch, such as histogram(bins), and '%s' is not that", shape.name)
@@ -297,11 +291,11 @@ function buffers.take(view, i, ordered)
 end
 
 function methods.rank(view, digit, options)
-  return buffers.take(view, digit, errors.check_options(options, { ordered = true }, "rank").ordered ~= false)
+  return buffers.take(view, digit, (options or {}).ordered ~= false)
 end
 
 function methods.from(view, i)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   local axis = shape.axes[1]
   i = values.index(i, "the start of a view")
   local rest = { extent = axis.extent - i, stride = axis.stride, is_dense = axis.is_dense }
@@ -314,12 +308,12 @@ function methods.from(view, i)
 end
 
 function methods.is_dense(view)
-  local axes = shape_of(view).axes
+  local axes = shapes[view].axes
   return not axes[#axes].is_dense or axes[#axes].is_dense()
 end
 
 function methods.dense(view)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   local axes = { table.unpack(shape.axes) }
   checks.assert(methods.is_dense(view), "'{}' is not dense; test :is_dense() first", shape.name)
   axes[#axes] = { extent = axes[#axes].extent, lowest = axes[#axes].lowest }
@@ -327,7 +321,7 @@ function methods.dense(view)
 end
 
 function methods.is(view, T)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   for _, choice in ipairs(shape.types) do
     if choice == T then
       return #shape.types == 1 or shape.has_type(T)
@@ -337,7 +331,7 @@ function methods.is(view, T)
 end
 
 function methods.as(view, T)
-  local shape = shape_of(view)
+  local shape = shapes[view]
   local matches = false
   for _, choice in ipairs(shape.types) do
     if types.is_stored(T) and choice.bits == T.bits and (shape.has_type or choice == T) then
@@ -350,6 +344,8 @@ function methods.as(view, T)
   checks.assert(matches, "the elements of {} are not as wide as {}; test :is() first", shape.name, T.name)
   return buffers.view(shape, { types = { T } })
 end
+
+checked_methods = arguments.methods(methods, "Tensor", "buffer")
 
 ---@param name string
 ---@param T any
@@ -368,8 +364,10 @@ local function dense_buffer(name, T, extents, allocate, spare)
   end
   local node = allocate(count)
   node.text = errors.declared_name() or name
-  return buffers.view({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
-    memory = function() return node end })
+  local view = buffers.view({ name = node.text, types = { T }, axes = axes,
+    scratch = node.op == "SCRATCH" and node or nil, memory = function() return node end })
+  objects.always_true[view] = true
+  return view
 end
 
 function buffers.workspace(T, ...)
@@ -399,10 +397,7 @@ function buffers.scratch(T, ...)
   buffers.need_group("scratch")
   local extents, size = { ... }, 1.0
   local options = type(extents[#extents]) == "table" and not getmetatable(extents[#extents]) and table.remove(extents)
-  local appended = errors.check_options(options or nil, { appended = true }, "scratch").appended
-  if appended ~= nil and type(appended) ~= "boolean" then
-    fail("'appended' must be true or false at build time, not %s", values.describe(appended))
-  end
+  local appended = options and options.appended
   for i, extent in ipairs(extents) do
     extents[i] = type(extent) == "number" and math.tointeger(extent)
     if not extents[i] or extent < 1 then

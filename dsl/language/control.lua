@@ -2,6 +2,7 @@
 -- change: where paths meet, each local that differs between them goes through a VARIABLE.
 
 local errors = require("language.errors")
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -34,20 +35,11 @@ local function fail_for(name, format, ...)
   return fail(format, name[1], ...)
 end
 
----@param condition any
----@return Node
-local function check_condition(condition)
-  if condition.type ~= types.boolean then
-    fail("a staged condition must be boolean, not %s; compare it, as in x ~= 0", condition.type.name)
-  end
-  return condition
-end
-
 ---@param x any
 ---@return any
 function control.negate(x)
-  if is_staged(x) then
-    return check_condition(x) ~ true
+  if is_staged(objects.condition(x)) then
+    return x ~ true
   end
   return not x
 end
@@ -155,11 +147,11 @@ end
 ---@param condition any
 ---@return boolean # whether to run the arm
 function Branch:test(condition)
-  if not is_staged(condition) then
+  if not is_staged(objects.condition(condition)) then
     self.taken = condition and true or false
     return self.taken
   end
-  local node = emit({ op = "IF", a = check_condition(condition) })
+  local node = emit({ op = "IF", a = condition })
   self.staged = self.staged or {}
   table.insert(self.staged, { node = node, before = { self.get() } })
   node.body = trace.enter(node)
@@ -310,7 +302,7 @@ function Loop:test(condition, is_literal)
     self:leave_unless(condition)
     self:end_turning()
     return false
-  elseif is_staged(condition) or (condition and is_literal and self.block) then
+  elseif is_staged(objects.condition(condition)) or (condition and is_literal and self.block) then
     self:leave_unless(condition)
     self:begin_turning()
   end

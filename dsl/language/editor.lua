@@ -1,7 +1,7 @@
 ---@meta _
 -- luacheck: ignore
--- The globals of a definition, for lua-language-server. Nothing runs this file. docs/debugging.md says how to point an
--- editor at it.
+-- The declaration of every global of a definition. Nothing runs this file. An editor reads it (docs/debugging.md says
+-- how), and arguments.lua checks each call against it.
 
 --- A staged value, known only when the operator is called. A plain number or boolean may stand in for one.
 ---@alias Value any
@@ -26,9 +26,13 @@ any_integer = {}
 ---@field bits Value a u64
 ---@field negative Value
 
---- `target.gpu` is a plain boolean: a body is staged once for CPUs and once for GPUs.
----@type { gpu: boolean }
-target = { gpu = false }
+--- What the body is being staged for, as plain values: it is staged once for CPUs and once for GPUs.
+---@type { gpu: boolean, warp: integer, scratch_bytes: integer }
+target = ...
+
+--- The device of the call, as staged values.
+---@type { processors: Value }
+device = ...
 
 -- Signatures
 
@@ -39,9 +43,11 @@ target = { gpu = false }
 ---@field body fun(a: table<string, Value>) host code; `a` has the arguments, dimensions and types by name
 ---@field [integer] table entries such as `input(...)`, or lists of them
 
+---@alias Define fun(definition: Definition)
+
 --- Defines an operator: `op "name" { ... }`.
 ---@param name string
----@return fun(definition: Definition)
+---@return Define
 function op(name) end
 
 ---@class TensorOptions
@@ -63,7 +69,7 @@ function op(name) end
 ---@field finite boolean? refuses infinities
 
 ---@alias Axes (string|integer)[]
----@alias DeclareTensor fun(name: string, type: Type|Type[]|string, shape: Axes, options?: TensorOptions): table
+---@alias DeclareTensor fun(name: string, type: string|Type|Type[], shape: Axes, options?: TensorOptions): table
 
 ---@type DeclareTensor, DeclareTensor, DeclareTensor
 input, output, inout = ...
@@ -103,6 +109,14 @@ function cause(name, text) end
 ---@return table
 function status(name, dimension) end
 
+---@class PerRow the caller passes one value or a tensor; `a.p[row]` reads either
+---@field [Value] Value
+---@field is_tensor Value
+---@field value Value the one value
+---@field tensor Tensor
+---@field dimension string
+---@field allows fun(self: PerRow, x: Value): Value whether x is within the limits
+
 ---@class Generator
 ---@field state fun(self: Generator): Value, Value, Value seed, stream and offset, in a kernel
 ---@field advance fun(self: Generator, words: Value) in host code, after its last use
@@ -116,16 +130,16 @@ function is_staged(x) end
 
 --- x if the condition holds, and otherwise y. Both are computed.
 ---@param condition Value
----@param x Value
----@param y Value
+---@param x any
+---@param y any
 ---@return Value
 function where(condition, x, y) end
 
---- Gives y on a tie or a NaN.
----@type fun(x: Value, y: Value): Value
+--- Gives y on a tie or a NaN. With more arguments, it goes on from left to right.
+---@type fun(x: Value, y: Value, ...: Value): Value
 min = ...
---- Gives y on a tie or a NaN.
----@type fun(x: Value, y: Value): Value
+--- Gives y on a tie or a NaN. With more arguments, it goes on from left to right.
+---@type fun(x: Value, y: Value, ...: Value): Value
 max = ...
 ---@type fun(x: Value): Value
 abs = ...
@@ -169,8 +183,10 @@ keep_threads = ...
 rarely = ...
 
 --- A GPU's own f32 instructions. They need `target.gpu` and `same_bits = false`.
----@type table<"sin"|"cos"|"log2"|"exp2", fun(x: Value): Value>
 approximate = {}
+---@alias Approximation fun(x: Value): Value
+---@type Approximation, Approximation, Approximation, Approximation
+approximate.sin, approximate.cos, approximate.log2, approximate.exp2 = ...
 
 ---@class Variable
 ---@field get fun(self: Variable): Value
@@ -193,6 +209,8 @@ function range(first, stop, step) end
 ---@class GroupOptions
 ---@field threads Value? a multiple of 32 up to 1,024, by default 256
 ---@field max_threads integer? needed if `threads` is staged
+---@field blocks Value? the most GPU blocks that one group may span
+---@field name string? what a profiler calls the kernel
 
 --- Launches a kernel of independent groups.
 ---@param count Value
@@ -224,7 +242,7 @@ function unfolded(action) end
 --- Refuses the call, before anything is written, unless the condition holds. Each `{}` takes a value.
 ---@param condition Value
 ---@param text string
----@param ... Value
+---@param ... any
 function expect(condition, text, ...) end
 
 --- Reports a row as bad. The body marks its outputs itself.
@@ -249,7 +267,7 @@ function accept(row) end
 ---@field min fun(self: Tensor, i: Value, x: Value)
 ---@field max fun(self: Tensor, i: Value, x: Value)
 ---@field union fun(self: Tensor, i: Value, x: Value)
----@field rank fun(self: Tensor, digit: Value, options: { ordered: boolean }?): Value
+---@field rank fun(self: Tensor, digit: Value, options: { ordered: boolean? }?): Value
 ---@field is fun(self: Tensor, T: Type): Value
 ---@field as fun(self: Tensor, T: Type): Tensor
 ---@field is_dense fun(self: Tensor): Value
@@ -263,7 +281,7 @@ function workspace(T, ...) end
 
 --- A buffer of fixed size for this group or tile. It starts unwritten.
 ---@param T Type
----@param ... integer|{ appended: boolean } extents, then options: if `appended`, a store spoils the next 16 elements
+---@param ... Value|{ appended: boolean? } fixed extents, then options: if `appended`, a store spoils the next 16 elements
 ---@return Tensor
 function scratch(T, ...) end
 
@@ -285,11 +303,29 @@ sum, minimum, maximum, union, prefix_sum = ...
 ---@field [integer] Tensor a column
 ---@field append fun(self: List, ...: Value)
 ---@field count fun(self: List): Value
+---@field offered fun(self: List): Value how many entries were appended, those that did not fit included
 ---@field overflowed fun(self: List): Value
 
 --- A bounded list in scratch, which keeps index order unless `ordered = false`.
 ---@param capacity integer
 ---@param columns Type[]
----@param options { ordered: boolean }?
+---@param options { ordered: boolean? }?
 ---@return List
 function list(capacity, columns, options) end
+
+-- For the authors of modules
+
+--- Checks each call of the table's functions against their `---@param` annotations, and returns the table.
+---@generic T
+---@param module T
+---@param name string what messages call it
+---@return T
+function strict(module, name) end
+
+--- Tables with this metatable are refused as conditions and as numbers, and so is reading a field that they lack.
+---@generic T
+---@param metatable T with its `__index` already set
+---@param name string what messages call such a table, as in "a token"
+---@param remedy string how to get a value out of it
+---@return T
+function sealed(metatable, name, remedy) end

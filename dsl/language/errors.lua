@@ -56,20 +56,30 @@ end
 ---@type table<string, string[]>
 local lines = {}
 
----@param place string "file:line"
----@return string? text, string? line
-local function source_line(place)
-  local file, line = place:match("^(.*):(%d+)$")
-  if not errors.sources[file] then
-    return nil
-  elseif not lines[file] then
+---@param file string
+---@return string[] # without their indentation
+function errors.lines(file)
+  if not lines[file] then
     local list = {}
     for text in errors.sources[file]:gmatch("[^\n]*") do
       list[#list + 1] = text:match("^%s*(.*)"):sub(1, 200)
     end
     lines[file] = list
   end
-  return lines[file][tonumber(line)], line
+  return lines[file]
+end
+
+---@param path string
+---@return boolean
+function errors.in_library(path)
+  return errors.library ~= nil and path:sub(1, #errors.library) == errors.library
+end
+
+---@param place string "file:line"
+---@return string? text, string? line
+local function source_line(place)
+  local file, line = place:match("^(.*):(%d+)$")
+  return errors.sources[file] and errors.lines(file)[tonumber(line)], line
 end
 
 -- The local that the running line declares, as a name for what it makes.
@@ -86,7 +96,7 @@ function errors.describe(mistake, kind)
   local parts, previous, reached_author = {}, nil, false
   for place in mistake.position:gmatch("[^\n]+") do
     -- How the library came to call the author's function says nothing about the mistake.
-    local in_library = errors.library and place:sub(1, #errors.library) == errors.library
+    local in_library = errors.in_library(place)
     reached_author = reached_author or not in_library
     if place ~= previous and not (in_library and reached_author) then
       local text, line = source_line(place)
@@ -129,38 +139,6 @@ function errors.suggest(name, known)
     end
   end
   return best and ("; did you mean '%s'?"):format(best) or ""
-end
-
--- An __index that finds the methods of `class`, and refuses any other name.
----@param class table
----@param owner string
----@return fun(object: table, name: any): any
-function errors.methods_only(class, owner)
-  return function(_, name)
-    if type(name) == "string" and not class[name] then
-      errors.fail("%s has no '%s'%s", owner, name, errors.suggest(name, class))
-    end
-    return class[name]
-  end
-end
-
----@param options any
----@param known table<string, boolean>
----@param owner string
----@return table
-function errors.check_options(options, known, owner)
-  if options ~= nil and type(options) ~= "table" then
-    errors.fail("the options of %s must be a table, not %s", owner, options)
-  end
-  local unknown = {}
-  for name in next, options or {} do
-    unknown[#unknown + 1] = not known[name] and ("%s"):format(name) or nil
-  end
-  table.sort(unknown)
-  if unknown[1] then
-    errors.fail("%s has no option '%s'%s", owner, unknown[1], errors.suggest(unknown[1], known))
-  end
-  return options or {}
 end
 
 return errors

@@ -1,7 +1,8 @@
 -- sum(f32), exact for up to 2^31 terms. Every finite f32 is a multiple of 2^-149 below 2^277, so the terms
 -- are added as one long integer, in 32-bit digits with room for carries, and rounded once at the end.
 
-local errors = require("language.errors")
+local arguments = require("language.arguments")
+local objects = require("language.objects")
 local types = require("language.types")
 local values = require("language.values")
 
@@ -11,8 +12,7 @@ local equal, unequal, less, where = values.equal, values.unequal, values.less, v
 local DIGITS = 9
 local POSITIVE_INFINITY, NEGATIVE_INFINITY, NAN = 1, 2, 3 -- the two infinities together make a NaN
 
-local Sum = values.holder({}, "a sum", "read it with ':get()'")
-Sum.__index = errors.methods_only(Sum, "an accumulator")
+local Sum = {}
 
 function Sum:add(x)
   local bits = values.builtins.bitcast(u32, values.typed(f32, x))
@@ -63,6 +63,9 @@ function Sum:get()
   return where(equal(specials, NAN), 0 / 0, total)
 end
 
+local class = objects.seal({ __index = arguments.methods(Sum, "Accumulator", "accumulator") }, "a sum",
+  "read it with ':get()'", "Accumulator")
+
 ---@param accumulators table
 ---@return table
 return function(accumulators)
@@ -70,5 +73,5 @@ return function(accumulators)
   for j = 0, DIGITS - 1 do
     sum[j] = accumulators.sum(i64)
   end
-  return setmetatable(sum, Sum)
+  return setmetatable(sum, class)
 end

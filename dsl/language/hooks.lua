@@ -2,24 +2,25 @@
 
 local control = require("language.control")
 local fail = require("language.errors").fail
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
 
 local is_staged = trace.is_staged
 
-local hooks = { branch = control.branch, loop = control.loop, negate = control.negate, table = trace.own }
+local hooks = { branch = control.branch, loop = control.loop, negate = control.negate, table = trace.own,
+  key = objects.key }
 
 -- Comparing a staged value with nil, a string or a table is a build-time question about what it is.
 ---@param x any
 ---@param y any
 ---@return boolean
 local function compares_at_run_time(x, y)
-  if is_staged(y) or type(y) == "number" and not is_staged(x) then
+  objects.check_comparison(x, y)
+  objects.check_comparison(y, x)
+  if is_staged(y) then
     x, y = y, x
-  end
-  if is_staged(x) or type(x) == "number" then
-    values.refuse_holder(y)
   end
   return is_staged(x) and (is_staged(y) or type(y) == "number" or type(y) == "boolean")
 end
@@ -54,6 +55,9 @@ local function is_staged_boolean(x)
   return is_staged(x) and x.type == types.boolean
 end
 
+-- What `c and x` gives for a plain c that holds. The `or` that follows then picks x, and does not ask about it.
+local Picked = {}
+
 ---@param word string
 ---@param condition Node under which the right side runs
 ---@param right function
@@ -63,6 +67,8 @@ local function short_circuit(word, condition, right, ...)
   local arguments = table.pack(...)
   return control.choose(condition, function()
     local x = right(table.unpack(arguments, 1, arguments.n))
+    x = getmetatable(x) == Picked and x[1] or x
+    objects.refuse(x)
     if x ~= nil and type(x) ~= "boolean" and not is_staged_boolean(x) then
       fail("after a staged condition, '%s' needs a boolean, not %s; to pick a value write 'c and x or y'", word,
         values.describe(x))
@@ -73,12 +79,11 @@ local function short_circuit(word, condition, right, ...)
   end)
 end
 
--- A staged number is true, as every number is in Lua, so `x or default` works.
 function hooks.both(x, right, ...)
   if is_staged_boolean(x) then
     return short_circuit("and", x, right, ...)
   end
-  return x and right(...)
+  return objects.condition(x) and right(...)
 end
 
 -- What `c and x` gives for a number x. Only `guard` makes one, and the `or` that follows takes it apart.
@@ -93,12 +98,14 @@ end
 -- The `and` of `c and x or y`.
 function hooks.guard(c, right, ...)
   if not is_staged_boolean(c) then
-    return c and right(...)
+    local x = objects.condition(c) and right(...)
+    return type(x) == "table" and not is_staged_boolean(x) and setmetatable({ x }, Picked) or x
   end
   local arguments = table.pack(...)
   local x ---@type any
   local merged = control.choose(c, function()
     x = right(table.unpack(arguments, 1, arguments.n))
+    objects.refuse(x)
     if x ~= nil and type(x) ~= "boolean" and type(x) ~= "number" and not is_staged(x) then
       fail("a staged condition picks between numbers or booleans, and this is %s; use 'if'", values.describe(x))
     end
@@ -119,6 +126,7 @@ local function otherwise(guarded, right, is_last)
     function(...) value, holds = ... end)
   if branch:test(control.negate(guarded.condition)) then
     value = right()
+    value = getmetatable(value) == Picked and value[1] or value
     if getmetatable(value) == Guarded then
       value, holds, goes_on = value.value, value.condition, true
     elseif not is_last and not value then
@@ -140,7 +148,11 @@ local function or_hook(is_last)
       return otherwise(x, function() return right(table.unpack(arguments, 1, arguments.n)) end, is_last)
     elseif is_staged_boolean(x) then
       return short_circuit("or", control.negate(x), right, ...)
+    elseif getmetatable(x) == Picked then
+      return is_last and x[1] or x
     end
+    -- Any other x is passed on as Lua would, so that `x or default` works. A test of the result is refused then.
+    objects.refuse_optional(x)
     return x or right(...)
   end
 end
@@ -148,19 +160,27 @@ end
 hooks.either, hooks.alternative = or_hook(true), or_hook(false)
 
 function hooks.bound(x)
+  objects.refuse(x)
   if is_staged(x) then
     fail("a numeric 'for' unrolls at build time and cannot take a staged bound; use 'for i in range(n)'")
   end
   return x
 end
 
+---@param t any
+---@param event "__index"|"__newindex"
+---@return boolean # whether a function takes the key, and so may stage an access with it
+local function computes_keys(t, event)
+  local metatable = getmetatable(t)
+  return type(metatable) == "table" and type(rawget(metatable, event)) == "function"
+    and (metatable.is_buffer or not objects.remedy(t))
+end
+
 function hooks.at(t, key)
   if type(t) ~= "table" and type(t) ~= "string" or is_staged(t) then
     fail("%s cannot be indexed; only buffers and tables can", values.describe(t))
-  elseif is_staged(key) and not getmetatable(t) and (t[0] ~= nil or t[1] ~= nil) then
-    fail("a Lua table exists only at build time, and cannot take a staged index; use where, or copy it to scratch")
   end
-  return t[key]
+  return t[computes_keys(t, "__index") and key or objects.key(key, t)]
 end
 
 function hooks.pass(...)
@@ -182,12 +202,21 @@ function hooks.target(t)
   local metatable = getmetatable(t)
   if type(t) ~= "table" or metatable and metatable.is_buffer then
     return t
-  elseif is_staged(t) or types.is_type(t) or metatable and metatable.is_sealed then
+  elseif is_staged(t) or types.is_type(t) or objects.class_of(t) or metatable and metatable.is_read_only then
     fail("%s cannot be written into; only buffers and tables can", values.describe(t))
   elseif crosses_staging(trace.birth(t), trace.region) then
     fail("this table was made outside the staged branch or loop that writes to it; use locals, or scratch")
   end
   return t
+end
+
+-- The `t` of `t[key] = x`.
+function hooks.keyed_target(t)
+  hooks.target(t)
+  if type(t) ~= "table" or computes_keys(t, "__newindex") then
+    return t
+  end
+  return setmetatable({}, { __newindex = function(_, key, x) t[objects.key(key, t)] = x end })
 end
 
 ---@param name string

@@ -36,7 +36,7 @@ local function translate(request)
     errors.fail("--prefix: '%s' is not the start of a C name", request.prefix)
   end
   sandbox.folders = request.folders
-  errors.library = request.folders[#request.folders] .. "/tombola/"
+  sandbox.open_library(request.folders[#request.folders])
   for _, path in ipairs(request.files) do
     host.restart_clock()
     sandbox.load(path)

@@ -51,12 +51,17 @@ function iteration.groups(count, ...)
   if type(inner) == "table" and not getmetatable(inner) then
     inner, options = nil, inner
   end
-  options = errors.check_options(options, { threads = true, max_threads = true }, "groups")
+  options = options or {}
   local threads = options.threads or 256
   local most = options.max_threads or threads
   if math.type(most) ~= "integer" or most < 32 or most > 1024 or most % 32 ~= 0 then
     fail("'threads' must be a multiple of 32 up to 1024, or staged with such a 'max_threads', not %s",
       values.describe(most))
+  end
+  if options.name and not (options.name:find("^[%a_][%w_]*$") and #options.name <= 64) then
+    fail("the name of a kernel must be up to 64 letters, digits and underscores, not %s", values.describe(options.name))
+  elseif type(options.blocks) == "number" and options.blocks < 1 then
+    fail("'blocks' must be at least 1, not %s", options.blocks)
   end
   return parallel(function()
     trace.need_host("groups")
@@ -67,7 +72,8 @@ function iteration.groups(count, ...)
       total = max(total, 0) * max(inner, 0)
     end
     threads = max(min(trace.is_staged(threads) and values.index(threads, "threads") or threads, most) & ~31, 32)
-    return emit({ op = "KERNEL", type = i64, a = total, b = values.index(threads, "threads"), immediate = most })
+    return emit({ op = "KERNEL", type = i64, a = total, b = values.index(threads, "threads"), immediate = most,
+      c = options.blocks and values.index(options.blocks, "'blocks'"), text = options.name })
   end, inner and function(group)
     local outer = i64(types.u64(group) // types.u64(inner))
     return outer, group - outer * inner
@@ -78,12 +84,9 @@ end
 ---@param hints { unroll: integer?, width: integer?, team: integer?, streaming: boolean? }?
 ---@return table
 function iteration.sweep(count, hints)
-  hints = errors.check_options(hints, { unroll = true, width = true, team = true, streaming = true }, "sweep")
+  hints = hints or {}
   local unroll = hints.unroll and power_of_two(hints.unroll, "unroll", 8) or 0
   local width = hints.width and power_of_two(hints.width, "width", 16) or 0
-  if hints.streaming ~= nil and type(hints.streaming) ~= "boolean" then
-    fail("'streaming' must be true or false at build time, not %s", values.describe(hints.streaming))
-  end
   local streaming = hints.streaming and 1 << 16 or 0
   local team = power_of_two(hints.team or 32, "team", 32)
   return parallel(function()

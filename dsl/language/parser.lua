@@ -83,7 +83,9 @@ function Parser:constructor()
   local first = self:take()
   while not self:accept("}") do
     if self:accept("[") then
+      local key = self:peek()
       self:expression()
+      self:wrap(key, "key")
       self.at = self.at + 2
     elseif self:peek().kind == "name" and self.tokens[self.at + 1].kind == "=" then
       self.at = self.at + 2

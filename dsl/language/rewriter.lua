@@ -5,7 +5,7 @@
 --   a < b, a and b     H.less(a, b), H.both(a, function() return (b) end)
 --   if c then A end    do local C = H.branch(locals) if C:test((c)) then A end C:finish() end
 --   while c do A end   do local C = H.loop(locals) while C:test((c)) do A end C:finish() end
---   t[k] = v           H.target(t)[k] = v
+--   t[k] = v           H.keyed_target(t)[k] = v
 --   t[k]               H.at(t, k)
 --
 -- `locals` are the outer locals that the construct assigns, with functions that read and write them.
@@ -220,7 +220,7 @@ function Parser:assignment_or_call()
     if next_kind ~= "=" and next_kind ~= "," then
       return
     elseif owner then
-      prefix(first, (" %s.target("):format(H))
+      prefix(first, (" %s.%s("):format(H, self:previous().kind == "]" and "keyed_target" or "target"))
       suffix(owner, ")")
     else
       checks = checks .. self:note_assignment(first)

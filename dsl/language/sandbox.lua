@@ -3,11 +3,14 @@
 
 local host = require("host")
 local accumulators = require("language.accumulators")
+local annotations = require("language.annotations")
+local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local checks = require("language.checks")
 local errors = require("language.errors")
 local hooks = require("language.hooks")
 local iteration = require("language.iteration")
+local objects = require("language.objects")
 local rewrite = require("language.rewriter")
 local signature = require("language.signature")
 local staging = require("language.staging")
@@ -32,7 +35,8 @@ local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
   keep_threads = iteration.keep_threads, is_unfolded = staging.is_unfolded, unfolded = staging.unfolded,
   workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,
-  boolean = types.boolean,
+  boolean = types.boolean, strict = arguments.strict,
+  sealed = function(metatable, name, remedy) return objects.seal(metatable, name, remedy) end,
 }
 for _, group in ipairs({ accumulators, checks, signature.declare, standard, values.builtins }) do
   for name, x in pairs(group) do
@@ -45,26 +49,49 @@ end
 
 sandbox.globals = globals
 
-globals.target = setmetatable({}, {
-  __index = function(_, name)
-    if name ~= "gpu" or not trace.region then
-      fail("'target' has only the field 'gpu', inside an operator's body")
-    end
-    return trace.state.gpu
-  end,
-})
+-- `target` or `device`, whose fields exist only while a body is staged.
+---@param name string
+---@param fields fun(): table
+---@return table
+local function facts(name, fields)
+  return setmetatable({}, {
+    is_read_only = true,
+    __index = function(_, key)
+      if not trace.region then
+        fail("'%s' can be read only inside an operator's body", name)
+      end
+      local known = fields()
+      if known[key] == nil then
+        fail("'%s' has no field '%s'%s", name, key, errors.suggest(key, known))
+      end
+      return known[key]
+    end,
+  })
+end
+
+globals.target = facts("target", function() return host.devices[trace.state.gpu and 2 or 1] end)
+globals.device = facts("device", function() return { processors = types.i64(buffers.slot(host.abi.processors)) } end)
 
 local defined = {}
 
 function globals.op(name)
   signature.identifier(name, "an operator")
-  return function(definition)
+  return arguments.declared(function(definition)
     if trace.region or defined[name] then
       fail(trace.region and "op \"%s\" cannot be defined inside a body" or "op \"%s\" is defined twice", name)
     end
     defined[name] = true
     table.insert(sandbox.operators, signature.operator(name, definition))
+  end, "Define", ("op \"%s\""):format(name))
+end
+
+for name, x in pairs(globals) do
+  if type(x) == "function" and not _G[name] then
+    globals[name] = arguments.declared(x, name)
   end
+end
+for name, x in pairs(globals.approximate) do
+  globals.approximate[name] = arguments.declared(x, "approximate." .. name)
 end
 
 ---@param path string
@@ -187,6 +214,13 @@ function sandbox.require(name, home)
     end
   end
   return fail("cannot find module '%s' in %s; add its folder with -I", name, table.concat(folders, ", "))
+end
+
+---@param folder string that holds `language` and `tombola`
+function sandbox.open_library(folder)
+  errors.library, annotations.language = folder .. "/tombola/", folder .. "/language/editor.lua"
+  errors.sources[annotations.language] = assert(read(annotations.language))
+  table.insert(host.files, annotations.language)
 end
 
 ---@param path string

@@ -42,7 +42,7 @@ local signature = { declare = {} }
 local declare = signature.declare
 
 local Entry = {
-  is_sealed = true, -- since its name has been checked
+  is_read_only = true, -- since its name has been checked
   __tostring = function(entry) return ("the entry '%s'"):format(entry.name) end,
 }
 
@@ -103,21 +103,17 @@ end
 ---@param kind string
 ---@param name any
 ---@param options any
----@param known table<string, boolean>
 ---@return Argument
-local function entry(kind, name, options, known)
+local function entry(kind, name, options)
   signature.identifier(name, kind == "cause" and "a cause" or "an argument")
-  options = errors.check_options(options, known, ("'%s'"):format(name))
-  if options.doc ~= nil and type(options.doc) ~= "string" then
-    fail("the doc of '%s' must be a string, not %s", name, values.describe(options.doc))
-  end
-  return setmetatable({ kind = kind, name = name, options = options, axes = {}, position = host.position() }, Entry)
+  return setmetatable({ kind = kind, name = name, options = options or {}, axes = {}, position = host.position() },
+    Entry)
 end
 
 ---@param argument Argument
 ---@param shape any
 local function set_shape(argument, shape)
-  if type(shape) ~= "table" or getmetatable(shape) or #shape > host.abi.max_axes then
+  if #shape > host.abi.max_axes then
     fail("the shape of '%s' must be a list of up to %d axes, as in { \"rows\", \"n\" }", argument.name,
       host.abi.max_axes)
   end
@@ -127,11 +123,9 @@ local function set_shape(argument, shape)
   end
 end
 
-local tensor_options = { doc = true, optional = true, strided = true, alias = true, any_sign = true, like = true }
-
 for _, kind in ipairs({ "input", "output", "inout" }) do
   declare[kind] = function(name, T, shape, options)
-    local argument = entry(kind, name, options, tensor_options)
+    local argument = entry(kind, name, options)
     if type(T) == "string" then
       argument.variable = T
     else
@@ -164,16 +158,13 @@ local function less(x, y)
   return x < y
 end
 
-local scalar_options = { doc = true, optional = true, default = true, min = true, max = true, above = true,
-  below = true, finite = true }
-
 ---@param kind string
 ---@param name any
 ---@param T any
 ---@param given any
 ---@return Argument
 local function scalar(kind, name, T, given)
-  local argument = entry(kind, name, given, scalar_options)
+  local argument = entry(kind, name, given)
   local options = argument.options
   if T == declare.any_integer and kind == "scalar" then
     T, argument.either_sign = types.u64, true
@@ -182,12 +173,16 @@ local function scalar(kind, name, T, given)
   end
   for _, option in ipairs({ "default", "min", "max", "above", "below" }) do
     local x = options[option]
-    local is_valid = type(x) == "number" and x == x or option == "default" and (type(x) == "number"
-      or T == types.boolean)
-    if x ~= nil and not is_valid then
-      fail("the %s of '%s' must be a plain number, not %s", option, name, values.describe(x))
+    if x ~= x then
+      fail("the %s of '%s' cannot be NaN", option, name)
     end
     local _ = x ~= nil and types.bits_of(T, x)
+    if x ~= nil and option ~= "default" and argument.either_sign then
+      fail("an any_integer has no limits, so '%s' cannot have '%s'; test it with expect", name, option)
+    end
+  end
+  if options.min and options.above or options.max and options.below then
+    fail("'%s' has two limits on one side; keep one", name)
   end
   local unbounded = T.is_float and not options.finite
   argument.scalar = T
@@ -195,9 +190,12 @@ local function scalar(kind, name, T, given)
     or T.lowest or 0
   argument.highest = options.below and just_past(T, options.below, -1) or options.max or unbounded and math.huge
     or T.highest or 1
+  local below, default = T == types.u64 and math.ult or less, options.default
   if T.bits == 64 and T.is_integer and (options.above == T.highest or options.below == T.lowest)
-    or (T == types.u64 and math.ult or less)(argument.highest, argument.lowest) then
+    or below(argument.highest, argument.lowest) then
     fail("no %s lies within the limits of '%s'", T.name, name)
+  elseif type(default) == "number" and (below(default, argument.lowest) or below(argument.highest, default)) then
+    fail("the default of '%s' lies outside its limits; to tell that it was left out, test a.given.%s", name, name)
   end
   return argument
 end
@@ -211,7 +209,7 @@ local narrower = { [types.i64] = types.i32, [types.u64] = types.u32, [types.f64]
 function declare.per_row(name, T, dimension, options)
   local argument = scalar("per_row", name, T, options)
   argument.types = narrower[T] and { narrower[T], T } or { T == types.boolean and types.u8 or T }
-  set_shape(argument, { dimension or false })
+  set_shape(argument, { dimension })
   return argument
 end
 
@@ -227,18 +225,17 @@ function declare.ragged(name, T, shape, options)
 end
 
 function declare.generator(name)
-  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." },
-    scalar_options)
+  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." })
   return { generator, declare.inout(name .. "_state", types.u64, { 3 }, { optional = true, any_sign = true,
     doc = ("In place of %s: its seed, stream and offset, in the device's memory."):format(name) }) }
 end
 
 function declare.cause(name, text)
-  return entry("cause", name, { doc = text or false }, { doc = true })
+  return entry("cause", name, { doc = text })
 end
 
 function declare.status(name, dimension)
-  local argument = declare.output(name, types.i32, { dimension or false }, { optional = true,
+  local argument = declare.output(name, types.i32, { dimension }, { optional = true,
     doc = "Receives 0 for a good row, or the cause that marked it. The call then succeeds either way." })
   argument.is_status = true
   return argument
@@ -255,7 +252,14 @@ end
 ---@param entries any
 ---@param depth integer
 local function gather(operator, entries, depth)
-  for i = 1, #entries do
+  local last = 0
+  for key in next, entries do
+    if math.type(key) ~= "integer" and depth > 0 then
+      fail("a list of entries cannot have names in it; 'doc', 'types' and 'body' belong to the operator itself")
+    end
+    last = math.max(last, math.type(key) == "integer" and key or 0)
+  end
+  for i = 1, last do
     local given = entries[i]
     if type(given) == "table" and not getmetatable(given) and depth < 16 then
       gather(operator, given, depth + 1)
@@ -348,17 +352,6 @@ end
 ---@param definition any
 ---@return Operator
 function signature.operator(name, definition)
-  if type(definition) ~= "table" or type(definition.body) ~= "function" then
-    fail("op \"%s\" needs a table with 'body = function(a) ... end'", name)
-  end
-  local fields = {}
-  for key, x in next, definition do
-    fields[key] = type(key) ~= "number" and x or nil
-  end
-  errors.check_options(fields, { doc = true, types = true, body = true, same_bits = true }, ("op \"%s\""):format(name))
-  if type(definition.doc or "") ~= "string" or type(definition.types or {}) ~= "table" then
-    fail("an operator's 'doc' is a string, and its 'types' a table such as { T = { f16, f32 } }")
-  end
   local operator = { name = name, doc = definition.doc or "", body = definition.body, same_bits = definition.same_bits,
     position = host.position(), variables = {}, arguments = {}, named = {}, dimensions = {}, causes = {} }
   gather(operator, definition, 0)

@@ -1,11 +1,13 @@
 -- Runs an operator's body on staged arguments, which read the tombola_frame of the call.
 
 local host = require("host")
+local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
 local iteration = require("language.iteration")
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -125,8 +127,8 @@ end
 local function scalar(argument)
   local T, bits = argument.scalar --[[@as Type]], binding(argument, "value")
   if argument.either_sign then
-    return setmetatable({ bits = bits, negative = values.unequal(binding(argument, "negative"), 0) },
-      values.holder({}, ("the any_integer '%s'"):format(argument.name), "use its '.bits' and '.negative'"))
+    return setmetatable({ bits = bits, negative = values.unequal(binding(argument, "negative"), 0) }, objects.seal({},
+      ("the any_integer '%s'"):format(argument.name), "use its '.bits' and '.negative'", "AnyInteger"))
   elseif argument.length_of then
     return where(equal(binding(argument, "given"), 0), extent_of(argument.length_of.axes[2]), i64(bits))
   end
@@ -139,10 +141,10 @@ local function per_row(argument)
   local view = tensor(argument)
   local fields = { value = scalar(argument), is_tensor = is_tensor(argument), tensor = view,
     dimension = argument.axes[1] }
-  function fields.allows(_, x)
+  fields.allows = arguments.declared(function(_, x)
     return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
-  end
-  return setmetatable({}, values.holder({
+  end, "PerRow:allows", argument.name .. ":allows")
+  return setmetatable({}, objects.seal({
     is_buffer = true,
     __index = function(_, row)
       if type(row) == "string" then
@@ -155,7 +157,8 @@ local function per_row(argument)
     __newindex = function()
       fail("'%s' is an input; declare it with inout to write to it", argument.name)
     end,
-  }, ("the per-row argument '%s'"):format(argument.name), ("index it, as in a.%s[row]"):format(argument.name)))
+  }, ("the per-row argument '%s'"):format(argument.name), ("index it, as in a.%s[row]"):format(argument.name),
+    "PerRow"))
 end
 
 --- One length for all rows is an argument, so it is refused if it is too long. A tensor of them is the body's to check.
@@ -190,11 +193,12 @@ local function generator(state)
     count = u64(values.index(count, "the number of words")) + 3 & ~3
     emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count,
       immediate = abi.advance })
-    control.each(iteration.groups(i64(is_tensor(state)), { threads = 32 }), function()
+    control.each(iteration.groups(i64(is_tensor(state)), { threads = 32, name = "advance_generator" }), function()
       words[2] = words[2] + count
     end)
   end
-  return methods
+  return setmetatable({}, objects.seal({ __index = arguments.methods(methods, "Generator", "generator") },
+    "the generator", "draw from it with tombola.random", "Generator"))
 end
 
 ---@param fields table
@@ -224,6 +228,10 @@ local function arguments_for(operator, variant)
     a[argument.name] = kind == "scalar" and scalar(argument) or kind == "per_row" and per_row(argument)
       or kind == "generator" and generator(operator.arguments[number + 1])
         or tensor(argument, variant[argument.variable])
+    if argument.options.optional and argument.options.default == nil and kind ~= "generator"
+      and not argument.length_of then
+      objects.mark_optional(a[argument.name], argument.name)
+    end
     given[argument.name] = values.unequal(binding(argument, "given"), 0)
     if argument.length_of then
       expect_length_fits(operator.arguments[number - 1], argument, a[argument.name])
@@ -273,9 +281,6 @@ end
 ---@param action fun()
 function staging.unfolded(action)
   trace.need_host("unfolded")
-  if type(action) ~= "function" then
-    fail("unfolded takes a function, not %s", values.describe(action))
-  end
   checks.expect(staging.is_unfolded(), "a tensor's leading axes do not merge into one stride; test is_unfolded() first")
   local outer = trace.state.unfolded
   trace.state.unfolded = true
@@ -300,9 +305,9 @@ end
 function staging.reject(row, cause)
   trace.need_kernel("reject")
   local causes = trace.state.operator.causes
-  if type(cause) ~= "string" or not causes[cause] then
-    fail("this operator declares no cause %s; add cause(name, text) to its signature%s",
-      type(cause) == "string" and "'" .. cause .. "'" or values.describe(cause), errors.suggest(cause, causes))
+  if not causes[cause] then
+    fail("this operator declares no cause '%s'; add cause(name, text) to its signature%s", cause,
+      errors.suggest(cause, causes))
   end
   report(row, causes[cause])
 end
@@ -317,7 +322,7 @@ end
 local function clear_status(status)
   local rows, ROWS_PER_GROUP = extent_of(status.axes[1]), 1024
   local count = where(is_tensor(status), values.builtins.ceil_div(i64(rows), ROWS_PER_GROUP), 0)
-  control.each(iteration.groups(count), function(group)
+  control.each(iteration.groups(count, { name = "clear_status" }), function(group)
     local first = group * ROWS_PER_GROUP
     control.each(iteration.sweep(values.builtins.min(rows - first, ROWS_PER_GROUP), { width = 1 }), function(i)
       tensor(status)[first + i] = 0

@@ -3,6 +3,7 @@
 
 local errors = require("language.errors")
 local hooks = require("language.hooks")
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -11,7 +12,7 @@ local fail, is_staged = errors.fail, trace.is_staged
 
 local standard = { math = {}, string = {}, table = {}, utf8 = {} }
 
-for name in ("error rawequal rawget rawlen select tonumber type"):gmatch("%S+") do
+for name in ("error rawequal rawlen select tonumber type"):gmatch("%S+") do
   standard[name] = _G[name]
 end
 
@@ -60,8 +61,12 @@ end
 
 -- Tables
 
+function standard.rawget(t, key)
+  return rawget(t, objects.key(key, t))
+end
+
 function standard.rawset(t, key, x)
-  return rawset(hooks.target(t), key, x)
+  return rawset(hooks.target(t), objects.key(key, t), x)
 end
 
 function standard.table.insert(t, ...)

@@ -1,51 +1,15 @@
 -- Staged values: literals, conversions, operators and the built-in functions on numbers.
 
+local arguments = require("language.arguments")
 local fail = require("language.errors").fail
+local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 
 local emit, is_staged = trace.emit, trace.is_staged
 local boolean, f32, f64, i64, u32 = types.boolean, types.f32, types.f64, types.i64, types.u32
 
-local values = {}
-
----@param x any
----@return string
-function values.describe(x)
-  if is_staged(x) then
-    return "a staged " .. x.type.name
-  elseif type(x) == "table" and not (getmetatable(x) or {}).__tostring or type(x) == "function" then
-    return "a " .. type(x)
-  end
-  return type(x) == "string" and ("the string %q"):format(x:sub(1, 40)) or tostring(x)
-end
-
--- Refuses a buffer, an accumulator or the like, where its value was meant.
----@param x any
----@return nil
-function values.refuse_holder(x)
-  local metatable = type(x) == "table" and getmetatable(x)
-  if metatable and metatable.to_read then
-    fail("%s is not a number; %s", tostring(x), metatable.to_read)
-  end
-end
-
----@generic T: table
----@param metatable T of something that holds values
----@param name string|fun(holder: table): string
----@param to_read string how to get at a value
----@return T
-function values.holder(metatable, name, to_read)
-  local fields = metatable --[[@as table]]
-  fields.to_read, fields.__tostring = to_read, type(name) == "string" and function() return name end or name
-  for event in ("add sub mul div idiv mod pow unm band bor bxor bnot shl shr lt le"):gmatch("%a+") do
-    fields["__" .. event] = function(x, y)
-      values.refuse_holder(x)
-      values.refuse_holder(y)
-    end
-  end
-  return metatable
-end
+local values = { describe = objects.describe }
 
 -- Gives a plain literal the type T, and checks that a staged value has it.
 ---@param T Type
@@ -58,7 +22,7 @@ function values.typed(T, x)
     end
     return x
   elseif type(x) ~= "number" and type(x) ~= "boolean" then
-    values.refuse_holder(x)
+    objects.refuse(x)
     fail("expected %s, got %s", T.name, values.describe(x))
   elseif T.is_half then
     return T(f64(x))
@@ -76,7 +40,7 @@ function values.index(x, what)
   if is_staged(x) and x.type.is_integer or type(x) == "number" and math.tointeger(x) then
     return i64(x)
   end
-  values.refuse_holder(x)
+  objects.refuse(x)
   return fail("%s must be an integer, not %s", what, values.describe(x))
 end
 
@@ -113,7 +77,7 @@ local function common_type(symbol, class, ...)
       fail("'%s' got %s and %s; convert one of them, as in %s(...)", symbol, T.name, x.type.name,
         (T.is_integer and x.type.is_float and x.type or T).name)
     end
-    T = is_staged(x) and x.type or values.refuse_holder(x) or T
+    T = is_staged(x) and x.type or objects.refuse(x) or T
   end
   if not T then
     fail("'%s' needs a staged value, and got %s; give a number its type, as in f32(...)", symbol,
@@ -207,6 +171,18 @@ function Value.__len(x)
   fail("%s has no length", values.describe(x))
 end
 
+-- The language reads a node's absent fields as nil. For an author, `x.id ~= 3` would then always hold.
+local node_fields = {}
+for name in ("a b c body constant exact immediate orelse region text type variables"):gmatch("%S+") do
+  node_fields[name] = true
+end
+
+function Value.__index(x, name)
+  if not node_fields[name] and debug.getinfo(2, "S").source:find("^@") then
+    fail("%s has no '%s'; its only field is 'type'", values.describe(x), name)
+  end
+end
+
 Value.__tostring, Value.__name = values.describe, "staged"
 
 values.equal = binary("EQ", "==", "numbers or booleans", boolean)
@@ -257,8 +233,10 @@ local function to_odd_f64(x)
   return convert(f64, values.builtins.where(huge, sticky, x))
 end
 
-function types.metatable.__call(T, x)
-  if not is_staged(x) then
+function types.metatable.__call(T, x, ...)
+  if (...) ~= nil then
+    fail("%s", arguments.too_many(T.name, { "x" }, 1 + select("#", ...)))
+  elseif not is_staged(x) then
     return typed(T, type(x) == "boolean" and T ~= boolean and (x and 1 or 0) or x)
   elseif x.type == T then
     return x
@@ -276,14 +254,14 @@ end
 ---@param op string
 ---@param name string
 ---@param plain fun(x: number, y: number): boolean
----@return fun(x: any, y: any): any
+---@return fun(x: any, y: any, ...: any): any
 local function extreme(op, name, plain)
   local staged = binary(op, name, "numbers")
-  return function(x, y)
-    if type(x) == "number" and type(y) == "number" then
-      return plain(x, y) and x or y
+  return function(x, ...)
+    for _, y in ipairs({ ... }) do
+      x = type(x) == "number" and type(y) == "number" and (plain(x, y) and x or y) or staged(x, y)
     end
-    return staged(x, y)
+    return x
   end
 end
 
@@ -355,7 +333,7 @@ function builtins.rarely(condition)
 end
 
 function builtins.truncate(T, x)
-  if not (types.is_type(T) and T.is_integer) then
+  if not T.is_integer then
     fail("truncate converts to an integer type, not %s", values.describe(T))
   end
   return emit({ op = "TRUNCATE", type = T, a = common_type("truncate", "floats", x) and x })

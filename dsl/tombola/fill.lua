@@ -90,7 +90,8 @@ function fill.blocks(plan)
     local block = whole_start
     while block < whole_stop do
       local draw, room = plan.open(block)
-      local count, index = room and min(room, whole_stop - block) or whole_stop - block, block * size - first
+      local count = room ~= nil and min(room, whole_stop - block) or whole_stop - block
+      local index = block * size - first
       for step in sweep(count, plan.hints) do
         plan.emit(fill.run_at(index + step * size, size), draw(step))
       end

@@ -95,7 +95,7 @@ end
 local function log_of_reduced(f, e, correction)
   local _, c = format_of(f)
   local slope = polynomial(c.log, f) * f
-  return fma(e, c.ln2[1], correction and fma(slope, f, correction) + f or fma(slope, f, f))
+  return fma(e, c.ln2[1], correction ~= nil and fma(slope, f, correction) + f or fma(slope, f, f))
 end
 
 --- `log` for an x that you promise is positive, finite and normal: the same bits, for less work.

@@ -91,7 +91,7 @@ local function run_floats(a, F, types, plan)
     values = plan.values,
     emit = function(place, values)
       if plan.may_stray ~= nil then
-        local held = lists.map(values, variable)
+        local held = lists.map(values, function(x) return variable(x) end)
         local hint = target.gpu and boolean or rarely -- without which a CPU would clamp every value
         if hint(plan.may_stray) then
           for j, value in ipairs(values) do
