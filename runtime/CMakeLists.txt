@@ -1,16 +1,14 @@
 # libtombola, shared and static, from one set of objects.
 
-find_package(OpenMP REQUIRED COMPONENTS C)
 find_path(TOMBOLA_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED DOC "The folder that holds dlpack/dlpack.h")
 set(headers "${CMAKE_CURRENT_SOURCE_DIR}/include" "${TOMBOLA_DLPACK_INCLUDE_DIR}")
 
 add_library(tombola_objects OBJECT
-  call.c context.c cpu.c cuda.c cuda_driver.c cuda_launch.c error.c generator.c memory.c overlap.c scalars.c
-  tensors.c)
+  call.c context.c cpu.c cuda.c cuda_driver.c cuda_launch.c default_generator.c error.c generator.c memory.c overlap.c
+  scalars.c shapes.c tensors.c threads.c workspace.c)
 set_target_properties(tombola_objects PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_options(tombola_objects PRIVATE $<$<CONFIG:Release>:-O2> -fno-semantic-interposition)
 target_include_directories(tombola_objects PRIVATE ${headers})
-target_link_libraries(tombola_objects PRIVATE OpenMP::OpenMP_C)
 
 add_library(tombola SHARED $<TARGET_OBJECTS:tombola_objects>)
 add_library(tombola_static STATIC $<TARGET_OBJECTS:tombola_objects>)
@@ -18,8 +16,9 @@ foreach(suffix "" _static)
   add_library(Tombola::runtime${suffix} ALIAS tombola${suffix})
   set_target_properties(tombola${suffix} PROPERTIES OUTPUT_NAME tombola EXPORT_NAME runtime${suffix})
   target_include_directories(tombola${suffix} PUBLIC "$<BUILD_INTERFACE:${headers}>")
-  target_link_libraries(tombola${suffix} PRIVATE
-    "$<BUILD_INTERFACE:${OpenMP_C_LIBRARIES}>" "$<INSTALL_INTERFACE:${OpenMP_C_LIB_NAMES}>" ${CMAKE_DL_LIBS} m)
+  target_link_libraries(tombola${suffix} PRIVATE pthread ${CMAKE_DL_LIBS} m)
 endforeach()
 set_target_properties(tombola PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-target_link_options(tombola PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")
+# It stays loaded, since CUDA calls into it whenever a captured graph is destroyed.
+target_link_options(tombola PRIVATE LINKER:-z,nodelete
+                    "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map")

@@ -14,7 +14,8 @@ static tombola_status check_version(const tombola_operator *op) {
               op->abi_version, TOMBOLA_ABI_VERSION);
 }
 
-/* In pieces that become plain stores. A string instruction takes longer to start than these take in all. */
+/* Zeroes memory in pieces of 64 bytes, which compile to plain stores. One large memset would become a string
+ * instruction, which is slow to start. */
 static inline void clear(void *memory, size_t size) {
 #pragma GCC unroll 4
   for (size_t done = 0; done < size; done += 64)
@@ -40,9 +41,9 @@ static tombola_status bind_generator(call_state *call, unsigned index, const cha
     return given ? REFUSE(call, "give %s or %s, not both", argument->name, state->name) : TOMBOLA_OK;
 
   tombola_generator *generator = given ? given : tombola__default_generator(call->context);
-  if (generator->offset % 4 != 0)
-    return REFUSE(call, "%s: offset must be a multiple of 4, got %" PRIu64, argument->name,
-                  generator->offset);
+  uint64_t offset = __atomic_load_n(&generator->offset, __ATOMIC_RELAXED);
+  if (offset % 4 != 0)
+    return REFUSE(call, "%s: offset must be a multiple of 4, got %" PRIu64, argument->name, offset);
   bool capturing = false;
   if (call->context->cuda && !call->sizing)
     TRY(tombola__cuda_is_capturing(call->context, &capturing));
@@ -55,7 +56,7 @@ static tombola_status bind_generator(call_state *call, unsigned index, const cha
   call->frame.bindings[index].given = 1;
   call->frame.seed = generator->seed;
   call->frame.stream = generator->stream;
-  call->frame.offset = generator->offset;
+  call->frame.offset = offset;
   return TOMBOLA_OK;
 }
 
@@ -133,10 +134,10 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   clear(&call->frame, offsetof(tombola_frame, bindings));
   call->frame.runtime = call;
   call->frame.planning = 1;
-  call->frame.processors =
-      call->context->cuda ? call->context->multiprocessors : tombola__cpu_threads(call->context);
+  call->frame.processors = call->context->cuda ? call->context->multiprocessors : call->context->threads;
   call->has_launched = false;
   call->generator = NULL;
+  call->workspace = NULL;
   call->bytes = call->bound = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
   TRY(tombola__check_overlap(call));
@@ -146,23 +147,40 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   return TOMBOLA_OK;
 }
 
-static tombola_status run(call_state *call, const void *arguments, size_t size) {
+/* Fails if another thread has moved the generator meanwhile. */
+static bool move_generator(const call_state *call, uint64_t from, uint64_t to) {
+  return !call->generator || __atomic_compare_exchange_n(&call->generator->offset, &from, to, false,
+                                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+}
+
+static tombola_status launch(call_state *call, tombola_host_code *code, uint64_t *fault) {
   tombola_frame *frame = &call->frame;
-  tombola_host_code *code;
-  TRY(plan(call, arguments, size, &code));
-  if (frame->workspace_used)
-    TRY(tombola__find_workspace(call, frame->workspace_used));
-  uint64_t fault = NO_FAULT;
-  frame->fault = (uintptr_t)&fault;
+  frame->fault = (uintptr_t)fault;
   if (call->context->cuda)
     TRY(tombola__cuda_fault_word(call->context, call->op, &frame->fault));
-
+  if (frame->workspace_used)
+    TRY(tombola__find_workspace(call, frame->workspace_used));
   frame->planning = frame->workspace_used = frame->advance = 0;
-  tombola_status status = code(frame);
-  frame->fault = 0;
-  TRY(status);
-  if (call->generator)
-    call->generator->offset = frame->offset + ((frame->advance + 3) & ~3ULL);
+  return tombola__end_workspace(call, code(frame));
+}
+
+/* The call takes its words from the generator before it runs, so threads that share one never get the same.
+ */
+static tombola_status plan_and_launch(call_state *call, const void *arguments, size_t size) {
+  tombola_host_code *code;
+  uint64_t end;
+  do {
+    TRY(plan(call, arguments, size, &code));
+    end = call->frame.offset + ((call->frame.advance + 3) & ~3ULL);
+  } while (!move_generator(call, call->frame.offset, end));
+
+  uint64_t fault = NO_FAULT;
+  tombola_status status = launch(call, code, &fault);
+  call->frame.fault = 0;
+  if (status != TOMBOLA_OK) {
+    move_generator(call, end, call->frame.offset);
+    return status;
+  }
   if (fault == NO_FAULT)
     return TOMBOLA_OK;
   tombola__set_message("%s", "");
@@ -170,11 +188,8 @@ static tombola_status run(call_state *call, const void *arguments, size_t size) 
   return TOMBOLA_BAD_DATA;
 }
 
-tombola_status tombola_call(tombola_context *context, const tombola_operator *op, const void *arguments,
-                            size_t size) {
-  NEED(context);
-  NEED(op);
-  NEED(arguments);
+static tombola_status run(tombola_context *context, const tombola_operator *op, const void *arguments,
+                          size_t size) {
   call_state call;
   call.context = context;
   call.op = op;
@@ -182,9 +197,17 @@ tombola_status tombola_call(tombola_context *context, const tombola_operator *op
   if (context->cuda)
     TRY(tombola__cuda_enter(context));
   unsigned mode = tombola__enter_ieee_mode();
-  tombola_status status = run(&call, arguments, size);
+  tombola_status status = plan_and_launch(&call, arguments, size);
   tombola__leave_ieee_mode(mode);
   return context->cuda ? tombola__cuda_leave(context, status) : status;
+}
+
+tombola_status tombola_call(tombola_context *context, const tombola_operator *op, const void *arguments,
+                            size_t size) {
+  NEED(context);
+  NEED(op);
+  NEED(arguments);
+  return HOLDING(context, run(context, op, arguments, size));
 }
 
 tombola_status tombola_workspace_size(tombola_context *context, const tombola_operator *op,
@@ -199,11 +222,21 @@ tombola_status tombola_workspace_size(tombola_context *context, const tombola_op
   call.sizing = true;
   tombola_host_code *code;
   unsigned mode = tombola__enter_ieee_mode();
-  tombola_status status = plan(&call, arguments, size, &code);
+  tombola_status status = HOLDING(context, plan(&call, arguments, size, &code));
   tombola__leave_ieee_mode(mode);
   if (status == TOMBOLA_OK)
     *bytes = call.frame.workspace_used;
   return status;
+}
+
+static tombola_status load_kernels(tombola_context *context, const tombola_operator *op) {
+  TRY(tombola__cuda_enter(context));
+  uint64_t fault;
+  tombola_status status = tombola__cuda_fault_word(context, op, &fault);
+  for (uint64_t index = 0; index < op->kernel_count && status == TOMBOLA_OK; index++)
+    if (op->kernels[index]->is_gpu)
+      status = tombola__cuda_load(context, op, op->kernels[index]);
+  return tombola__cuda_leave(context, status);
 }
 
 tombola_status tombola_prepare(tombola_context *context, const tombola_operator *op) {
@@ -212,17 +245,7 @@ tombola_status tombola_prepare(tombola_context *context, const tombola_operator 
   tombola_host_code *code;
   TRY(check_version(op));
   TRY(choose_host_code(context, op, &code));
-  if (!context->cuda)
-    return TOMBOLA_OK;
-  TRY(tombola__cuda_enter(context));
-  uint64_t fault;
-  tombola_status status = tombola__cuda_fault_word(context, op, &fault);
-  for (uint64_t index = 0; index < op->kernel_count && status == TOMBOLA_OK; index++) {
-    const tombola_kernel *kernel = op->kernels[index];
-    if (kernel->is_gpu)
-      status = tombola__cuda_load(context, op, kernel);
-  }
-  return tombola__cuda_leave(context, status);
+  return context->cuda ? HOLDING(context, load_kernels(context, op)) : TOMBOLA_OK;
 }
 
 tombola_status tombola_launch(tombola_frame *frame, const tombola_kernel *kernel, int64_t groups,

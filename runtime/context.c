@@ -12,24 +12,25 @@ const char *tombola_version(void) {
   return TOMBOLA_VERSION;
 }
 
-static tombola_status create(tombola_context **context) {
-  tombola_generator generator;
-  *context = NULL;
-  TRY(tombola_generator_from_entropy(&generator));
-  *context = calloc(1, sizeof **context);
-  if (!*context)
-    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a context");
-  (*context)->device = (DLDevice){kDLCPU, 0};
-  (*context)->generator = generator;
-  return TOMBOLA_OK;
-}
-
 static tombola_status keep_if_ready(tombola_context **context, tombola_status status) {
   if (status != TOMBOLA_OK) {
     free(*context);
     *context = NULL;
   }
   return status;
+}
+
+static tombola_status create(tombola_context **context) {
+  const char *overlap = getenv("TOMBOLA_LAUNCH_OVERLAP");
+  *context = NULL;
+  if (overlap && *overlap && strcmp(overlap, "0") != 0 && strcmp(overlap, "1") != 0)
+    return FAIL(TOMBOLA_BAD_ARGUMENT, "TOMBOLA_LAUNCH_OVERLAP must be 0 or 1, got \"%s\"", overlap);
+  *context = calloc(1, sizeof **context);
+  if (!*context)
+    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a context");
+  (*context)->device = (DLDevice){kDLCPU, 0};
+  (*context)->overlaps_launches = !overlap || *overlap != '0';
+  return keep_if_ready(context, tombola__start_default_generator(*context));
 }
 
 static tombola_status take_level_from_environment(tombola_context *context) {
@@ -47,6 +48,7 @@ static tombola_status take_level_from_environment(tombola_context *context) {
 tombola_status tombola_context_create_cpu(tombola_context **context) {
   NEED(context);
   TRY(create(context));
+  tombola_context_set_threads(*context, 0);
   return keep_if_ready(context, take_level_from_environment(*context));
 }
 
@@ -65,6 +67,7 @@ tombola_status tombola_context_adopt_cuda(void *cuda_context, tombola_context **
 void tombola_context_destroy(tombola_context *context) {
   if (!context)
     return;
+  tombola__stop_team(&context->team);
   tombola__free_workspaces(context);
   if (context->cuda)
     tombola__cuda_close(context);
@@ -89,9 +92,8 @@ tombola_status tombola_context_set_cpu_level(tombola_context *context, tombola_c
   if (level <= TOMBOLA_CPU_V4 && level > best)
     return FAIL(TOMBOLA_UNSUPPORTED, "this processor has level %s, not %s", level_names[best],
                 level_names[level]);
-  context->level = level;
-  context->vector_level = level < best ? level : best;
-  return TOMBOLA_OK;
+  return HOLDING(context,
+                 (context->level = level, context->vector_level = level < best ? level : best, TOMBOLA_OK));
 }
 
 tombola_cpu_level tombola_context_cpu_level(const tombola_context *context) {
@@ -105,7 +107,9 @@ static tombola_status set_workers(const char *caller, tombola_context *context, 
   if (threads < least || threads > MAX_THREADS)
     return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: threads must be from %d to %d, got %d", caller, least, MAX_THREADS,
                 threads);
-  context->threads = threads;
+  if (!threads)
+    threads = tombola__default_threads();
+  context->threads = threads < MAX_THREADS ? threads : MAX_THREADS;
   context->run_in_pool = run;
   context->pool = pool;
   return TOMBOLA_OK;
@@ -113,28 +117,34 @@ static tombola_status set_workers(const char *caller, tombola_context *context, 
 
 tombola_status tombola_context_set_threads(tombola_context *context, int threads) {
   NEED(context);
-  return set_workers(__func__, context, NULL, NULL, threads);
+  return HOLDING(context, set_workers(__func__, context, NULL, NULL, threads));
 }
 
 tombola_status tombola_context_set_pool(tombola_context *context, tombola_pool_function *run, void *pool,
                                         int threads) {
   NEED(context);
   NEED(run);
-  return set_workers(__func__, context, run, pool, threads);
+  return HOLDING(context, set_workers(__func__, context, run, pool, threads));
 }
 
 tombola_status tombola_context_set_stream(tombola_context *context, void *stream) {
   NEED(context);
   if (stream && !context->cuda)
     return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: a CPU context has no streams", __func__);
-  context->stream = stream;
-  return TOMBOLA_OK;
+  return HOLDING(context, (context->stream = stream, TOMBOLA_OK));
+}
+
+tombola_status tombola_context_set_launch_overlap(tombola_context *context, int allowed) {
+  NEED(context);
+  return HOLDING(context, (context->overlaps_launches = allowed, TOMBOLA_OK));
+}
+
+static tombola_status synchronize(tombola_context *context) {
+  TRY(tombola__cuda_enter(context));
+  return tombola__cuda_leave(context, tombola__cuda_synchronize(context));
 }
 
 tombola_status tombola_synchronize(tombola_context *context) {
   NEED(context);
-  if (!context->cuda)
-    return TOMBOLA_OK;
-  TRY(tombola__cuda_enter(context));
-  return tombola__cuda_leave(context, tombola__cuda_synchronize(context));
+  return context->cuda ? HOLDING(context, synchronize(context)) : TOMBOLA_OK;
 }

@@ -3,9 +3,6 @@
 #include "runtime.h"
 
 #include <cpuid.h>
-#include <omp.h>
-#include <stdatomic.h>
-#include <unistd.h>
 #include <xmmintrin.h>
 
 enum {
@@ -57,7 +54,8 @@ typedef struct shared_launch {
   _Atomic int64_t next;
 } shared_launch;
 
-/* Each turn takes a share of what is left: long runs at first, and single groups at the end. */
+/* Threads take groups from a common counter: many at a time at first, and single ones at the end, so that
+ * they finish together. */
 static void work(void *job) {
   shared_launch *launch = job;
   unsigned mode = tombola__enter_ieee_mode();
@@ -70,35 +68,6 @@ static void work(void *job) {
     }
   }
   tombola__leave_ieee_mode(mode);
-}
-
-/* OpenMP's threads do not survive a fork, and a child that waited for them would hang. */
-static bool owns_openmp_threads(void) {
-  static _Atomic pid_t owner;
-  pid_t self = getpid(), earlier = 0;
-  return atomic_compare_exchange_strong(&owner, &earlier, self) || earlier == self;
-}
-
-int tombola__cpu_threads(const tombola_context *context) {
-  return context->threads ? context->threads : omp_get_max_threads();
-}
-
-static bool run_in_threads(const tombola_context *context, shared_launch *launch) {
-  int threads = tombola__cpu_threads(context);
-  launch->threads = threads;
-  if (threads == 1)
-    return false;
-  if (context->run_in_pool) {
-    context->run_in_pool(context->pool, work, launch,
-                         launch->groups < threads ? (int)launch->groups : threads);
-    return true;
-  }
-  if (!owns_openmp_threads())
-    return false;
-  /* Always the whole team: libgomp ends the threads that a smaller one leaves out. */
-#pragma omp parallel num_threads(threads)
-  work(launch);
-  return true;
 }
 
 tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
@@ -114,8 +83,14 @@ tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel 
     return TOMBOLA_OK;
   parameters[0] = 0;
   parameters[1] = (uint64_t)groups;
-  shared_launch launch = {.code = code->cpu, .parameters = parameters, .groups = groups};
-  if (groups == 1 || call->bytes < PARALLEL_BYTES || !run_in_threads(call->context, &launch))
+  tombola_context *context = call->context;
+  int threads = context->threads;
+  shared_launch launch = {.code = code->cpu, .parameters = parameters, .groups = groups, .threads = threads};
+  if (groups == 1 || threads == 1 || call->bytes < PARALLEL_BYTES)
     launch.code(parameters, 0, groups);
+  else if (context->run_in_pool)
+    context->run_in_pool(context->pool, work, &launch, groups < threads ? (int)groups : threads);
+  else
+    tombola__run_in_team(&context->team, threads, work, &launch);
   return TOMBOLA_OK;
 }

@@ -2,7 +2,6 @@
  * them. Clean-up calls the driver directly, so that its failures do not replace the message of the first. */
 #include "cuda_state.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -214,17 +213,6 @@ tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void
   if (status == TOMBOLA_OK)
     status = tombola__cuda_restore(context->cuda, mode, copy(context, to, from, bytes, to_device));
   return tombola__cuda_leave(context, status);
-}
-
-/* The system reuses the identity of a thread that has ended, though its stream may still be at work. */
-uint64_t tombola__cuda_stream_thread(const tombola_context *context) {
-  static _Atomic uint64_t threads_seen;
-  static _Thread_local uint64_t number;
-  if (context->stream != CU_STREAM_PER_THREAD)
-    return 0;
-  if (!number)
-    number = atomic_fetch_add(&threads_seen, 1) + 1;
-  return number;
 }
 
 tombola_status tombola__cuda_may_release(tombola_context *context) {

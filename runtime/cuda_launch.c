@@ -192,7 +192,8 @@ tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kern
   CUlaunchAttribute attributes[2];
   CUlaunchConfig config = {
       0, 1, 1, (unsigned)threads, 1, 1, .hStream = call->context->stream, .attrs = attributes};
-  if (entry->overlaps_launch && (call->has_launched || !kernel->reads_early))
+  if (call->context->overlaps_launches && entry->overlaps_launch &&
+      (call->has_launched || !kernel->reads_early))
     attributes[config.numAttrs++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                             .value.programmaticStreamSerializationAllowed = 1};

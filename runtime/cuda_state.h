@@ -44,6 +44,7 @@ struct cuda_state {
   int capability; /* 90 for 9.0; at most TOMBOLA_GPU */
   int depth;      /* of tombola__cuda_enter */
   bool pushed;
+  int permanent_streams; /* how many own workspace for good */
   fault_page *faults;
   cuda_entry *entries;
   size_t entry_count, entry_capacity;

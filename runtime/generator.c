@@ -1,4 +1,4 @@
-/* Generators on the host: seeding, children, saved states and each context's default. What these functions
+/* Generators on the host: seeding, children, saved states and state tensors. What these functions
  * compute and write is frozen, since users keep seeds and states.
  *
  * A saved state is little-endian:
@@ -10,8 +10,6 @@
 #include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
 #include <sys/random.h>
 
@@ -38,10 +36,10 @@ static tombola_generator derive(uint64_t seed, uint64_t stream, uint64_t block) 
 }
 
 static tombola_status check(const char *caller, const tombola_generator *generator) {
-  if (generator->offset % 4 == 0)
+  uint64_t offset = __atomic_load_n(&generator->offset, __ATOMIC_RELAXED);
+  if (offset % 4 == 0)
     return TOMBOLA_OK;
-  return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: offset must be a multiple of 4, got %" PRIu64, caller,
-              generator->offset);
+  return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: offset must be a multiple of 4, got %" PRIu64, caller, offset);
 }
 
 static tombola_status assign(const char *caller, tombola_generator *generator, tombola_generator value) {
@@ -64,7 +62,7 @@ tombola_status tombola_generator_advance(tombola_generator *generator, uint64_t 
   TRY(check(__func__, generator));
   if (words % 4 != 0)
     return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: words must be a multiple of 4, got %" PRIu64, __func__, words);
-  generator->offset += words;
+  __atomic_fetch_add(&generator->offset, words, __ATOMIC_RELAXED);
   return TOMBOLA_OK;
 }
 
@@ -73,8 +71,9 @@ tombola_status tombola_generator_split(tombola_generator *parent, tombola_genera
   if (count)
     NEED(children);
   TRY(check(__func__, parent));
-  tombola_generator from = *parent; /* the parent may be one of the children */
-  parent->offset += 4 * (uint64_t)count;
+  /* A copy, since the parent may be one of the children. */
+  tombola_generator from = {parent->seed, parent->stream,
+                            __atomic_fetch_add(&parent->offset, 4 * (uint64_t)count, __ATOMIC_RELAXED)};
   for (size_t child = 0; child < count; child++, from.offset += 4)
     children[child] = derive(from.seed, from.stream, from.offset / 4);
   return TOMBOLA_OK;
@@ -168,7 +167,7 @@ static tombola_status find_state(const char *caller, const tombola_context *cont
       state->ndim != 1 || !state->shape || state->shape[0] != 3 ||
       (state->strides && state->strides[0] != 1) || !state->data)
     return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: state must be a dense tensor of three 64-bit integers", caller);
-  if (!tombola__reaches(context, state->device))
+  if (!reaches(context, state->device))
     return FAIL(TOMBOLA_BAD_ARGUMENT, "%s: state must be on the context's device", caller);
   *memory = (char *)state->data + state->byte_offset;
   return TOMBOLA_OK;
@@ -195,41 +194,6 @@ tombola_status tombola_generator_from_tensor(tombola_context *context, tombola_g
   TRY(find_state(__func__, context, state, &memory));
   TRY(tombola_copy_to_host(context, &value, memory, sizeof value));
   return assign(__func__, generator, value);
-}
-
-/* Seeding all only leaves a note, which each context's own thread picks up, so no call is disturbed. */
-static pthread_mutex_t seeding_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic uint64_t seedings;
-static uint64_t common_seed;
-
-void tombola_seed_all(uint64_t seed) {
-  pthread_mutex_lock(&seeding_lock);
-  common_seed = seed;
-  seedings++;
-  pthread_mutex_unlock(&seeding_lock);
-}
-
-tombola_generator *tombola__default_generator(tombola_context *context) {
-  if (context->seedings_seen != seedings) {
-    pthread_mutex_lock(&seeding_lock);
-    context->seedings_seen = seedings;
-    context->generator = tombola_generator_from_seed(common_seed);
-    pthread_mutex_unlock(&seeding_lock);
-  }
-  return &context->generator;
-}
-
-tombola_status tombola_context_get_generator(tombola_context *context, tombola_generator *generator) {
-  NEED(context);
-  NEED(generator);
-  *generator = *tombola__default_generator(context);
-  return TOMBOLA_OK;
-}
-
-tombola_status tombola_context_set_generator(tombola_context *context, const tombola_generator *generator) {
-  NEED(context);
-  NEED(generator);
-  return assign(__func__, tombola__default_generator(context), *generator);
 }
 
 void tombola_tvm_key(const uint64_t seed[4], uint64_t key[10]) {

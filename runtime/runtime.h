@@ -3,6 +3,7 @@
 #ifndef TOMBOLA_RUNTIME_H
 #define TOMBOLA_RUNTIME_H
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <tombola/abi.h>
 
@@ -27,32 +28,39 @@
 #define NO_FAULT UINT64_MAX
 
 typedef struct cuda_state cuda_state;
-
-/* Workspace that the context owns. The first block of a stream is in use. Any later ones were outgrown, and
- * are kept because a graph or a queued call may hold their address. */
-typedef struct workspace_block {
-  struct workspace_block *next;
-  void *stream, *memory;
-  uint64_t thread; /* whose stream it is, if the handle names one in each thread; otherwise 0 */
-  size_t size;
-} workspace_block;
+typedef struct thread_team thread_team;
+typedef struct workspace_block workspace_block;
 
 struct tombola_context {
+  atomic_bool is_busy; /* a thread is inside one of its functions */
   DLDevice device;
-  cuda_state *cuda; /* null on a CPU */
+  /* On a GPU. `cuda` is null on a CPU. */
+  cuda_state *cuda;
   void *stream;
   int multiprocessors;
+  bool overlaps_launches;
+  /* On a CPU. */
   tombola_cpu_level level;        /* as asked for */
   tombola_cpu_level vector_level; /* the cap on compiled code */
   int threads;
+  thread_team *team; /* started by the first large call */
   tombola_pool_function *run_in_pool;
   void *pool;
+
   workspace_block *blocks;
   void *supplied_workspace;
   size_t supplied_size;
+  /* The default generator, and the process's counts when it was last brought up to date. */
   tombola_generator generator;
-  uint64_t seedings_seen; /* how many calls of tombola_seed_all the generator has caught up with */
+  uint64_t seedings_seen, lineage_seen;
 };
+
+/* The axes of a tensor that the first axis of its declared shape stands for. */
+typedef struct leading_axes {
+  const int64_t *extents;
+  int count;
+  unsigned argument;
+} leading_axes;
 
 /* A given tensor and the bytes from its lowest element to the end of its highest. */
 typedef struct tensor_span {
@@ -70,13 +78,12 @@ typedef struct call_state {
   tombola_generator *generator;
   uint64_t bytes; /* of all tensors, which decides whether threads pay */
   uint64_t bound; /* bit d: dimension d has its extent */
-  /* For each dimension, the argument that set it, and a tensor that spreads it over several leading axes. */
-  struct {
-    uint8_t argument, leading_argument;
-    int leading_rank;
-    const int64_t *leading_shape;
-  } origins[TOMBOLA_MAX_DIMENSIONS];
-  unsigned span_count; /* empty tensors have none */
+  /* For each bound dimension, the argument that set it, and the first tensor that spreads it over several
+   * axes. If none does, that has a count of 0. */
+  uint8_t origins[TOMBOLA_MAX_DIMENSIONS];
+  leading_axes spreads[TOMBOLA_MAX_DIMENSIONS];
+  workspace_block *workspace; /* if the context's own is used */
+  unsigned span_count;        /* empty tensors have none */
   tensor_span spans[TOMBOLA_MAX_ARGUMENTS];
 } call_state;
 
@@ -91,22 +98,34 @@ typedef struct number_text {
 } number_text;
 number_text tombola__float_text(double number);
 
-/* scalars.c, tensors.c, overlap.c */
+/* shapes.c, scalars.c, tensors.c, overlap.c */
+tombola_status tombola__bind_shape(call_state *call, unsigned index, const DLTensor *tensor, int64_t *count);
 tombola_status tombola__bind_scalar(call_state *call, unsigned index, tombola_value value);
 tombola_status tombola__bind_tensor(call_state *call, unsigned index, const DLTensor *tensor);
-bool tombola__reaches(const tombola_context *context, DLDevice device);
 tombola_status tombola__check_overlap(const call_state *call);
 
-/* generator.c */
+/* default_generator.c */
+tombola_status tombola__start_default_generator(tombola_context *context);
 tombola_generator *tombola__default_generator(tombola_context *context);
 
-/* memory.c */
+/* memory.c; the caller holds the context */
+tombola_status tombola__allocate(tombola_context *context, size_t bytes, void **memory);
+tombola_status tombola__free(tombola_context *context, void *memory);
+
+/* workspace.c */
 tombola_status tombola__find_workspace(call_state *call, uint64_t bytes);
+/* After the call's launches, whose `status` it passes on. */
+tombola_status tombola__end_workspace(const call_state *call, tombola_status status);
 void tombola__free_workspaces(tombola_context *context);
+
+/* threads.c */
+int tombola__default_threads(void);
+/* Calls work(job) on this thread, and on up to `threads` - 1 of the team's, which it starts if need be. */
+void tombola__run_in_team(thread_team **team, int threads, void (*work)(void *job), void *job);
+void tombola__stop_team(thread_team **team);
 
 /* cpu.c */
 tombola_cpu_level tombola__processor_level(void);
-int tombola__cpu_threads(const tombola_context *context);
 unsigned tombola__enter_ieee_mode(void);
 void tombola__leave_ieee_mode(unsigned saved);
 tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
@@ -123,7 +142,6 @@ tombola_status tombola__cuda_allocate(tombola_context *context, size_t bytes, vo
 tombola_status tombola__cuda_free(tombola_context *context, void *memory);
 tombola_status tombola__cuda_copy(tombola_context *context, void *to, const void *from, size_t bytes,
                                   bool to_device);
-uint64_t tombola__cuda_stream_thread(const tombola_context *context);
 tombola_status tombola__cuda_may_release(tombola_context *context);
 tombola_status tombola__cuda_is_capturing(const tombola_context *context, bool *capturing);
 
@@ -135,6 +153,25 @@ tombola_status tombola__cuda_load(tombola_context *context, const tombola_operat
 tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
                                     int64_t threads, int64_t blocks, uint64_t *parameters);
 tombola_status tombola__cuda_synchronize(tombola_context *context);
+
+static inline tombola_status let_go(tombola_context *context, tombola_status status) {
+  atomic_store_explicit(&context->is_busy, false, memory_order_release);
+  return status;
+}
+
+/* Evaluates `status` while holding the context. A thread that finds it held is refused. */
+#define HOLDING(context, status)                                                                             \
+  (atomic_exchange_explicit(&(context)->is_busy, true, memory_order_acquire)                                 \
+       ? FAIL(TOMBOLA_BAD_ARGUMENT, "%s: another thread is using this context: give each thread its own",    \
+              __func__)                                                                                      \
+       : let_go(context, status))
+
+/* Whether kernels of the context can use memory on this device. */
+static inline bool reaches(const tombola_context *context, DLDevice device) {
+  if (device.device_type == context->device.device_type)
+    return !context->cuda || device.device_id == context->device.device_id;
+  return device.device_type == kDLCUDAHost || device.device_type == kDLCUDAManaged;
+}
 
 static inline bool is_written(const tombola_argument *argument) {
   return argument->kind == TOMBOLA_ARGUMENT_OUTPUT || argument->kind == TOMBOLA_ARGUMENT_INOUT;

@@ -76,6 +76,8 @@ static tombola_status bind_integer(const call_state *call, const tombola_argumen
                   tombola__float_text(value.as.f).text);
   binding->value = value.as.u;
   bool negative = value.kind == TOMBOLA_INT && value.as.i < 0;
+  /* A seed of -5 is the same whether it comes as a number or in a signed tensor. */
+  bool takes_bits = (argument->flags & TOMBOLA_ANY_SIGN) && argument->highest == UINT64_MAX;
   if (argument->flags & TOMBOLA_ANY_INTEGER) {
     binding->negative = negative;
   } else if (is_signed(argument->scalar_type)) {
@@ -85,7 +87,7 @@ static tombola_status bind_integer(const call_state *call, const tombola_argumen
                                 highest);
       return refuse_value(value);
     }
-  } else if (negative || value.as.u < argument->lowest || value.as.u > argument->highest) {
+  } else if ((negative && !takes_bits) || value.as.u < argument->lowest || value.as.u > argument->highest) {
     tombola__set_call_message(call, "%s must be from %" PRIu64 " to %" PRIu64, argument->name,
                               argument->lowest, argument->highest);
     return refuse_value(value);

@@ -3,7 +3,6 @@
 #include "runtime.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* DLPack gained its bool after the oldest version that Tombola builds with. */
 enum { DLPACK_BOOL = 6 };
@@ -22,7 +21,7 @@ DLTensor tombola_tensor(const tombola_context *context, const void *data, tombol
                         const int64_t *shape) {
   unsigned known = (unsigned)type <= TOMBOLA_F64 ? type : 0;
   return (DLTensor){.data = (void *)data,
-                    .device = tombola_context_device(context),
+                    .device = context ? context->device : (DLDevice){kDLCPU, 0},
                     .ndim = rank,
                     .dtype = {types[known].code, types[known].bits, 1},
                     .shape = (int64_t *)shape};
@@ -83,12 +82,6 @@ static tombola_status bind_type(call_state *call, const tombola_argument *argume
   return TOMBOLA_OK;
 }
 
-bool tombola__reaches(const tombola_context *context, DLDevice device) {
-  if (device.device_type == context->device.device_type)
-    return !context->cuda || device.device_id == context->device.device_id;
-  return device.device_type == kDLCUDAHost || device.device_type == kDLCUDAManaged;
-}
-
 static void append_device(DLDevice device) {
   if (device.device_type == kDLCPU)
     tombola__append("the CPU");
@@ -96,104 +89,6 @@ static void append_device(DLDevice device) {
     tombola__append("CUDA device %d", device.device_id);
   else
     tombola__append("DLPack device type %d", (int)device.device_type);
-}
-
-static void append_shape(int rank, const int64_t *shape) {
-  tombola__append("[");
-  for (int axis = 0; axis < rank; axis++)
-    tombola__append("%s%" PRId64, axis ? ", " : "", shape[axis]);
-  tombola__append("]");
-}
-
-/* Begins a message with the shape as declared and as given. */
-__attribute__((cold)) static tombola_status
-refuse_shape(const call_state *call, const tombola_argument *argument, const DLTensor *tensor) {
-  tombola__set_call_message(call, "%s must have shape [", argument->name);
-  for (uint64_t axis = 0; axis < argument->axis_count; axis++) {
-    tombola__append("%s", axis ? ", " : "");
-    if (argument->axes[axis] >= 0)
-      tombola__append("%" PRId64, argument->axes[axis]);
-    else
-      tombola__append("%s", call->op->dimensions[~argument->axes[axis]]);
-  }
-  tombola__append("], got ");
-  append_shape(tensor->ndim, tensor->shape);
-  return TOMBOLA_BAD_ARGUMENT;
-}
-
-static tombola_status bind_extent(call_state *call, unsigned index, const DLTensor *tensor, int64_t declared,
-                                  int64_t extent) {
-  const tombola_argument *arguments = call->op->arguments;
-  if (declared >= 0)
-    return declared == extent ? TOMBOLA_OK : refuse_shape(call, &arguments[index], tensor);
-  int64_t dimension = ~declared;
-  if (!(call->bound >> dimension & 1)) {
-    call->bound |= 1ULL << dimension;
-    call->frame.dimensions[dimension] = extent;
-    call->origins[dimension].argument = (uint8_t)index;
-    call->origins[dimension].leading_rank = 0;
-  } else if (call->frame.dimensions[dimension] != extent) {
-    refuse_shape(call, &arguments[index], tensor);
-    tombola__append(", but %s is %" PRId64 " in %s", call->op->dimensions[dimension],
-                    call->frame.dimensions[dimension], arguments[call->origins[dimension].argument].name);
-    return TOMBOLA_BAD_ARGUMENT;
-  }
-  return TOMBOLA_OK;
-}
-
-/* [2, 3] and [3, 2] have as many rows, but pairing them is surely a mistake. [6] goes with either. */
-static tombola_status match_leading_shape(call_state *call, unsigned index, int64_t dimension, int rank,
-                                          const int64_t *shape) {
-  int known_rank = call->origins[dimension].leading_rank;
-  if (!known_rank) {
-    call->origins[dimension].leading_argument = (uint8_t)index;
-    call->origins[dimension].leading_rank = rank;
-    call->origins[dimension].leading_shape = shape;
-    return TOMBOLA_OK;
-  }
-  const int64_t *known = call->origins[dimension].leading_shape;
-  if (known_rank == rank && memcmp(known, shape, (size_t)rank * sizeof *shape) == 0)
-    return TOMBOLA_OK;
-  tombola__set_call_message(call, "%s must have the leading axes of %s, ", call->op->arguments[index].name,
-                            call->op->arguments[call->origins[dimension].leading_argument].name);
-  append_shape(known_rank, known);
-  tombola__append(", got ");
-  append_shape(rank, shape);
-  return TOMBOLA_BAD_ARGUMENT;
-}
-
-static tombola_status bind_shape(call_state *call, unsigned index, const DLTensor *tensor, int64_t *count) {
-  const tombola_argument *argument = &call->op->arguments[index];
-  if (tensor->ndim < 0)
-    return REFUSE(call, "%s has a negative rank, %d", argument->name, tensor->ndim);
-  if (tensor->ndim > 0 && !tensor->shape)
-    return REFUSE(call, "%s has rank %d and no shape", argument->name, tensor->ndim);
-  int trailing = argument->axis_count ? (int)argument->axis_count - 1 : 0;
-  int leading = tensor->ndim - trailing;
-  if (leading < 0)
-    return refuse_shape(call, argument, tensor);
-
-  int64_t rows = 1, bytes = tensor->dtype.bits / 8;
-  *count = 1;
-  for (int axis = 0; axis < tensor->ndim; axis++) {
-    int64_t extent = tensor->shape[axis];
-    if (extent < 0 || __builtin_mul_overflow(bytes, extent ? extent : 1, &bytes)) {
-      tombola__set_call_message(call, "%s %s: ", argument->name,
-                                extent < 0 ? "has a negative extent" : "is too large");
-      append_shape(tensor->ndim, tensor->shape);
-      return TOMBOLA_BAD_ARGUMENT;
-    }
-    *count *= extent;
-    if (axis < leading)
-      rows = *count;
-  }
-
-  TRY(bind_extent(call, index, tensor, argument->axis_count ? argument->axes[0] : 1, rows));
-  for (int axis = 0; axis < trailing; axis++)
-    TRY(bind_extent(call, index, tensor, argument->axes[axis + 1], tensor->shape[leading + axis]));
-  if (leading > 1 && argument->axis_count && argument->axes[0] < 0)
-    return match_leading_shape(call, index, ~argument->axes[0], leading, tensor->shape);
-  return TOMBOLA_OK;
 }
 
 /* Up to here, multiplying by a reciprocal divides exactly. */
@@ -251,7 +146,7 @@ tombola_status tombola__bind_tensor(call_state *call, unsigned index, const DLTe
   tombola_binding *binding = &call->frame.bindings[index];
   int64_t count = 0, below = 0, above = 0;
   TRY(bind_type(call, argument, tensor, binding));
-  TRY(bind_shape(call, index, tensor, &count));
+  TRY(tombola__bind_shape(call, index, tensor, &count));
   binding->given = 2;
   binding->address = (uintptr_t)tensor->data + tensor->byte_offset;
   for (uint64_t axis = 0; axis < argument->axis_count; axis++)
@@ -261,7 +156,7 @@ tombola_status tombola__bind_tensor(call_state *call, unsigned index, const DLTe
   if (call->sizing)
     return TOMBOLA_OK;
 
-  if (!tombola__reaches(call->context, tensor->device)) {
+  if (!reaches(call->context, tensor->device)) {
     tombola__set_call_message(call, "%s must be on ", argument->name);
     append_device(call->context->device);
     tombola__append(" like the context, but is on ");

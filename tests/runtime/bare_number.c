@@ -1,6 +1,17 @@
-/* Must not compile: were 0.9 taken for the value's kind, the argument would count as left out. */
+/* Compiles only if VALUE is a proper tombola_value. A bare 0 would otherwise leave the argument out. */
+#include <stdbool.h>
 #include <tombola/tombola.h>
 
-struct {
-  tombola_value top_p;
-} arguments = {.top_p = 0.9};
+#ifndef VALUE
+#define VALUE tombola_int(true)
+#endif
+
+typedef struct arguments {
+  const DLTensor *logits;
+  tombola_value temperature;
+} arguments;
+
+uint64_t kinds(void) {
+  arguments none = {0}, some = {.temperature = VALUE};
+  return none.temperature.kind + some.temperature.kind;
+}

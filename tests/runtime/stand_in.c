@@ -8,7 +8,7 @@
 #define DRIVER_FUNCTION(name, suffix, parameters) CUresult name##suffix parameters;
 #include "cuda_driver.def"
 
-enum { INJECTED = 999, INVALID_DEVICE = 101, FIRST_HANDLE = 40, MULTIPROCESSORS = 132 };
+enum { INJECTED = 999, INVALID_DEVICE = 101, NOT_READY = 600, FIRST_HANDLE = 40, MULTIPROCESSORS = 132 };
 
 stand_in_state stand_in = {.version = 13000, .device_count = 2, .capability = 90};
 
@@ -183,8 +183,95 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
   return 0;
 }
 
+/* Handle 2 names another stream in each thread. */
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+  static _Thread_local unsigned long long own;
+  static unsigned long long threads;
+  MAY_FAIL();
+  NEEDS_CONTEXT();
+  NOT_ON_CAPTURED(stream);
+  if (!own)
+    own = ++threads << 56;
+  *id =
+      (stream == (CUstream)2 ? own : (uintptr_t)stream) + ((unsigned long long)stand_in.handle_reuses << 48);
+  return 0;
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, uint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **dependencies, size_t *count) {
+  MAY_FAIL();
+  NEEDS_CONTEXT();
+  NOTE_IF(dependencies || count);
+  *status = stand_in.capturing && stream != (CUstream)stack;
+  *id = (uint64_t)stand_in.graph + 1;
+  *graph = (CUgraph)(uintptr_t)*id;
+  return 0;
+}
+
+static struct CUuserObject_st {
+  void *held;
+  void (*destroy)(void *held);
+  CUgraph graph;
+} objects[64];
+static unsigned object_count;
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *held, void (*destroy)(void *held), unsigned count,
+                            unsigned flags) {
+  MAY_FAIL();
+  NOTE_IF(count != 1 || flags != CU_USER_OBJECT_NO_DESTRUCTOR_SYNC);
+  *object = &objects[object_count++ % 64];
+  **object = (struct CUuserObject_st){held, destroy, NULL};
+  return 0;
+}
+
+CUresult cuUserObjectRelease(CUuserObject object, unsigned count) {
+  NOTE_IF(count != 1);
+  object->destroy(object->held);
+  *object = (struct CUuserObject_st){0};
+  return 0;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags) {
+  MAY_FAIL();
+  NOTE_IF(count != 1 || flags != CU_GRAPH_USER_OBJECT_MOVE);
+  object->graph = graph;
+  return 0;
+}
+
+void stand_in_destroy_graph(int graph) {
+  for (CUuserObject object = objects; object < objects + 64; object++)
+    if ((uintptr_t)object->graph == (uintptr_t)graph + 1)
+      cuUserObjectRelease(object, 1);
+}
+
+/* An event is a flag: whether it has been recorded. */
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  MAY_FAIL();
+  NEEDS_CONTEXT();
+  NOTE_IF(flags != CU_EVENT_DISABLE_TIMING);
+  *event = calloc(1, sizeof(bool));
+  return 0;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  MAY_FAIL();
+  NOT_ON_CAPTURED(stream);
+  *(bool *)event = true;
+  return 0;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  UNSAFE_IN_CAPTURE();
+  return stand_in.is_working && *(bool *)event ? NOT_READY : 0;
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  free(event);
+  return 0;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
-  if (*mode == CU_STREAM_CAPTURE_MODE_RELAXED) {
+  if (*mode == CU_STREAM_CAPTURE_MODE_RELAXED && capture_mode != *mode) {
     MAY_FAIL();
   }
   CUstreamCaptureMode earlier = capture_mode;

@@ -16,7 +16,10 @@ typedef struct stand_in_launch {
 
 typedef struct stand_in_state {
   int version, device_count, capability;
+  int handle_reuses; /* each makes every handle name a new stream */
+  bool is_working;   /* recorded events have not passed */
   bool capturing;
+  int graph;                /* the number of the one being captured */
   bool capturing_elsewhere; /* another thread captures a stream of its own, in the global mode */
   /* Counts the calls that acquire or do something. The one numbered `failing_call` fails, from 1. */
   int calls, failing_call;
@@ -28,5 +31,6 @@ typedef struct stand_in_state {
 } stand_in_state;
 
 extern stand_in_state stand_in;
+void stand_in_destroy_graph(int graph);
 
 #endif

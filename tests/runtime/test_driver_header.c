@@ -2,6 +2,9 @@
  * with each, as they define the same names. */
 #ifdef WITH_TOOLKIT
 #include <cuda.h>
+#include <cudaTypedefs.h>
+/* The toolkit has moved on to a form that drivers for CUDA 12.0 lack. */
+extern __typeof__(*(PFN_cuStreamGetCaptureInfo_v11030)0) cuStreamGetCaptureInfo_v2;
 #define FACTS toolkit_facts
 #else
 #include "cuda_types.h"
@@ -26,7 +29,9 @@ const fact FACTS[] = {
     FACT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
     FACT(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
     FACT(CU_STREAM_NON_BLOCKING),
-    FACT(CU_STREAM_PER_THREAD),
+    FACT(CU_EVENT_DISABLE_TIMING),
+    FACT(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC),
+    FACT(CU_GRAPH_USER_OBJECT_MOVE),
     FACT(CU_STREAM_CAPTURE_STATUS_NONE),
     FACT(CU_STREAM_CAPTURE_MODE_RELAXED),
     FACT(CU_JIT_ERROR_LOG_BUFFER),

@@ -68,6 +68,10 @@ static void run_session(int kind) {
   STEP(tombola_copy_to_device(context, memory, values, sizeof values));
   STEP(reverse(context, &(reverse_args){&row, &row}));
   STEP(reverse(context, &(reverse_args){&rows, &rows}));
+  stand_in.capturing = kind != CPU;
+  STEP(reverse(context, &(reverse_args){&rows, &rows}));
+  stand_in.capturing = false;
+  stand_in_destroy_graph(0);
   STEP(tombola_prepare(context, &total_operator));
   STEP(total(context, &(total_args){.x = &row, .out = &sum}));
   STEP(peek(context, &(peek_args){.gen = &generator, .out = &words}));
@@ -185,7 +189,7 @@ TEST_ONCE(a_prepared_call_only_launches) {
   int driver_calls = stand_in.calls, host_allocations = allocations;
   queue_reverse(context, 1024);
   REQUIRE(allocations == host_allocations, "the call allocated");
-  ck_assert_int_eq(stand_in.calls - driver_calls, 4); /* get and push the context, and two launches */
+  ck_assert_int_eq(stand_in.calls - driver_calls, 6); /* two each: context, stream and launches */
   tombola_context_destroy(context);
 }
 
@@ -209,7 +213,65 @@ TEST_ONCE(a_capture_is_never_disturbed_and_its_workspace_stays) {
   queue_reverse(context, 64);
   ck_assert_int_eq(stand_in.allocations, 4); /* with the fault words, and the second stream's own */
   REQUIRE_OK(tombola_release_workspace(context));
-  ck_assert_int_eq(stand_in.allocations, 1);
+  ck_assert_int_eq(stand_in.allocations, 3); /* the graph still exists */
+  tombola_context_destroy(context);
+  ck_assert_int_eq(stand_in.allocations, 0);
+  stand_in_destroy_graph(0);
+}
+
+static void capture_reverse(tombola_context *context, int graph) {
+  stand_in.graph = graph;
+  stand_in.capturing = true;
+  queue_reverse(context, 600);
+  queue_reverse(context, 500);
+  stand_in.capturing = false;
+}
+
+TEST_ONCE(each_graph_has_a_workspace_while_it_exists) {
+  tombola_context *context = open_gpu();
+  queue_reverse(context, 600);
+  capture_reverse(context, 1);
+  capture_reverse(context, 2);
+  ck_assert_int_eq(stand_in.allocations, 3);
+  for (int graph = 3; graph < 20; graph++) {
+    stand_in_destroy_graph(graph - 1);
+    capture_reverse(context, graph);
+  }
+  ck_assert_int_eq(stand_in.allocations, 3);
+  stand_in_destroy_graph(1);
+  stand_in_destroy_graph(19);
+  REQUIRE_OK(tombola_release_workspace(context));
+  ck_assert_int_eq(stand_in.allocations, 0);
+  REQUIRE(!stand_in.misuse, "%s was misused", stand_in.misuse);
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(a_new_stream_with_an_old_handle_takes_only_idle_workspace) {
+  tombola_context *context = open_gpu();
+  REQUIRE_OK(tombola_context_set_stream(context, &stand_in));
+  stand_in.is_working = stand_in.capturing_elsewhere = true;
+  for (; stand_in.handle_reuses < 30; stand_in.handle_reuses++)
+    queue_reverse(context, 64);
+  ck_assert_int_eq(stand_in.allocations, 30);
+  stand_in.is_working = false;
+  for (; stand_in.handle_reuses < 300; stand_in.handle_reuses++)
+    queue_reverse(context, 64);
+  ck_assert_int_eq(stand_in.allocations, 30);
+  REQUIRE(!stand_in.misuse, "%s was misused", stand_in.misuse);
+  stand_in.capturing_elsewhere = false;
+  tombola_context_destroy(context);
+}
+
+TEST_ONCE(overlapped_launches_can_be_turned_off) {
+  setenv("TOMBOLA_LAUNCH_OVERLAP", "0", 1);
+  tombola_context *context = open_gpu(), *refused;
+  queue_reverse(context, 8);
+  REQUIRE_OK(tombola_context_set_launch_overlap(context, 1));
+  queue_reverse(context, 8);
+  ck_assert(!stand_in.launches[1].overlapped && stand_in.launches[3].overlapped);
+  setenv("TOMBOLA_LAUNCH_OVERLAP", "off", 1);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "must be 0 or 1, got \"off\"",
+                tombola_context_create_cuda(0, &refused));
   tombola_context_destroy(context);
 }
 

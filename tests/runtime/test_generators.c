@@ -4,6 +4,9 @@
 
 #include <Random123/philox.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define REFUSED(text, ...) REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, text, __VA_ARGS__)
 #define REQUIRE_STATE(actual, ...) ck_assert_mem_eq(actual, ((uint64_t[3]){__VA_ARGS__}), 24)
@@ -164,4 +167,37 @@ TEST(one_call_seeds_every_default_generator) {
   REQUIRE_OK(tombola_context_set_generator(test_context, &example));
   REQUIRE_OK(peek(test_context, &(peek_args){.out = &out->dl}));
   ck_assert_mem_eq(tensor_download(out), &example, sizeof example);
+}
+
+/* The seed of the default generator in a new child, which may first seed all, or make a context of its own.
+ */
+static uint64_t seed_in_child(bool seeds_again, bool makes_context) {
+  tombola_generator *seen =
+      mmap(NULL, sizeof *seen, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  pid_t child = fork();
+  if (child == 0) {
+    if (seeds_again)
+      tombola_seed_all(77);
+    if (makes_context)
+      tombola_context_create_cpu(&test_context);
+    _exit(tombola_context_get_generator(test_context, seen));
+  }
+  int status;
+  waitpid(child, &status, 0);
+  ck_assert_int_eq(status, 0);
+  return seen->seed;
+}
+
+TEST_ONCE(each_child_of_fork_has_a_default_generator_of_its_own) {
+  ck_assert_uint_ne(seed_in_child(false, false), seed_in_child(false, false));
+  tombola_seed_all(77);
+  uint64_t first = seed_in_child(false, false), second = seed_in_child(false, true);
+  ck_assert(first != 77 && second != 77 && first != second);
+  ck_assert_uint_eq(seed_in_child(true, false), 77);
+
+  tombola_generator parent;
+  REQUIRE_OK(tombola_context_get_generator(test_context, &parent));
+  REQUIRE_STATE(&parent, 77, 0, 0);
+  tombola_seed_all(77);
+  ck_assert_uint_eq(seed_in_child(false, true), first);
 }

@@ -34,6 +34,36 @@ TEST(two_streams_of_one_context_do_not_share_a_workspace) {
   }
 }
 
+/* Both are captured on one stream, as PyTorch does, which then gets calls of its own. */
+TEST(graphs_from_one_stream_may_run_at_once) {
+  test_tensor *tensors[3];
+  void *streams[3], *executables[2];
+  for (int side = 0; side < 3; side++) {
+    tensors[side] = counting(4, 200000, side << 24);
+    streams[side] = test_stream_new();
+  }
+  REQUIRE_OK(tombola_context_set_stream(test_context, streams[2]));
+  for (int side = 0; side < 2; side++) {
+    void *graph;
+    TEST_CUDA(cuStreamBeginCapture_v2, (void *, int), streams[2], 0);
+    queue_reverse(test_context, tensors[side]);
+    TEST_CUDA(cuStreamEndCapture, (void *, void **), streams[2], &graph);
+    TEST_CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long), &executables[side], graph,
+              0);
+    TEST_CUDA(cuGraphDestroy, (void *), graph);
+  }
+  REQUIRE_OK(tombola_release_workspace(test_context));
+  for (int round = 0; round < 51; round++) {
+    for (int side = 0; side < 2; side++)
+      test_graph_launch(&(test_graph){streams[side], executables[side]});
+    queue_reverse(test_context, tensors[2]);
+  }
+  for (int side = 0; side < 3; side++) {
+    tombola_context_set_stream(test_context, streams[side]);
+    require_reversed(tensors[side], side << 24);
+  }
+}
+
 /* In a graph the launches follow each other as closely as they can. */
 TEST_LOOP(early_reads_see_what_the_call_before_wrote, 6) {
   enum { CALLS = 200, REPLAYS = 50 };

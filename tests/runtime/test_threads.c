@@ -1,5 +1,5 @@
-/* The host's threads: many at once, small stacks, odd floating-point modes, pools and forks. ThreadSanitizer
- * cannot see OpenMP's synchronization, so under it the pool stands for all threaded launches. */
+/* Threads: many at once, small stacks, odd floating-point modes, pools and forks. */
+#define _GNU_SOURCE
 #include "probes.h"
 #include "support.h"
 
@@ -150,14 +150,56 @@ TEST_ON(the_pool_of_the_host_runs_large_calls_only, ON_CPU) {
                 tombola_context_set_threads(test_context, -1));
 }
 
-#ifndef __SANITIZE_THREAD__
-TEST_ON(any_number_of_openmp_threads_gives_the_same_result, ON_CPU) {
+static void call_from_inside(void *refused, void (*work)(void *job), void *job, int count) {
+  (void)count;
+  uint64_t state[3];
+  DLTensor out = TOMBOLA_DENSE(NULL, state, TOMBOLA_U64, 3);
+  *(tombola_status *)refused = peek(test_context, &(peek_args){.out = &out});
+  work(job);
+}
+
+/* A pool runs in the middle of a call, so it can play the second thread without a race. */
+TEST_ONCE(a_context_in_use_refuses_another_caller) {
+  tombola_status second = TOMBOLA_OK;
+  REQUIRE_OK(tombola_context_set_pool(test_context, call_from_inside, &second, 2));
+  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "another thread is using this context", second);
+}
+
+enum { DRAWS = 20000 };
+static tombola_generator shared_generator;
+static atomic_uchar times_drawn[THREADS * DRAWS];
+
+static void *draw_from_shared_generator(void *unused) {
+  tombola_context *context;
+  uint64_t state[3];
+  DLTensor out = TOMBOLA_DENSE(NULL, state, TOMBOLA_U64, 3);
+  tombola_context_create_cpu(&context);
+  for (int draw = 0; draw < DRAWS; draw++)
+    if (peek(context, &(peek_args){.gen = &shared_generator, .out = &out}) == TOMBOLA_OK)
+      times_drawn[state[2] / 8]++;
+  tombola_context_destroy(context);
+  return unused;
+}
+
+TEST_ONCE(threads_that_share_a_generator_never_repeat) {
+  pthread_t threads[THREADS];
+  for (int number = 0; number < THREADS; number++)
+    ck_assert_int_eq(pthread_create(&threads[number], NULL, draw_from_shared_generator, NULL), 0);
+  for (int number = 0; number < THREADS; number++)
+    pthread_join(threads[number], NULL);
+  for (int draw = 0; draw < THREADS * DRAWS; draw++)
+    REQUIRE(times_drawn[draw] == 1, "offset %d was drawn %d times", 8 * draw, times_drawn[draw]);
+}
+
+TEST_ON(any_number_of_threads_gives_the_same_result, ON_CPU) {
   for (int threads = 0; threads <= 7; threads++) {
     REQUIRE_OK(tombola_context_set_threads(test_context, threads));
     require_exact_subnormals(ROWS + threads, COLUMNS, HOSTILE_MODE);
   }
 }
 
+#ifndef __SANITIZE_THREAD__
 TEST_ONCE(a_forked_child_does_not_wait_for_the_threads_of_its_parent) {
   REQUIRE_OK(tombola_context_set_threads(test_context, 2));
   require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
@@ -174,6 +216,16 @@ TEST_ONCE(a_forked_child_does_not_wait_for_the_threads_of_its_parent) {
 #endif
 
 #if !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+/* Each new thread now asks for a stack larger than the address space. */
+TEST_ONCE(a_call_goes_on_if_no_thread_can_start) {
+  pthread_attr_t huge;
+  pthread_attr_init(&huge);
+  pthread_attr_setstacksize(&huge, 1ULL << 60);
+  ck_assert_int_eq(pthread_setattr_default_np(&huge), 0);
+  REQUIRE_OK(tombola_context_set_threads(test_context, 4));
+  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+}
+
 TEST_LOOP_ON(a_million_calls_leave_memory_flat, !getenv("TOMBOLA_TEST_SANITIZED"), ON_ONCE | ON_GPU) {
   test_tensor *x = TENSOR(TOMBOLA_I32, 2, 8);
   size_t early = 0;

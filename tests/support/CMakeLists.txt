@@ -26,9 +26,8 @@ function(_tombola_add_suite_program name program sources libraries targets)
   target_link_libraries(${program} PRIVATE ${libraries} tombola_test_support)
   foreach(target IN LISTS targets)
     add_test(NAME ${name}.${target} COMMAND ${program} WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
-    # Suites run side by side, so idle threads must not spin.
     set_tests_properties(${name}.${target} PROPERTIES SKIP_RETURN_CODE 77 LABELS ${target}
-                         ENVIRONMENT "TOMBOLA_TEST_TARGETS=${target};OMP_WAIT_POLICY=passive")
+                         ENVIRONMENT "TOMBOLA_TEST_TARGETS=${target}")
   endforeach()
 endfunction()
 

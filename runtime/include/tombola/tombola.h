@@ -37,8 +37,7 @@ TOMBOLA_API const char *tombola_error_message(void);
 
 /* Scalar arguments. A zeroed value is one that was left out, so an explicit 0 is not the default. */
 
-/* Unlikely numbers, so that a bare `.top_k = 1` that got past the compiler is refused, not taken for a kind.
- */
+/* The numbers are unlikely ones, so that a value that was never set is refused. */
 typedef enum tombola_value_kind {
   TOMBOLA_ABSENT = 0,
   TOMBOLA_INT = 0x70b01a01,
@@ -47,12 +46,19 @@ typedef enum tombola_value_kind {
   TOMBOLA_TENSOR = 0x70b01a04,
 } tombola_value_kind;
 
+/* The number of `.temperature = 0` would go into the first member, and so leave the argument out. That member
+ * takes no number and no room of its own, which makes the line a compile error. */
 typedef struct tombola_value {
+#ifdef __cplusplus
+  enum class use_tombola_int_or_tombola_float : uint64_t {};
   union {
-    /* Never used. C would take `.top_p = 0.9` for the first member; a pointer makes the compiler object. */
-    const struct use_tombola_int_or_tombola_float *not_a_bare_number;
+    use_tombola_int_or_tombola_float not_a_bare_number;
     uint64_t kind;
   };
+#else
+  __extension__ const struct use_tombola_int_or_tombola_float *not_a_bare_number[0][1];
+  uint64_t kind;
+#endif
   union {
     int64_t i;
     uint64_t u;
@@ -89,6 +95,17 @@ static inline tombola_value tombola_per_row(const DLTensor *tensor) {
   return value;
 }
 
+static inline tombola_value tombola_left_out(void) {
+  tombola_value value;
+  value.kind = TOMBOLA_ABSENT;
+  value.as.u = 0;
+  return value;
+}
+
+/* C would truncate tombola_int(0.8) to 0. The | makes that a compile error. */
+#define tombola_int(...) tombola_int((__VA_ARGS__) | 0)   /* for a fraction, use tombola_float */
+#define tombola_uint(...) tombola_uint((__VA_ARGS__) | 0) /* for a fraction, use tombola_float */
+
 /* Element types. */
 
 typedef enum tombola_type {
@@ -106,7 +123,7 @@ typedef enum tombola_type {
   TOMBOLA_F64,
 } tombola_type;
 
-/* Contexts. One thread uses a context at a time; threads with their own contexts need no locks. */
+/* Contexts. Each serves one thread at a time, and refuses a second. Give each thread its own. */
 
 typedef enum tombola_cpu_level {
   TOMBOLA_CPU_BASELINE = 0,
@@ -130,17 +147,22 @@ TOMBOLA_API DLDevice tombola_context_device(const tombola_context *context);
 TOMBOLA_API tombola_status tombola_context_set_cpu_level(tombola_context *context, tombola_cpu_level level);
 TOMBOLA_API tombola_cpu_level tombola_context_cpu_level(const tombola_context *context);
 
-/* Large calls use this many OpenMP threads. 0, the default, leaves the number to OpenMP. */
+/* Large calls use this many threads, the caller's among them. 0, the default, takes OMP_NUM_THREADS or else
+ * the processors that the calling thread may run on. */
 TOMBOLA_API tombola_status tombola_context_set_threads(tombola_context *context, int threads);
 
 /* Calls work(job) from 1 to `count` times, on any threads, and returns when those calls have. */
 typedef void tombola_pool_function(void *pool, void (*work)(void *job), void *job, int count);
-/* Uses the host's pool of `threads` threads in place of OpenMP, until tombola_context_set_threads. */
+/* Uses the host's pool of `threads` threads in place of the context's own, until tombola_context_set_threads.
+ */
 TOMBOLA_API tombola_status tombola_context_set_pool(tombola_context *context, tombola_pool_function *run,
                                                     void *pool, int threads);
 
 /* Later calls are queued on this CUstream or cudaStream_t. NULL is the default stream. */
 TOMBOLA_API tombola_status tombola_context_set_stream(tombola_context *context, void *stream);
+/* From compute capability 9.0, a kernel may start while the one before it is ending, and then waits for it.
+ * 0 turns that off, as TOMBOLA_LAUNCH_OVERLAP=0 does for new contexts. */
+TOMBOLA_API tombola_status tombola_context_set_launch_overlap(tombola_context *context, int allowed);
 /* Waits for the stream, and reports bad data that GPU calls have found since the last report. */
 TOMBOLA_API tombola_status tombola_synchronize(tombola_context *context);
 
@@ -172,17 +194,19 @@ tombola_tensor(const tombola_context *context, const void *data, tombola_type ty
                  (int)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__})
 #endif
 
-/* Workspace. By default the context keeps one for each stream, and grows it when a call needs more. */
+/* Workspace. By default the context keeps one for each stream and each CUDA graph, and grows it when a call
+ * needs more. */
 
 /* Grows the current stream's workspace now, so that calls which need no more than this allocate nothing. */
 TOMBOLA_API tombola_status tombola_reserve_workspace(tombola_context *context, size_t bytes);
 /* Later calls use the host's memory, aligned to 256 bytes, and are refused if it is short. NULL undoes it. */
 TOMBOLA_API tombola_status tombola_context_set_workspace(tombola_context *context, void *memory,
                                                          size_t bytes);
-/* Waits for the device and frees the context's own workspaces. Graphs that used them become invalid. */
+/* Waits for the device and frees the context's own workspaces, but for those of graphs that still exist. */
 TOMBOLA_API tombola_status tombola_release_workspace(tombola_context *context);
 
-/* Generators. The offset counts 32-bit words, is a multiple of 4, and wraps at 2^64. */
+/* Generators. The offset counts 32-bit words, is a multiple of 4, and wraps at 2^64. Calls, splits and
+ * advances move it atomically, so threads may share a generator. */
 
 typedef struct tombola_generator {
   uint64_t seed, stream, offset;
@@ -227,7 +251,8 @@ TOMBOLA_API tombola_status tombola_generator_to_tensor(tombola_context *context,
 TOMBOLA_API tombola_status tombola_generator_from_tensor(tombola_context *context,
                                                          tombola_generator *generator, const DLTensor *state);
 
-/* A call that names no generator uses its context's, which starts from the system's entropy. */
+/* A call that names no generator uses its context's, which starts from the system's entropy. In a child of
+ * fork it becomes a stream of that child's own. */
 TOMBOLA_API tombola_status tombola_context_get_generator(tombola_context *context,
                                                          tombola_generator *generator);
 TOMBOLA_API tombola_status tombola_context_set_generator(tombola_context *context,

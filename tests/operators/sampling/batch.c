@@ -124,7 +124,7 @@ static tombola_value per_request(const batch *b, field f) {
   if (shared && !one_in(4)) {
     double value = type == TOMBOLA_F32 ? *(const float *)first : (double)*(const int64_t *)first;
     if (value == f.fallback && one_in(2))
-      return (tombola_value){0};
+      return tombola_left_out();
     if (type == TOMBOLA_U64)
       return tombola_uint(*(const uint64_t *)first);
     if (value >= f.low && value <= f.high)

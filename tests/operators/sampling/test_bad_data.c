@@ -136,8 +136,8 @@ TEST(sample_refuses_bad_arguments) {
 #define REFUSED(text, ...)                                                                                   \
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, text, (a = good, __VA_ARGS__, tombola_sample(test_context, &a)))
 #define NEW_TENSOR(type, ...) (&TENSOR(TOMBOLA_##type, __VA_ARGS__)->dl)
-  REFUSED("seed", a.seed = (tombola_value){0});
-  REFUSED("position", a.position = (tombola_value){0});
+  REFUSED("seed", a.seed = tombola_left_out());
+  REFUSED("position", a.position = tombola_left_out());
   REFUSED("logits", a.logits = NEW_TENSOR(F64, 2, 70));
   REFUSED("tokens", a.tokens = NEW_TENSOR(I32, 3));
   REFUSED("temperature", a.temperature = tombola_float(-1));

@@ -222,6 +222,6 @@ TEST(speculative_verify_refuses_bad_arguments) {
   REFUSED("draft_probs", a.draft_probs = &TENSOR(TOMBOLA_F32, 2, 3, 8)->dl);
   REFUSED("draft_count", a.draft_count = tombola_int(4));
   REFUSED("draft_count", a.draft_count = tombola_int(-1));
-  REFUSED("seed", a.seed = (tombola_value){0});
+  REFUSED("seed", a.seed = tombola_left_out());
   REQUIRE(tensor_untouched(tokens) && tensor_untouched(accepted), "a refused call wrote");
 }
