@@ -102,7 +102,7 @@ static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, 
 
 static void name_memories(planner *plan, ir_ref kernel) {
   const analysis *program = plan->program;
-  uint64_t tensors[TOMBOLA_MAX_ARGUMENTS + 2] = {0};
+  uint64_t tensors[TOMBOLA_MAX_ARGUMENTS + 3] = {0};
   unsigned named = 0, totals = 0;
   memset(plan->memories, 0, program->of[kernel].end * sizeof *plan->memories);
   for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {

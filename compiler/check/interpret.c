@@ -67,6 +67,7 @@ static bool prepare(check_machine *machine) {
     return false;
   uint32_t buffer_count = 0;
   uint32_t run_count = 0;
+  uint32_t bin_count = 0;
   for (ir_ref ref = 1; ref < length; ref++) {
     machine->computed[ref] = computes(code[ref].opcode);
     if (code[ref].opcode == IR_CONST)
@@ -75,10 +76,13 @@ static bool prepare(check_machine *machine) {
       machine->links[ref] = buffer_count++;
     else if (code[ref].opcode == IR_LOAD)
       machine->links[ref] = run_count++;
+    else if (code[ref].opcode == IR_BINS)
+      machine->links[ref] = (bin_count += code[ref].immediate) - code[ref].immediate;
   }
   machine->buffers = calloc(buffer_count + 1, sizeof *machine->buffers);
   machine->runs = calloc(run_count + 1, sizeof *machine->runs);
-  if (!machine->buffers || !machine->runs)
+  machine->bins = calloc(bin_count + 1, sizeof *machine->bins);
+  if (!machine->buffers || !machine->runs || !machine->bins)
     return false;
   link_regions(machine);
   watch_written_tensors(machine);
@@ -97,6 +101,7 @@ static void release(check_machine *machine) {
   free(machine->links);
   free(machine->buffers);
   free(machine->runs);
+  free(machine->bins);
 }
 
 static bool start_iteration(check_machine *machine, check_level *level, size_t index) {
@@ -234,6 +239,7 @@ static tombola_status run(check_machine *machine, ir_ref first, ir_ref end) {
     case IR_TENSOR:
     case IR_WORKSPACE:
     case IR_SCRATCH: status = tombola_check_make_buffer(machine, ref); break;
+    case IR_CONSTANTS: values[ref] = (uintptr_t)(machine->program->strings + instruction->text); break;
     case IR_LOAD:
     case IR_STORE:
     case IR_UPDATE:
@@ -248,6 +254,11 @@ static tombola_status run(check_machine *machine, ir_ref first, ir_ref end) {
       values[ref] = values[a];
       accumulate(machine, instruction);
       break;
+    case IR_BINS:
+      memset(&machine->bins[links[ref]], 0, instruction->immediate * sizeof *machine->bins);
+      break;
+    case IR_BIN_ADD: machine->bins[links[a] + values[b]] += values[instruction->c]; break;
+    case IR_BIN_COLLECT: values[a] += machine->bins[links[b] + values[instruction->c]]; break;
     case IR_VARIABLE: values[ref] = 0; break;
     case IR_TOTAL:
     case IR_GET: pass_on(machine, ref, a); break;

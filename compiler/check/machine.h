@@ -39,9 +39,10 @@ typedef struct check_machine {
   const ir_program *program;
   uint64_t *values;
   bool *computed;  /* were the value a NaN, its bits would be unspecified */
-  uint32_t *links; /* a jump's target, a region's END, or a place in `buffers` or `runs` */
+  uint32_t *links; /* a jump's target, a region's END, or a place in `buffers`, `runs` or `bins` */
   check_buffer *buffers;
   uint64_t (*runs)[IR_MAX_RUN];
+  uint64_t *bins;
   check_level levels[3];
   unsigned depth;
   uint64_t clock;

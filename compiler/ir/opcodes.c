@@ -44,7 +44,7 @@ void ir_print(const ir_program *program, FILE *out) {
         fprintf(out, " %%%" PRIu32, operands[i]);
     if (in->immediate || in->opcode == IR_CONST)
       fprintf(out, " 0x%" PRIx64, in->immediate);
-    if (in->text)
+    if (in->text && in->opcode != IR_CONSTANTS)
       fprintf(out, " \"%s\"", program->strings + in->text);
     const char *position = program->strings + in->position;
     fprintf(out, "%s%.*s\n", *position ? "  ; " : "", (int)strcspn(position, "\n"), position);

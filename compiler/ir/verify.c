@@ -35,6 +35,9 @@ static bool is_value(const ir_instruction *in) {
   case IR_SET:
   case IR_ACCUMULATOR:
   case IR_ACCUMULATE:
+  case IR_BINS:
+  case IR_BIN_ADD:
+  case IR_BIN_COLLECT:
   case IR_STORE:
   case IR_UPDATE: return false;
   default: return in->type != IR_VOID && !is_buffer(in);
@@ -61,6 +64,7 @@ static bool fits(const ir_instruction *code, const ir_instruction *in, const ir_
   case 'm': return is_buffer(x) && x->type == in->type;
   case 'x': return x->opcode == IR_VARIABLE && x->type == in->type;
   case 'k': return x->opcode == IR_ACCUMULATOR && x->type == in->type;
+  case 'n': return x->opcode == IR_BINS;
   case 'r': return x->opcode == IR_LOAD && x->type == in->type && in->immediate < x->immediate;
   case 'l': return x == code || x->opcode == IR_LIST;
   default: return in->immediate > 1 ? is_run(code, x, in) : fits(code, in, x, 't');
@@ -99,6 +103,7 @@ static void check_particulars(const verifier *v, const ir_instruction *in) {
   case IR_LOAD:
   case IR_STORE: need(v, in->immediate >= 1 && in->immediate <= IR_MAX_RUN, "a run's length"); break;
   case IR_SET:
+  case IR_BIN_COLLECT:
   case IR_TOTAL: need(v, at_home, "stands at the level that declared its operand"); break;
   case IR_SCAN:
   case IR_ACCUMULATE:
