@@ -18,16 +18,14 @@ if(llvm_version VERSION_LESS 19)
   message(FATAL_ERROR "tombolac needs LLVM 19 or newer (Debian: llvm-19-dev), and ${llvm_config} is ${llvm_version}.")
 endif()
 find_package(Lua 5.4 EXACT REQUIRED)
-find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS C)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c driver/*.c frontend/*.c ir/*.c analysis/*.c emit/*.c target/*.c target/*/*.c)
 add_executable(tombolac ${sources})
 target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJECT_VERSION}")
-# LLVM 22 deprecates its global context, which suits a program with one thread.
-target_compile_options(tombolac PRIVATE -Wno-deprecated-declarations)
 target_include_directories(tombolac PRIVATE . $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(tombolac SYSTEM PRIVATE "${llvm_includedir}" ${LUA_INCLUDE_DIR})
-target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} Threads::Threads m)
+target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} OpenMP::OpenMP_C m)
 
 file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/tombola")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/dsl" "${PROJECT_BINARY_DIR}/share/tombola/dsl" SYMBOLIC)

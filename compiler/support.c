@@ -10,6 +10,13 @@ void *support_zeroed(size_t count, size_t size) {
   return memory;
 }
 
+void *support_resized(void *memory, size_t count, size_t size) {
+  memory = reallocarray(memory, count, size);
+  if (!memory)
+    support_fail("out of memory");
+  return memory;
+}
+
 char *support_format(const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);

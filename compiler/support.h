@@ -8,6 +8,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 void *support_zeroed(size_t count, size_t size);
+void *support_resized(void *memory, size_t count, size_t size);
 __attribute__((format(printf, 1, 2))) char *support_format(const char *format, ...);
 /* A file in memory. `text` and `size` hold its contents once it is closed. */
 FILE *support_open_text(char **text, size_t *size);

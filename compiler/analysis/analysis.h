@@ -38,17 +38,17 @@ typedef struct facts {
   /* ranges.c */
   interval range;
 
-  /* lanes.c. An IF or LOOP is VARYING if it needs a mask. */
+  /* uniformity.c. An IF or LOOP is VARYING if it needs a mask. */
   spread spread;
   int64_t step;
   unsigned zeros; /* low bits known to be zero, leaving out the sweep's index */
   unsigned alike; /* iterations that differ only in so many low bits of their index have the same value */
 
-  /* reloads.c */
+  /* load_reuse.c */
   ir_ref repeats; /* a LOAD: an earlier one whose elements the thread still holds, or 0 */
   bool streams;   /* a LOAD: the hint of its sweep can be followed */
 
-  /* early.c */
+  /* launch_overlap.c */
   bool early; /* a LOAD that need not wait for the launch before, or a KERNEL that holds one */
 
   /* barriers.c */
@@ -65,10 +65,10 @@ typedef struct analysis {
 analysis analyse_regions(const ir_program *program);
 void analyse_scratch(analysis *program, bool gpu);
 void analyse_hoisting(analysis *program);
-void analyse_lanes(analysis *program);
+void analyse_uniformity(analysis *program);
 void analyse_ranges(analysis *program);
-void analyse_reloads(analysis *program);
-void analyse_early_reads(analysis *program);
+void analyse_load_reuse(analysis *program);
+void analyse_launch_overlap(analysis *program);
 void analyse_barriers(analysis *program);
 
 /* The host values that a kernel uses, in a fresh array. */
@@ -77,6 +77,8 @@ ir_ref *analyse_captures(const analysis *program, ir_ref kernel, unsigned *count
 uint64_t analyse_tensors_written(const analysis *program, ir_ref first, ir_ref end);
 /* The word of the tombola_frame whose bits a value of the host code has, or 0. */
 uint64_t analyse_frame_word(const analysis *program, ir_ref ref);
+/* Whether a value of the host code is a few cheap steps away from such words. */
+bool analyse_follows_from_frame(const analysis *program, ir_ref ref);
 
 static inline bool analyse_is_rare(const analysis *program, ir_ref ref) {
   return program->code[ref].opcode == IR_IF && program->code[program->code[ref].a].opcode == IR_RARELY;

@@ -8,6 +8,7 @@
 enum {
   MAX_CAPTURES = 500, /* a GPU launch takes 4 KB of parameters */
   MAX_HOISTED = 160,
+  STEPS_FROM_FRAME = 3,
 };
 
 static bool is_integer_work(const analysis *program, const ir_instruction *in) {
@@ -76,6 +77,20 @@ uint64_t analyse_frame_word(const analysis *program, ir_ref ref) {
   if (in->opcode == IR_CONVERT && in->type == TOMBOLA_I64)
     in = &program->code[in->a];
   return in->opcode == IR_SLOT ? in->immediate : 0;
+}
+
+static bool follows_within(const analysis *program, ir_ref ref, unsigned steps) {
+  const ir_instruction *in = &program->code[ref];
+  if (!ref || in->opcode == IR_CONST || analyse_frame_word(program, ref))
+    return true;
+  bool is_cheap = (in->opcode >= IR_EQ && in->opcode <= IR_LE) || in->opcode == IR_AND ||
+                  in->opcode == IR_OR || in->opcode == IR_CONVERT || in->opcode == IR_BITCAST;
+  return steps && is_cheap && follows_within(program, in->a, steps - 1) &&
+         follows_within(program, in->b, steps - 1);
+}
+
+bool analyse_follows_from_frame(const analysis *program, ir_ref ref) {
+  return follows_within(program, ref, STEPS_FROM_FRAME);
 }
 
 /* Words of the frame are kept in their own order, so that the host code can copy them in runs. */

@@ -28,7 +28,7 @@ static bool reads_workspace(const analysis *program, ir_ref kernel) {
   return false;
 }
 
-void analyse_early_reads(analysis *program) {
+void analyse_launch_overlap(analysis *program) {
   const ir_instruction *code = program->code;
   facts *of = program->of;
   ir_ref length = (ir_ref)program->program->length;

@@ -112,7 +112,7 @@ static void find_repeats(analysis *program) {
   }
 }
 
-void analyse_reloads(analysis *program) {
+void analyse_load_reuse(analysis *program) {
   find_repeats(program);
   for (ir_ref ref = 1; ref < program->program->length; ref++) {
     const ir_instruction *in = &program->code[ref], *level = &program->code[program->of[ref].level];

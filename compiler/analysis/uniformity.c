@@ -106,7 +106,7 @@ static bool classify(analysis *program, ir_ref ref) {
   return widen(&of[ref], steps ? STEPPING : VARYING);
 }
 
-void analyse_lanes(analysis *program) {
+void analyse_uniformity(analysis *program) {
   facts *of = program->of;
   for (ir_ref sweep = 1; sweep < program->program->length; sweep++) {
     if (program->code[sweep].opcode != IR_SWEEP)

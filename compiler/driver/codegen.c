@@ -1,89 +1,85 @@
 #include "driver/codegen.h"
 
+#include "emit/builder.h"
 #include "support.h"
-#include "target/nvptx/workarounds.h"
+#include "target/table.h"
 #include <llvm-c/Analysis.h>
 #include <llvm-c/Error.h>
 #include <llvm-c/ErrorHandling.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <stdlib.h>
+#include <string.h>
 
 static void report_fatal_error(const char *reason) {
   support_bug("LLVM: %s", reason);
 }
 
-static const char *triple_of(target target) {
-  return target >= TARGET_SM_75 ? "nvptx64-nvidia-cuda" : "x86_64-pc-linux-gnu";
+void codegen_initialise(void) {
+  LLVMInstallFatalErrorHandler(report_fatal_error);
+  for (size_t i = 0; i < target_count; i++)
+    targets[i].backend->initialise();
 }
 
-static LLVMTargetMachineRef machine_for(target target) {
-  static LLVMTargetMachineRef machines[2];
-  bool gpu = target >= TARGET_SM_75;
-  if (machines[gpu])
-    return machines[gpu];
-  LLVMInstallFatalErrorHandler(report_fatal_error);
-  LLVMInitializeX86TargetInfo();
-  LLVMInitializeX86Target();
-  LLVMInitializeX86TargetMC();
-  LLVMInitializeX86AsmPrinter();
-  LLVMInitializeX86AsmParser();
-  LLVMInitializeNVPTXTargetInfo();
-  LLVMInitializeNVPTXTarget();
-  LLVMInitializeNVPTXTargetMC();
-  LLVMInitializeNVPTXAsmPrinter();
-
+static LLVMTargetMachineRef machine_for(const target *target) {
+  static _Thread_local LLVMTargetMachineRef machines[MAX_TARGETS];
+  LLVMTargetMachineRef *machine = &machines[target - targets];
+  if (*machine)
+    return *machine;
   LLVMTargetRef back_end = NULL;
   char *problem = NULL;
-  if (LLVMGetTargetFromTriple(triple_of(target), &back_end, &problem))
+  if (LLVMGetTargetFromTriple(target->triple, &back_end, &problem))
     support_bug("%s", problem);
-  /* The oldest PTX that has all we use. generations.c adapts it. */
-  machines[gpu] =
-      LLVMCreateTargetMachine(back_end, triple_of(target), gpu ? "sm_75" : "x86-64", gpu ? "+ptx64" : "",
-                              LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
-  return machines[gpu];
+  return *machine = LLVMCreateTargetMachine(back_end, target->triple, target->processor, target->features,
+                                            LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
 }
 
-LLVMModuleRef machine_module(target target) {
-  LLVMModuleRef module = LLVMModuleCreateWithName("tombola");
+LLVMModuleRef codegen_module(const target *target) {
+  const backend *family = target->backend;
+  LLVMModuleRef module = LLVMModuleCreateWithNameInContext("tombola", build_context);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(machine_for(target));
-  LLVMSetTarget(module, triple_of(target));
+  LLVMSetTarget(module, target->triple);
   LLVMSetModuleDataLayout(module, layout);
   LLVMDisposeTargetData(layout);
-  /* Sweeps are unrolled as their hints say. More only makes code that is slow to load and to fetch. */
-  static const char no_unrolling[] = ".pragma \"nounroll\";";
-  if (target >= TARGET_SM_75)
-    LLVMSetModuleInlineAsm2(module, no_unrolling, sizeof no_unrolling - 1);
+  LLVMSetModuleInlineAsm2(module, family->preamble, strlen(family->preamble));
+  for (const char *const *flag = family->module_flags; flag && *flag; flag++)
+    LLVMAddModuleFlag(module, LLVMModuleFlagBehaviorOverride, *flag, strlen(*flag),
+                      LLVMValueAsMetadata(build_i32(1)));
   return module;
 }
 
-/* The emitter has already vectorised and unrolled, so scalar clean-up is all that is left to do. On a GPU,
- * hoisting work out of a branch in a loop would only take registers from the rest of the loop. */
-#define CLEAN_UP(hoisting)                                                                                   \
-  "early-cse,simplifycfg,instcombine<no-verify-fixpoint>,jump-threading,correlated-propagation,"             \
-  "loop-mssa(loop-rotate," hoisting ",simple-loop-unswitch),loop(indvars,loop-deletion),gvn,sccp,"           \
-  "bdce,instcombine<no-verify-fixpoint>,dse,adce,simplifycfg"
-
-void machine_optimise(LLVMModuleRef module, target target) {
+void codegen_optimise(LLVMModuleRef module, const target *target) {
   char *problem = NULL;
   if (LLVMVerifyModule(module, LLVMReturnStatusAction, &problem))
     support_bug("%s", problem);
   LLVMDisposeMessage(problem);
-  const char *passes = target >= TARGET_SM_75
-                           ? "function(sroa,scalarizer," CLEAN_UP("licm<no-allowspeculation>") "),globaldce"
-                           : "function(sroa,dce," CLEAN_UP("licm") "),constmerge";
   LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(module, passes, machine_for(target), settings);
+  LLVMErrorRef error = LLVMRunPasses(module, target->backend->passes, machine_for(target), settings);
   if (error)
     support_bug("%s", LLVMGetErrorMessage(error));
   LLVMDisposePassBuilderOptions(settings);
-  if (target >= TARGET_SM_75)
-    workarounds_in_module(module);
+  if (target->backend->mend_module)
+    target->backend->mend_module(module);
 }
 
-LLVMMemoryBufferRef machine_code(LLVMModuleRef module, target target, bool as_text) {
+static LLVMMemoryBufferRef generate(LLVMModuleRef module, const target *target, LLVMCodeGenFileType form) {
   LLVMMemoryBufferRef code = NULL;
   char *problem = NULL;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine_for(target), module,
-                                          as_text ? LLVMAssemblyFile : LLVMObjectFile, &problem, &code))
+  if (LLVMTargetMachineEmitToMemoryBuffer(machine_for(target), module, form, &problem, &code))
     support_bug("%s", problem);
-  return target >= TARGET_SM_75 ? workarounds_in_ptx(code) : code;
+  return code;
+}
+
+char *codegen_text(LLVMModuleRef module, const target *target) {
+  LLVMMemoryBufferRef code = generate(module, target, LLVMAssemblyFile);
+  char *text = support_format("%.*s", (int)LLVMGetBufferSize(code), LLVMGetBufferStart(code));
+  LLVMDisposeMemoryBuffer(code);
+  if (!target->backend->mend_text)
+    return text;
+  char *mended = target->backend->mend_text(text);
+  free(text);
+  return mended;
+}
+
+LLVMMemoryBufferRef codegen_object(LLVMModuleRef module, const target *target) {
+  return generate(module, target, LLVMObjectFile);
 }

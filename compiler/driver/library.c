@@ -2,17 +2,14 @@
 
 #include "emit/emit.h"
 #include "support.h"
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define CATALOG_SECTION "tombola_operators"
 
-static value null_word(void) {
-  return build_i64(0);
-}
-
 static value pointer_to_words(LLVMModuleRef library, value *words, size_t count) {
-  return build_constant(library, LLVMConstStruct(words, (unsigned)count, false));
+  return build_constant(library, LLVMConstStructInContext(build_context, words, (unsigned)count, false));
 }
 
 static value lower_word(LLVMModuleRef library, word source) {
@@ -28,39 +25,64 @@ static value lower_word(LLVMModuleRef library, word source) {
   return pointer;
 }
 
-/* Returns its tombola_kernel, which has a name for the host code to find it by. */
-static value add_kernel(piece_list *pieces, const analysis *program, ir_ref kernel, bool gpu,
-                        const char *name, const options *request) {
-  value words[sizeof(tombola_kernel) / 8];
-  size_t count = 0;
-  words[count++] = build_string(pieces->library, name, strlen(name));
-  value codes[TARGET_COUNT];
-  size_t code_count = 0;
-  for (int target = TARGET_SM_90; target >= 0; target--) {
-    if (!request->targets[target] || gpu != (target >= TARGET_SM_75))
-      continue;
-    value fields[] = {build_i64(target == TARGET_SM_90 ? 90
-                                : gpu                  ? 75
-                                                       : target),
-                      pieces_add_kernel(pieces, program, kernel, target, name),
-                      build_i64(target == TARGET_SM_90), build_i64(1)};
-    codes[code_count++] = LLVMConstStruct(fields, COUNT_OF(fields), false);
+/* The author's name for it, or else its file and line, as in "sampler_120". */
+static char *own_name(const analysis *program, ir_ref kernel) {
+  const char *strings = program->program->strings, *place = strings + program->code[kernel].position;
+  if (program->code[kernel].text || !*place)
+    return support_format("%s", program->code[kernel].text ? strings + program->code[kernel].text : "kernel");
+  char *path = support_format("%.*s", (int)strcspn(place, "\n"), place), *colon = strrchr(path, ':');
+  *colon = '\0';
+  const char *file = basename(path);
+  char *name = support_format("%.*s_%s", (int)strcspn(file, "."), file, colon + 1);
+  for (char *letter = name; *letter; letter++)
+    *letter = isalnum((unsigned char)*letter) ? *letter : '_';
+  free(path);
+  return name;
+}
+
+/* What a profiler shows. Kernels that would share a name, as an operator's type variants do, count on from 2.
+ * Also gives the symbol of the kernel's descriptor. */
+static char *name_kernel(LLVMModuleRef library, const char *prefix, const char *own, bool gpu,
+                         char **symbol) {
+  for (unsigned count = 1;; count++) {
+    char *name =
+        count == 1 ? support_format("%s_%s", prefix, own) : support_format("%s_%s_%u", prefix, own, count);
+    *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");
+    if (!LLVMGetNamedGlobal(library, *symbol))
+      return name;
+    free(name);
+    free(*symbol);
   }
-  words[count++] = build_i64(gpu);
-  words[count++] = build_i64(code_count);
-  words[count++] = pointer_to_words(pieces->library, codes, code_count);
-  unsigned captures = 0;
+}
+
+/* Its tombola_kernel. */
+static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel, bool gpu,
+                        const char *name) {
+  const options *request = units->request;
+  value codes[MAX_TARGETS];
+  size_t code_count = 0;
+  for (size_t i = request->target_count; i-- > 0;) {
+    const target *target = request->targets[i];
+    if (target->device->gpu != gpu)
+      continue;
+    value fields[] = {build_i64(target->level),
+                      units_add(units, (unit){program, target, name, .kernel = kernel}),
+                      build_i64(target->overlaps_launches), build_i64(1)};
+    _Static_assert(sizeof fields == sizeof(tombola_code), "a word for each field");
+    codes[code_count++] = LLVMConstStructInContext(build_context, fields, COUNT_OF(fields), false);
+  }
+  unsigned captures = 0, packed = gpu ? groups_per_block(&program->code[kernel]) : 1;
   free(analyse_captures(program, kernel, &captures));
-  words[count++] = build_i64(2 + captures + !gpu);
-  words[count++] = build_i64(gpu ? groups_per_block(&program->code[kernel]) : 1);
-  words[count++] = build_i64(program->code[kernel].immediate * groups_per_block(&program->code[kernel]));
-  words[count++] = build_i64(program->of[kernel].early);
-  value descriptor = pointer_to_words(pieces->library, words, count);
-  char *symbol = support_format("%s.%s_kernel", name, gpu ? "gpu" : "cpu");
-  LLVMSetLinkage(descriptor, LLVMInternalLinkage);
-  LLVMSetValueName(descriptor, symbol);
-  free(symbol);
-  return descriptor;
+  value fields[] = {build_string(units->library, name, strlen(name)),
+                    build_i64(gpu),
+                    build_i64(code_count),
+                    pointer_to_words(units->library, codes, code_count),
+                    build_i64(FIRST_CAPTURE + captures + !gpu),
+                    build_i64(packed),
+                    build_i64(program->code[kernel].immediate * packed),
+                    build_i64(program->of[kernel].early)};
+  _Static_assert(sizeof fields == sizeof(tombola_kernel), "a word for each field");
+  return pointer_to_words(units->library, fields, COUNT_OF(fields));
 }
 
 typedef struct kernel_list {
@@ -68,34 +90,34 @@ typedef struct kernel_list {
   size_t count;
 } kernel_list;
 
-static value add_native(piece_list *pieces, const char *symbol, const analysis *program, bool gpu,
-                        kernel_list *all, const options *request) {
-  value *kernels = (value *)support_zeroed(program->program->length, sizeof *kernels);
-  for (ir_ref ref = 1, number = 0; ref < program->program->length; ref++) {
+/* Adds a program's kernels to `all`, and returns its host code. */
+static value add_native(unit_list *units, const char *prefix, const analysis *program, bool gpu,
+                        kernel_list *all) {
+  char **symbols = (char **)support_zeroed(program->program->length, sizeof *symbols);
+  for (ir_ref ref = 1; ref < program->program->length; ref++) {
     if (program->code[ref].opcode != IR_KERNEL)
       continue;
-    char *name = support_format("%s_%u", symbol, number++);
-    all->descriptors[all->count++] = kernels[ref] = add_kernel(pieces, program, ref, gpu, name, request);
+    char *own = own_name(program, ref);
+    const char *name = name_kernel(units->library, prefix, own, gpu, &symbols[ref]);
+    value descriptor = all->descriptors[all->count++] = add_kernel(units, program, ref, gpu, name);
+    LLVMSetLinkage(descriptor, LLVMInternalLinkage);
+    LLVMSetValueName(descriptor, symbols[ref]);
+    free(own);
   }
-  return pieces_add_host(pieces, program, kernels, gpu,
-                         support_format("%s.%s_host", symbol, gpu ? "gpu" : "cpu"));
+  return units_add(units, (unit){program, units->request->host,
+                                 support_format("%s.%s_host", prefix, gpu ? "gpu" : "cpu"),
+                                 .kernels = (const char *const *)symbols, .launches_on_gpu = gpu});
 }
 
-static value add_checked(LLVMModuleRef library, const ir_program *program) {
+static value add_checked(const unit_list *units, const analysis *checked) {
+  const ir_program *program = checked->program;
+  LLVMModuleRef library = units->library;
   value words[] = {
       build_string(library, (const char *)program->code, program->length * sizeof *program->code),
       build_i64(program->length), build_string(library, program->strings, program->strings_size),
       build_i64(program->strings_size)};
-  LLVMTypeRef frame = LLVMPointerType(LLVMInt8Type(), 0);
-  emitter e = {.module = library,
-               .builder = LLVMCreateBuilder(),
-               .function = LLVMAddFunction(library, "checked.host",
-                                           LLVMFunctionType(LLVMInt32Type(), &frame, 1, false))};
-  LLVMSetLinkage(e.function, LLVMInternalLinkage);
-  LLVMPositionBuilderAtEnd(e.builder, build_block(&e));
-  value arguments[] = {LLVMGetParam(e.function, 0), pointer_to_words(library, words, COUNT_OF(words))};
-  LLVMBuildRet(e.builder, build_call(&e, "tombola_interpret", arguments, COUNT_OF(arguments)));
-  LLVMDisposeBuilder(e.builder);
+  emitter e = emit_for(library, checked, units->request->host);
+  emit_checked_host(&e, pointer_to_words(library, words, COUNT_OF(words)));
   return e.function;
 }
 
@@ -103,9 +125,8 @@ static char *descriptor_name(const definition *op) {
   return support_format("%s_operator", op->symbol);
 }
 
-void library_add(piece_list *pieces, const definition *op, const analysis programs[2],
-                 const options *request) {
-  LLVMModuleRef library = pieces->library;
+void library_add(unit_list *units, const definition *op, const analysis *programs) {
+  LLVMModuleRef library = units->library;
   value words[sizeof(tombola_operator) / 8];
   size_t count = 0;
   for (; count < op->descriptor.length; count++)
@@ -114,12 +135,11 @@ void library_add(piece_list *pieces, const definition *op, const analysis progra
   kernel_list kernels = {(value *)support_zeroed(most, sizeof(value)), 0};
   for (int host = 0; host < TOMBOLA_HOST_COUNT; host++) {
     if (!op->programs[host].length)
-      words[count++] = null_word();
+      words[count++] = build_i64(0);
     else if (host >= TOMBOLA_HOST_CHECKED)
-      words[count++] = add_checked(library, &op->programs[host]);
+      words[count++] = add_checked(units, &programs[host]);
     else
-      words[count++] =
-          add_native(pieces, op->symbol, &programs[host], host == TOMBOLA_HOST_GPU, &kernels, request);
+      words[count++] = add_native(units, op->symbol, &programs[host], host == TOMBOLA_HOST_GPU, &kernels);
   }
   words[count++] = build_i64(kernels.count);
   words[count++] = pointer_to_words(library, kernels.descriptors, kernels.count);
@@ -145,13 +165,10 @@ void library_add_catalog(LLVMModuleRef library, const translation *all) {
   LLVMSetLinkage(own, LLVMInternalLinkage);
   LLVMSetValueName(own, "catalog.entries");
   free((void *)entries);
-  value kept = build_constant(library, LLVMConstArray2(LLVMTypeOf(own), &own, 1));
-  LLVMSetLinkage(kept, LLVMAppendingLinkage);
-  LLVMSetValueName(kept, "llvm.used");
-  LLVMSetSection(kept, "llvm.metadata");
+  build_keep(library, own);
 
-  value ends[] = {LLVMAddGlobal(library, LLVMInt8Type(), "__start_" CATALOG_SECTION),
-                  LLVMAddGlobal(library, LLVMInt8Type(), "__stop_" CATALOG_SECTION)};
+  value ends[] = {LLVMAddGlobal(library, I8, "__start_" CATALOG_SECTION),
+                  LLVMAddGlobal(library, I8, "__stop_" CATALOG_SECTION)};
   LLVMSetVisibility(ends[0], LLVMHiddenVisibility);
   LLVMSetVisibility(ends[1], LLVMHiddenVisibility);
   value catalog = pointer_to_words(library, ends, COUNT_OF(ends));

@@ -3,25 +3,43 @@
 #include "driver/hints.h"
 #include "driver/library.h"
 #include "driver/outputs.h"
+#include "emit/builder.h"
 #include "ir/opcodes.h"
 #include "support.h"
 #include <stdlib.h>
+
+static translation translate(const options *request) {
+  frontend_request wanted = {.files = request->files,
+                             .file_count = request->file_count,
+                             .folders = request->folders,
+                             .folder_count = request->folder_count,
+                             .prefix = request->prefix,
+                             .types = request->types,
+                             .time_limit = request->time_limit,
+                             .devices = devices};
+  if (request->product < PRODUCT_HEADER) {
+    for (size_t i = 0; i < request->target_count; i++)
+      wanted.hosts[request->targets[i]->device->gpu ? TOMBOLA_HOST_GPU : TOMBOLA_HOST_CPU] = true;
+    wanted.hosts[TOMBOLA_HOST_CHECKED] = wanted.hosts[TOMBOLA_HOST_CHECKED_GPU] = request->checked;
+  }
+  return frontend_translate(&wanted);
+}
 
 static analysis analyse(const ir_program *program, bool gpu) {
   analysis result = analyse_regions(program);
   analyse_scratch(&result, gpu);
   analyse_hoisting(&result);
-  analyse_lanes(&result);
+  analyse_uniformity(&result);
   analyse_ranges(&result);
   if (gpu) {
-    analyse_reloads(&result);
-    analyse_early_reads(&result);
+    analyse_load_reuse(&result);
+    analyse_launch_overlap(&result);
     analyse_barriers(&result);
   }
   return result;
 }
 
-static void compile_operator(piece_list *pieces, const definition *op, const options *request) {
+static void compile_operator(unit_list *units, const definition *op, const options *request) {
   static const char *const purposes[TOMBOLA_HOST_COUNT] = {"CPU", "GPU", "checked", "checked GPU"};
   analysis *programs = support_zeroed(TOMBOLA_HOST_COUNT, sizeof *programs);
   for (int host = 0; host < TOMBOLA_HOST_COUNT; host++) {
@@ -36,33 +54,34 @@ static void compile_operator(piece_list *pieces, const definition *op, const opt
   if (request->hints)
     hints_report(&programs[op->programs[TOMBOLA_HOST_CPU].length ? TOMBOLA_HOST_CPU : TOMBOLA_HOST_GPU]);
   if (request->product != PRODUCT_IR)
-    library_add(pieces, op, programs, request);
+    library_add(units, op, programs);
 }
 
 static void compile(const translation *source, const options *request) {
-  LLVMModuleRef library = machine_module(TARGET_BASELINE);
-  piece_list pieces = {.library = library, .product = request->product};
+  codegen_initialise();
+  build_context = LLVMContextCreate();
+  LLVMModuleRef library = codegen_module(request->host);
+  unit_list units = {.library = library, .request = request};
   for (size_t i = 0; i < source->definition_count; i++)
-    compile_operator(&pieces, &source->definitions[i], request);
-  pieces_compile(&pieces);
+    compile_operator(&units, &source->definitions[i], request);
+  units_compile(&units);
   if (request->product == PRODUCT_IR || request->product == PRODUCT_PTX)
     return;
   library_add_catalog(library, source);
-  machine_optimise(library, TARGET_BASELINE);
-  if (request->product == PRODUCT_LLVM) {
-    fputs(LLVMPrintModuleToString(library), stdout);
-    return;
-  }
-  LLVMMemoryBufferRef code = machine_code(library, TARGET_BASELINE, request->product == PRODUCT_ASM);
-  if (request->product == PRODUCT_ASM)
-    fwrite(LLVMGetBufferStart(code), 1, LLVMGetBufferSize(code), stdout);
-  else
+  codegen_optimise(library, request->host);
+  if (request->product == PRODUCT_FILES) {
+    LLVMMemoryBufferRef code = codegen_object(library, request->host);
     outputs_write(request, source, LLVMGetBufferStart(code), LLVMGetBufferSize(code));
+  } else {
+    fputs(request->product == PRODUCT_LLVM ? LLVMPrintModuleToString(library)
+                                           : codegen_text(library, request->host),
+          stdout);
+  }
 }
 
 int main(int count, char **words) {
   options request = options_parse(count, words);
-  translation source = frontend_translate(&request);
+  translation source = translate(&request);
   if (request.product == PRODUCT_HEADER || request.product == PRODUCT_REFERENCE)
     fputs(request.product == PRODUCT_HEADER ? source.header : source.reference, stdout);
   else

@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const char *const target_names[TARGET_COUNT] = {"baseline", "v3", "v4", "sm_75", "sm_90", "checked"};
 static const char *const product_names[PRODUCT_COUNT] = {"",    "ir",     "llvm",     "asm",
                                                          "ptx", "header", "reference"};
 
@@ -22,7 +21,7 @@ static const char help[] =
     "  --name NAME     their name; by default the first file's\n"
     "  --prefix TEXT   goes before each operator's name in C\n"
     "  -I DIR          another folder for require\n"
-    "  --targets LIST  of baseline,v3,v4,sm_75,sm_90,checked; by default all but checked\n"
+    "  --targets LIST  of the targets below, and checked\n"
     "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
     "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
     "  --hints         point out gathers and scatters\n"
@@ -36,10 +35,50 @@ static int find_name(const char *name, const char *const *names, int count, cons
   support_fail("%s does not take '%s'; see tombolac --help", option, name);
 }
 
+static void print_help(void) {
+  printf("%s\nTargets, of which those with a * are the default:\n ", help);
+  for (size_t i = 0; i < target_count; i++)
+    printf(" %s%s", targets[i].name, targets[i].by_default ? "*" : "");
+  putchar('\n');
+}
+
+/* A null list asks for the default. */
 static void parse_targets(options *parsed, char *list) {
-  memset(parsed->targets, 0, sizeof parsed->targets);
-  while (list)
-    parsed->targets[find_name(strsep(&list, ","), target_names, TARGET_COUNT, "--targets")] = true;
+  bool wanted[MAX_TARGETS];
+  for (size_t i = 0; i < target_count; i++)
+    wanted[i] = !list && targets[i].by_default;
+  parsed->checked = false;
+  while (list) {
+    const char *name = strsep(&list, ",");
+    if (strcmp(name, "checked") == 0)
+      parsed->checked = true;
+    else if (target_named(name))
+      wanted[target_named(name) - targets] = true;
+    else
+      support_fail("--targets does not take '%s'; see tombolac --help", name);
+  }
+  parsed->target_count = 0;
+  for (size_t i = 0; i < target_count; i++)
+    if (wanted[i])
+      parsed->targets[parsed->target_count++] = &targets[i];
+}
+
+static const target *choose_host(const options *parsed) {
+  for (size_t i = 0; i < parsed->target_count; i++)
+    if (!parsed->targets[i]->device->gpu)
+      return target_for_host(parsed->targets[i]);
+  return &targets[0];
+}
+
+/* A module of PTX is for one generation, so --emit ptx prints the newest of those asked for. */
+static void keep_newest_gpu(options *parsed) {
+  size_t count = parsed->target_count;
+  while (count && !parsed->targets[count - 1]->device->gpu)
+    count--;
+  if (!count)
+    support_fail("--emit ptx needs a GPU among --targets");
+  parsed->targets[0] = parsed->targets[count - 1];
+  parsed->target_count = 1;
 }
 
 static long parse_seconds(const char *text) {
@@ -62,7 +101,8 @@ options options_parse(int count, char **words) {
       {"emit", required_argument, NULL, 'e'},       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'v'},          {"hints", no_argument, NULL, 's'},
       {"time-limit", required_argument, NULL, 'l'}, {0}};
-  options parsed = {.prefix = "", .time_limit = 10, .targets = {true, true, true, true, true, false}};
+  options parsed = {.prefix = "", .time_limit = 10};
+  parse_targets(&parsed, NULL);
   parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
   for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
     switch (letter) {
@@ -75,7 +115,7 @@ options options_parse(int count, char **words) {
     case 'e': parsed.product = find_name(optarg, product_names, PRODUCT_COUNT, "--emit"); break;
     case 's': parsed.hints = true; break;
     case 'l': parsed.time_limit = parse_seconds(optarg); break;
-    case 'h': fputs(help, stdout); exit(0);
+    case 'h': print_help(); exit(0);
     case 'v': puts("tombolac " TOMBOLAC_VERSION " (LLVM " LLVM_VERSION_STRING ")"); exit(0);
     case ':': support_fail("%s needs a value; see tombolac --help", words[optind - 1]);
     default:
@@ -89,6 +129,9 @@ options options_parse(int count, char **words) {
     support_fail("no definition file was given; see tombolac --help");
   if (!parsed.output == (parsed.product == PRODUCT_FILES))
     support_fail("give either -o DIR or --emit WHAT; see tombolac --help");
+  parsed.host = choose_host(&parsed);
+  if (parsed.product == PRODUCT_PTX)
+    keep_newest_gpu(&parsed);
   if (!parsed.name)
     parsed.name = stem_of(parsed.files[0]);
   if (parsed.output && !*parsed.output)

@@ -2,20 +2,7 @@
 #ifndef TOMBOLAC_OPTIONS_H
 #define TOMBOLAC_OPTIONS_H
 
-#include <stdbool.h>
-
-/* In the order of tombola_kernel's fields. */
-typedef enum target {
-  TARGET_BASELINE,
-  TARGET_V3,
-  TARGET_V4,
-  TARGET_SM_75,
-  TARGET_SM_90,
-  TARGET_CHECKED,
-  TARGET_COUNT
-} target;
-
-extern const char *const target_names[TARGET_COUNT];
+#include "target/table.h"
 
 typedef enum product {
   PRODUCT_FILES,
@@ -32,7 +19,10 @@ typedef struct options {
   const char **files, **folders;
   int file_count, folder_count;
   const char *output, *name, *prefix, *types;
-  bool targets[TARGET_COUNT];
+  const target *targets[MAX_TARGETS]; /* in the order of the table */
+  size_t target_count;
+  const target *host; /* for host code and descriptors */
+  bool checked;
   product product;
   bool hints;
   long time_limit;

@@ -3,6 +3,7 @@
 #ifndef TOMBOLAC_OUTPUTS_H
 #define TOMBOLAC_OUTPUTS_H
 
+#include "driver/options.h"
 #include "frontend/frontend.h"
 
 void outputs_write(const options *request, const translation *source, const char *object, size_t object_size);

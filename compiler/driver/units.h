@@ -1,28 +1,38 @@
-/* A piece is one function for one target: a kernel, or an operator's host code. Each compiles to text in a
- * module of its own, so that pieces can compile side by side, and a GPU's driver compiles only those that a
- * program launches. */
-#ifndef TOMBOLAC_PIECES_H
-#define TOMBOLAC_PIECES_H
+/* A compilation unit is one function for one target: a kernel, or an operator's host code. Each becomes text
+ * in an LLVM module of its own. So units compile side by side, and a GPU's driver compiles only the kernels
+ * that a program launches. */
+#ifndef TOMBOLAC_UNITS_H
+#define TOMBOLAC_UNITS_H
 
 #include "analysis/analysis.h"
 #include "driver/options.h"
 #include <llvm-c/Core.h>
 
-typedef struct piece_list {
+typedef struct unit {
+  const analysis *program;
+  const target *target;
+  const char *name;
+  ir_ref kernel;              /* 0 for host code, which has the next two */
+  const char *const *kernels; /* the symbol of each KERNEL's descriptor */
+  bool launches_on_gpu;
+
+  /* units.c fills in the rest. */
+  const char *symbol;
+  LLVMValueRef stand_in;
+  char *text;
+} unit;
+
+typedef struct unit_list {
   LLVMModuleRef library;
-  product product;
-  struct piece *pieces;
+  const options *request;
+  unit *units;
   size_t count, capacity;
-} piece_list;
+} unit_list;
 
-/* Both return what stands for the piece in the library. They keep their arguments, of which `kernels` has
- * each KERNEL's named descriptor. */
-LLVMValueRef pieces_add_kernel(piece_list *list, const analysis *program, ir_ref kernel, target target,
-                               const char *name);
-LLVMValueRef pieces_add_host(piece_list *list, const analysis *program, const LLVMValueRef *kernels, bool gpu,
-                             const char *name);
+/* Returns what stands for the unit's code in the library. What the unit points to must last. */
+LLVMValueRef units_add(unit_list *list, unit added);
 
-/* Compiles them into the library: x86 as assembly, and PTX as strings. --emit llvm and ptx print them. */
-void pieces_compile(piece_list *list);
+/* Compiles them into the library: a CPU's as assembly, and PTX as strings. --emit llvm and ptx print them. */
+void units_compile(unit_list *list);
 
 #endif

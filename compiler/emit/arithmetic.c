@@ -1,4 +1,4 @@
-/* The opcodes that compute. Each is total, as lanes that are masked off run it on whatever they hold. */
+/* The opcodes that compute. None can trap, since lanes that are masked off run them on whatever they hold. */
 #include "emit/emit.h"
 #include "ir/opcodes.h"
 #include "support.h"
@@ -33,6 +33,7 @@ static value high_word(emitter *e, value x) {
   return BUILD(LShr, x, build_integer_like(x, 32));
 }
 
+/* Vector units multiply no more than 32 by 32 bits. */
 static value half_by_words(emitter *e, value a, value b, bool high) {
   value a0 = low_word(e, a), a1 = high_word(e, a), b0 = low_word(e, b), b1 = high_word(e, b);
   value lowest = BUILD(Mul, a0, b0), middle = BUILD(Add, BUILD(Mul, a1, b0), high_word(e, lowest));
@@ -42,40 +43,12 @@ static value half_by_words(emitter *e, value a, value b, bool high) {
   return BUILD(Or, BUILD(Shl, other, build_integer_like(a, 32)), low_word(e, lowest));
 }
 
-/* Both halves come from one instruction, which LLVM would split in two. */
-static value half_by_mul_wide(emitter *e, value a, value b, bool high) {
-  LLVMTypeRef halves = LLVMStructType((LLVMTypeRef[]){LLVMInt32Type(), LLVMInt32Type()}, 2, false);
-  value result = a;
-  for (unsigned lane = 0; lane < build_lane_count(a); lane++) {
-    value both =
-        warp_asm(e, "{ .reg .b64 product; mul.wide.u32 product, $2, $3; mov.b64 {$0, $1}, product; }",
-                 "=r,=r,r,r", halves, (value[]){build_lane(e, a, lane), build_lane(e, b, lane)}, 2, false);
-    result = build_with_lane(e, result, lane, BUILD(ExtractValue, both, high));
-  }
-  return result;
-}
-
 static value product_half(emitter *e, unsigned bits, value a, value b, bool high) {
-  if (e->gpu && bits == 32)
-    return half_by_mul_wide(e, a, b, high);
-  if (!e->gpu && build_lane_count(a) > 1)
-    return (bits == 64               ? half_by_words
-            : e->target == TARGET_V3 ? emit_half_by_pairs
-                                     : emit_half_in_wide_lanes)(e, a, b, high);
-  LLVMTypeRef wide = build_type_like(a, LLVMIntType(2 * bits));
+  if (!e->gpu && bits == 64 && build_lane_count(a) > 1)
+    return half_by_words(e, a, b, high);
+  LLVMTypeRef wide = build_type_like(a, INTEGER(2 * bits));
   value product = BUILD(Mul, BUILD(ZExt, a, wide), BUILD(ZExt, b, wide));
   return BUILD(Trunc, BUILD(LShr, product, build_integer_like(product, high ? bits : 0)), LLVMTypeOf(a));
-}
-
-static value approximate(emitter *e, uint64_t which, value x) {
-  static const char *const instructions[] = {"sin.approx.f32 $0, $1;", "cos.approx.f32 $0, $1;",
-                                             "lg2.approx.f32 $0, $1;", "ex2.approx.f32 $0, $1;"};
-  for (unsigned lane = 0; lane < build_lane_count(x); lane++) {
-    value argument = build_lane(e, x, lane);
-    x = build_with_lane(e, x, lane,
-                        warp_asm(e, instructions[which], "=f,f", LLVMFloatType(), &argument, 1, false));
-  }
-  return x;
 }
 
 static value float_arithmetic(emitter *e, const ir_instruction *in, value a, value b, value c) {
@@ -90,7 +63,6 @@ static value float_arithmetic(emitter *e, const ir_instruction *in, value a, val
   case IR_FLOOR: return build_math(e, "llvm.floor", &a, 1);
   case IR_ROUND: return build_math(e, "llvm.rint", &a, 1);
   case IR_FMA: return build_math(e, "llvm.fma", (value[]){a, b, c}, 3);
-  case IR_APPROXIMATE: return approximate(e, in->immediate, a);
   default: support_bug("no code for %s of floats", opcodes[in->opcode].name);
   }
 }
@@ -106,7 +78,7 @@ static value integer_sum(emitter *e, const ir_instruction *in, value a, value b)
 static value integer_arithmetic(emitter *e, const ir_instruction *in, value a, value b) {
   bool is_signed = ir_is_signed(in->type);
   unsigned bits = ir_bits(in->type);
-  value never_poison = LLVMConstNull(LLVMInt1Type());
+  value never_poison = LLVMConstNull(I1);
   if (in->opcode == IR_SHL || in->opcode == IR_SHR)
     b = BUILD(And, b, build_integer_like(b, bits - 1));
   switch (in->opcode) {
@@ -132,6 +104,9 @@ static value integer_arithmetic(emitter *e, const ir_instruction *in, value a, v
 }
 
 value emit_arithmetic(emitter *e, const ir_instruction *in, value a, value b, value c) {
+  value better = e->backend->arithmetic ? e->backend->arithmetic(e, in, a, b) : NULL;
+  if (better)
+    return better;
   switch (in->opcode) {
   case IR_EQ:
   case IR_NE:
@@ -146,4 +121,62 @@ value emit_arithmetic(emitter *e, const ir_instruction *in, value a, value b, va
   case IR_CANONICAL: return emit_conversion(e, in, a);
   default: return ir_is_float(in->type) ? float_arithmetic(e, in, a, b, c) : integer_arithmetic(e, in, a, b);
   }
+}
+
+static bool fits_32_bits(const emitter *e, ir_ref ref) {
+  interval range = e->of[ref].range;
+  unsigned type = e->code[ref].type;
+  return !ref || type == IR_BOOL ||
+         (ir_is_integer(type) && ir_bits(type) == 64 && range.highest <= INT32_MAX &&
+          range.lowest >= (ir_is_signed(type) ? INT32_MIN : 0));
+}
+
+static bool can_narrow(const emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  switch (in->opcode) {
+  case IR_SHL:
+  case IR_SHR:
+    if (e->of[in->b].range.lowest < 0 || e->of[in->b].range.highest >= 32)
+      return false;
+    /* fall through */
+  case IR_ADD:
+  case IR_SUB:
+  case IR_MUL:
+  case IR_DIV:
+  case IR_MIN:
+  case IR_MAX:
+  case IR_AND:
+  case IR_EQ:
+  case IR_NE:
+  case IR_LT:
+  case IR_LE:
+    return e->code[in->a].type != IR_BOOL && fits_32_bits(e, ref) && fits_32_bits(e, in->a) &&
+           fits_32_bits(e, in->b);
+  default: return false;
+  }
+}
+
+/* In 32 bits where that gives the same and costs less. */
+static value compute(emitter *e, ir_ref ref, value a, value b, value c) {
+  ir_instruction in = e->code[ref];
+  if (!(e->gpu || build_lane_count(a) > 1) || !can_narrow(e, ref))
+    return emit_arithmetic(e, &in, a, b, c);
+  LLVMTypeRef wide = LLVMTypeOf(a), narrow = build_type_like(a, I32);
+  if (in.type != IR_BOOL)
+    in.type = ir_is_signed(in.type) ? TOMBOLA_I32 : TOMBOLA_U32;
+  value result = emit_arithmetic(e, &in, BUILD(Trunc, a, narrow), BUILD(Trunc, b, narrow), NULL);
+  return in.type == IR_BOOL ? result : BUILD(IntCast2, result, wide, e->of[ref].range.lowest < 0);
+}
+
+value emit_computation(emitter *e, ir_ref ref) {
+  const ir_instruction *in = &e->code[ref];
+  if (e->of[ref].spread == STEPPING) {
+    value b = in->b ? emit_lane_of(e, in->b, 0) : NULL;
+    emit_stepping(e, ref, compute(e, ref, emit_lane_of(e, in->a, 0), b, NULL));
+    return e->values[ref].lanes;
+  }
+  unsigned lanes = emit_lanes_of(e, ref);
+  value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : emit_operand(e, in->a, lanes);
+  value b = emit_operand(e, in->b, lanes);
+  return compute(e, ref, a, b, emit_operand(e, in->c, lanes));
 }

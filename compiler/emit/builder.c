@@ -1,12 +1,12 @@
-/* Small pieces of LLVM IR. One lane is always a scalar, never a vector of one, so narrow code stays plain. */
-#include "emit/emit.h"
+#include "emit/builder.h"
+
 #include "support.h"
 #include <string.h>
 
+_Thread_local LLVMContextRef build_context;
+
 LLVMTypeRef build_scalar_type(unsigned type) {
-  return type == TOMBOLA_F32   ? LLVMFloatType()
-         : type == TOMBOLA_F64 ? LLVMDoubleType()
-                               : LLVMIntType(ir_bits(type));
+  return type == TOMBOLA_F32 ? F32 : type == TOMBOLA_F64 ? F64 : INTEGER(ir_bits(type));
 }
 
 LLVMTypeRef build_lanes_type(LLVMTypeRef scalar, unsigned lanes) {
@@ -27,11 +27,11 @@ static LLVMTypeRef scalar_type_of(value x) {
 }
 
 value build_i32(uint64_t number) {
-  return LLVMConstInt(LLVMInt32Type(), (uint32_t)number, false);
+  return LLVMConstInt(I32, (uint32_t)number, false);
 }
 
 value build_i64(uint64_t number) {
-  return LLVMConstInt(LLVMInt64Type(), number, false);
+  return LLVMConstInt(I64, number, false);
 }
 
 static value repeated(value constant, unsigned lanes) {
@@ -121,14 +121,30 @@ value build_concatenation(emitter *e, const value *parts, unsigned count) {
   return build_concatenation(e, pairs, (count + 1) / 2);
 }
 
+/* Lane 0 of each part, then lane 1 of each, and so on. */
+value build_interleaving(emitter *e, const value *parts, unsigned count) {
+  unsigned lanes = build_lane_count(parts[0]), picks[MAX_LANES * IR_MAX_RUN];
+  if (count == 1)
+    return parts[0];
+  for (unsigned i = 0; i < lanes * count; i++)
+    picks[i] = i % count * lanes + i / count;
+  value all = build_concatenation(e, parts, count);
+  return build_shuffle(e, all, all, picks, lanes * count);
+}
+
 value build_any(emitter *e, value mask) {
   unsigned lanes = build_lane_count(mask);
   if (!e->gpu)
-    return BUILD(IsNotNull, BUILD(BitCast, mask, LLVMIntType(lanes)));
+    return BUILD(IsNotNull, BUILD(BitCast, mask, INTEGER(lanes)));
   value any = build_lane(e, mask, 0);
   for (unsigned lane = 1; lane < lanes; lane++)
     any = BUILD(Or, any, build_lane(e, mask, lane));
   return any;
+}
+
+value build_lanes_on(emitter *e, value mask, LLVMTypeRef type) {
+  value bits = BUILD(BitCast, mask, INTEGER(build_lane_count(mask)));
+  return BUILD(IntCast2, build_math(e, "llvm.ctpop", &bits, 1), type, false);
 }
 
 /* The mask of the first `count` lanes, for an i32 count. */
@@ -143,12 +159,25 @@ value build_local(emitter *e, LLVMTypeRef type) {
   return LLVMBuildAlloca(e->prologue, type, "");
 }
 
+value build_local_holding(emitter *e, value x) {
+  value local = build_local(e, LLVMTypeOf(x));
+  LLVMBuildStore(e->builder, x, local);
+  return local;
+}
+
 value build_read(emitter *e, value local) {
   return BUILD(Load2, LLVMGetAllocatedType(local), local);
 }
 
 value build_element(emitter *e, LLVMTypeRef type, value pointer, value offset) {
   return BUILD(GEP2, type, pointer, &offset, 1);
+}
+
+/* Stores `data`, or loads a `type` if there is none. */
+value build_transfer(emitter *e, value address, LLVMTypeRef type, value data, unsigned alignment) {
+  value instruction = data ? LLVMBuildStore(e->builder, data, address) : BUILD(Load2, type, address);
+  LLVMSetAlignment(instruction, alignment);
+  return instruction;
 }
 
 value build_intrinsic(emitter *e, const char *name, const LLVMTypeRef *overloads, unsigned overload_count,
@@ -171,7 +200,7 @@ value build_call(emitter *e, const char *name, const value *arguments, unsigned 
   LLVMTypeRef parameters[8];
   for (unsigned i = 0; i < count; i++)
     parameters[i] = LLVMTypeOf(arguments[i]);
-  LLVMTypeRef type = LLVMFunctionType(LLVMInt32Type(), parameters, count, false);
+  LLVMTypeRef type = LLVMFunctionType(I32, parameters, count, false);
   value function = LLVMGetNamedFunction(e->module, name);
   return BUILD(Call2, type, function ? function : LLVMAddFunction(e->module, name, type), (value *)arguments,
                count);
@@ -187,12 +216,20 @@ value build_constant(LLVMModuleRef module, value contents) {
 }
 
 value build_string(LLVMModuleRef module, const char *text, size_t length) {
-  return build_constant(module, LLVMConstStringInContext2(LLVMGetGlobalContext(), text, length, false));
+  return build_constant(module, LLVMConstStringInContext2(build_context, text, length, false));
+}
+
+/* Says that something outside the module takes the global's address. Once in a module. */
+void build_keep(LLVMModuleRef module, value global) {
+  value kept = build_constant(module, LLVMConstArray2(LLVMTypeOf(global), &global, 1));
+  LLVMSetLinkage(kept, LLVMAppendingLinkage);
+  LLVMSetValueName(kept, "llvm.used");
+  LLVMSetSection(kept, "llvm.metadata");
 }
 
 /* One of LLVM's own attributes if there is no text. */
 void build_attribute(value function, const char *name, const char *text) {
-  LLVMContextRef context = LLVMGetGlobalContext();
+  LLVMContextRef context = build_context;
   unsigned length = (unsigned)strlen(name);
   LLVMAttributeRef attribute =
       text ? LLVMCreateStringAttribute(context, name, length, text, (unsigned)strlen(text))
@@ -204,7 +241,7 @@ void build_attribute(value function, const char *name, const char *text) {
 }
 
 block build_block(emitter *e) {
-  return LLVMAppendBasicBlock(e->function, "");
+  return LLVMAppendBasicBlockInContext(build_context, e->function, "");
 }
 
 void build_enter(emitter *e, block next) {
@@ -223,11 +260,20 @@ block build_if(emitter *e, value condition) {
   return after;
 }
 
+block build_else(emitter *e, block otherwise) {
+  block after = build_block(e);
+  LLVMBuildBr(e->builder, after);
+  LLVMPositionBuilderAtEnd(e->builder, otherwise);
+  return after;
+}
+
 void build_mark_rare(block branching) {
-  value weights[] = {LLVMMDString("branch_weights", (unsigned)strlen("branch_weights")), build_i32(1),
-                     build_i32(2000)};
-  LLVMSetMetadata(LLVMGetBasicBlockTerminator(branching), LLVMGetMDKindID("prof", (unsigned)strlen("prof")),
-                  LLVMMDNode(weights, 3));
+  value weights[] = {
+      LLVMMDStringInContext(build_context, "branch_weights", (unsigned)strlen("branch_weights")),
+      build_i32(1), build_i32(2000)};
+  LLVMSetMetadata(LLVMGetBasicBlockTerminator(branching),
+                  LLVMGetMDKindIDInContext(build_context, "prof", (unsigned)strlen("prof")),
+                  LLVMMDNodeInContext(build_context, weights, 3));
 }
 
 counted_loop build_for(emitter *e, value first, value end, value step) {
@@ -236,14 +282,13 @@ counted_loop build_for(emitter *e, value first, value end, value step) {
   build_enter(e, loop.head);
   loop.index = BUILD(Phi, LLVMTypeOf(first));
   LLVMAddIncoming(loop.index, &first, &before, 1);
-  loop.exit =
-      build_if(e, BUILD(ICmp, LLVMTypeOf(end) == LLVMInt64Type() ? LLVMIntSLT : LLVMIntULT, loop.index, end));
+  loop.exit = build_if(e, BUILD(ICmp, LLVMTypeOf(end) == I64 ? LLVMIntSLT : LLVMIntULT, loop.index, end));
   return loop;
 }
 
 void build_end_for(emitter *e, counted_loop loop) {
-  value next = LLVMTypeOf(loop.step) == LLVMInt64Type() ? BUILD(NSWAdd, loop.index, loop.step)
-                                                        : BUILD(NUWAdd, loop.index, loop.step);
+  value next = LLVMTypeOf(loop.step) == I64 ? BUILD(NSWAdd, loop.index, loop.step)
+                                            : BUILD(NUWAdd, loop.index, loop.step);
   block last = LLVMGetInsertBlock(e->builder);
   LLVMAddIncoming(loop.index, &next, &last, 1);
   LLVMBuildBr(e->builder, loop.head);

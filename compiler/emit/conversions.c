@@ -6,11 +6,11 @@
 #define LIKE(x, number) build_integer_like(x, number)
 
 static value as_f32(emitter *e, value bits) {
-  return BUILD(BitCast, bits, build_type_like(bits, LLVMFloatType()));
+  return BUILD(BitCast, bits, build_type_like(bits, F32));
 }
 
 static value as_u32(emitter *e, value x) {
-  return BUILD(BitCast, x, build_type_like(x, LLVMInt32Type()));
+  return BUILD(BitCast, x, build_type_like(x, I32));
 }
 
 static value is_nan(emitter *e, value x) {
@@ -18,12 +18,11 @@ static value is_nan(emitter *e, value x) {
 }
 
 static value half_to_f32(emitter *e, unsigned from, value half) {
-  value bits = BUILD(ZExt, half, build_type_like(half, LLVMInt32Type()));
+  value bits = BUILD(ZExt, half, build_type_like(half, I32));
   if (from == TOMBOLA_BF16)
     return as_f32(e, BUILD(Shl, bits, LIKE(bits, 16)));
-  if (e->target != TARGET_BASELINE)
-    return BUILD(FPExt, BUILD(BitCast, half, build_type_like(half, LLVMHalfType())),
-                 build_type_like(half, LLVMFloatType()));
+  if (e->target->converts_f16)
+    return BUILD(FPExt, BUILD(BitCast, half, build_type_like(half, F16)), build_type_like(half, F32));
   value magnitude = BUILD(Shl, BUILD(And, bits, LIKE(bits, 0x7fff)), LIKE(bits, 13)),
         unscaled = as_f32(e, magnitude);
   value finite = as_u32(e, BUILD(FMul, unscaled, build_float_like(unscaled, 0x1p112)));
@@ -52,27 +51,15 @@ static value f16_bits_by_hand(emitter *e, value x) {
   return BUILD(Select, is_nan(e, x), LIKE(bits, 0x7e00), BUILD(Or, sign, result));
 }
 
-static value bf16_by_instruction(emitter *e, value x) {
-  value result = LLVMConstNull(build_type_like(x, LLVMInt16Type()));
-  for (unsigned lane = 0; lane < build_lane_count(x); lane++) {
-    value wide = build_lane(e, x, lane);
-    result = build_with_lane(
-        e, result, lane, warp_asm(e, "cvt.rn.bf16.f32 $0, $1;", "=h,f", LLVMInt16Type(), &wide, 1, false));
-  }
-  return result;
-}
-
 static value f32_to_half(emitter *e, unsigned to, value x) {
-  LLVMTypeRef half = build_type_like(x, LLVMInt16Type());
-  if (to == TOMBOLA_BF16 && e->target == TARGET_SM_90)
-    return bf16_by_instruction(e, x);
+  LLVMTypeRef half = build_type_like(x, I16);
   if (to == TOMBOLA_BF16) {
     value rounded = drop_bits_to_nearest_even(e, as_u32(e, x), 16);
     return BUILD(Trunc, BUILD(Select, is_nan(e, x), LIKE(rounded, 0x7fc0), rounded), half);
   }
-  if (e->target == TARGET_BASELINE)
+  if (!e->target->converts_f16)
     return BUILD(Trunc, f16_bits_by_hand(e, x), half);
-  return BUILD(BitCast, BUILD(FPTrunc, x, build_type_like(x, LLVMHalfType())), half);
+  return BUILD(BitCast, BUILD(FPTrunc, x, build_type_like(x, F16)), half);
 }
 
 static value truncated(emitter *e, unsigned to, value x) {
@@ -96,7 +83,7 @@ static value saturated(emitter *e, unsigned to, value x) {
 }
 
 static value canonical(emitter *e, unsigned type, value x) {
-  value bits = BUILD(BitCast, x, build_type_like(x, LLVMIntType(ir_bits(type))));
+  value bits = BUILD(BitCast, x, build_type_like(x, INTEGER(ir_bits(type))));
   uint64_t infinity = type == TOMBOLA_F16    ? 0x7c00
                       : type == TOMBOLA_BF16 ? 0x7f80
                       : type == TOMBOLA_F32  ? 0x7f800000

@@ -1,47 +1,8 @@
-/* The walk over a region: each instruction goes to its emitter, and branches and loops become jumps or masks.
- */
+/* The walk over a region. Each instruction goes to the code that emits it. A branch or a loop becomes jumps
+ * if all lanes go the same way, and masks if they may not. */
 #include "emit/emit.h"
 
 enum { MOST_UNBRANCHED = 12 };
-
-unsigned emit_lanes_of(const emitter *e, ir_ref ref) {
-  return e->of[ref].spread ? e->lanes : 1;
-}
-
-static value stepping_lanes(emitter *e, ir_ref ref) {
-  value steps[MAX_LANES], first = e->values[ref].first;
-  for (unsigned lane = 0; lane < e->lanes; lane++)
-    steps[lane] = build_integer_like(first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane));
-  return e->lanes == 1 ? first
-                       : BUILD(Add, build_splat(e, first, e->lanes), LLVMConstVector(steps, e->lanes));
-}
-
-/* A CPU builds a stepping vector where it is used, which is often only in the branches for strided views. */
-value emit_operand(emitter *e, ir_ref ref, unsigned lanes) {
-  if (!e->gpu && lanes > 1 && e->of[ref].spread == STEPPING &&
-      build_lane_count(e->values[ref].lanes) == lanes)
-    return stepping_lanes(e, ref);
-  value x = e->values[ref].lanes;
-  return ref && build_lane_count(x) != lanes ? build_splat(e, x, lanes) : x;
-}
-
-unsigned emit_lane_offset(const emitter *e, unsigned lane) {
-  return lane % e->width + lane / e->width * e->width * e->team.span;
-}
-
-/* Computed apart from the vector where that is possible, so that addresses stay in scalar registers. */
-value emit_lane_of(emitter *e, ir_ref ref, unsigned lane) {
-  const emitted *x = &e->values[ref];
-  if (e->lanes == 1 || e->of[ref].spread != STEPPING)
-    return build_lane(e, x->lanes, lane);
-  return BUILD(Add, x->first,
-               build_integer_like(x->first, (uint64_t)e->of[ref].step * emit_lane_offset(e, lane)));
-}
-
-void emit_stepping(emitter *e, ir_ref ref, value first) {
-  e->values[ref].first = first;
-  e->values[ref].lanes = stepping_lanes(e, ref);
-}
 
 static value narrowed(emitter *e, value mask, value condition) {
   return mask ? BUILD(And, mask, condition) : condition;
@@ -88,7 +49,7 @@ static bool is_cheap(const emitter *e, ir_ref first, ir_ref end) {
         return false;
       break;
     default:
-      if (!emit_can_pack(e, ref))
+      if (!e->backend->is_cheap_store || !e->backend->is_cheap_store(e, ref))
         return false;
     }
     cost += in->opcode == IR_STORE || e->of[ref].spread;
@@ -132,7 +93,7 @@ static void emit_loop(emitter *e, ir_ref ref) {
   e->loop.exit = build_block(e);
   e->loop.live = NULL;
   if (emit_lanes_of(e, ref) > 1) {
-    LLVMTypeRef type = LLVMVectorType(LLVMInt1Type(), e->lanes);
+    LLVMTypeRef type = LLVMVectorType(I1, e->lanes);
     e->loop.live = build_local(e, type);
     LLVMBuildStore(e->builder, e->mask ? e->mask : LLVMConstAllOnes(type), e->loop.live);
   }
@@ -158,7 +119,8 @@ static void emit_break(emitter *e, ir_ref ref) {
   LLVMPositionBuilderAtEnd(e->builder, build_block(e));
 }
 
-/* Where threads keep in step, whatever needs no other thread is better off behind a real branch. */
+/* In a GPU's sweep in index order, all threads take every branch, so that they can count together. A branch
+ * or loop with nothing to count is spared that, and gets real jumps. */
 static void emit_branch_or_loop(emitter *e, ir_ref ref) {
   bool in_step = e->in_step, goes_alone = in_step && !e->of[ref].scans && !e->of[ref].ranks;
   value mask = e->mask, together = e->team.together;
@@ -194,69 +156,7 @@ static void emit_set(emitter *e, const ir_instruction *in) {
   LLVMBuildStore(e->builder, x, variable);
 }
 
-value emit_constant(emitter *e, const ir_instruction *in) {
-  value bits = build_integer_like(LLVMConstNull(LLVMIntType(ir_bits(in->type))), in->immediate);
-  return BUILD(BitCast, bits, build_scalar_type(in->type));
-}
-
-static bool fits_32_bits(const emitter *e, ir_ref ref) {
-  interval range = e->of[ref].range;
-  unsigned type = e->code[ref].type;
-  return !ref || type == IR_BOOL ||
-         (ir_is_integer(type) && ir_bits(type) == 64 && range.highest <= INT32_MAX &&
-          range.lowest >= (ir_is_signed(type) ? INT32_MIN : 0));
-}
-
-static bool can_narrow(const emitter *e, ir_ref ref) {
-  const ir_instruction *in = &e->code[ref];
-  switch (in->opcode) {
-  case IR_SHL:
-  case IR_SHR:
-    if (e->of[in->b].range.lowest < 0 || e->of[in->b].range.highest >= 32)
-      return false;
-    /* fall through */
-  case IR_ADD:
-  case IR_SUB:
-  case IR_MUL:
-  case IR_DIV:
-  case IR_MIN:
-  case IR_MAX:
-  case IR_AND:
-  case IR_EQ:
-  case IR_NE:
-  case IR_LT:
-  case IR_LE:
-    return e->code[in->a].type != IR_BOOL && fits_32_bits(e, ref) && fits_32_bits(e, in->a) &&
-           fits_32_bits(e, in->b);
-  default: return false;
-  }
-}
-
-/* In 32 bits where that gives the same and costs less. */
-static value compute(emitter *e, ir_ref ref, value a, value b, value c) {
-  ir_instruction in = e->code[ref];
-  if (!(e->gpu || build_lane_count(a) > 1) || !can_narrow(e, ref))
-    return emit_arithmetic(e, &in, a, b, c);
-  LLVMTypeRef wide = LLVMTypeOf(a), narrow = build_type_like(a, LLVMInt32Type());
-  if (in.type != IR_BOOL)
-    in.type = ir_is_signed(in.type) ? TOMBOLA_I32 : TOMBOLA_U32;
-  value result = emit_arithmetic(e, &in, BUILD(Trunc, a, narrow), BUILD(Trunc, b, narrow), NULL);
-  return in.type == IR_BOOL ? result : BUILD(IntCast2, result, wide, e->of[ref].range.lowest < 0);
-}
-
-value emit_computation(emitter *e, ir_ref ref) {
-  const ir_instruction *in = &e->code[ref];
-  if (e->of[ref].spread == STEPPING) {
-    value b = in->b ? emit_lane_of(e, in->b, 0) : NULL;
-    emit_stepping(e, ref, compute(e, ref, emit_lane_of(e, in->a, 0), b, NULL));
-    return e->values[ref].lanes;
-  }
-  unsigned lanes = emit_lanes_of(e, ref);
-  value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : emit_operand(e, in->a, lanes);
-  value b = emit_operand(e, in->b, lanes);
-  return compute(e, ref, a, b, emit_operand(e, in->c, lanes));
-}
-
+/* A LOAD's value is the first element of its run, and a PART picks another. */
 static value emit_part(emitter *e, ir_ref load, uint64_t part) {
   return build_slice(e, e->values[load].first, (unsigned)part, emit_lanes_of(e, load),
                      (unsigned)e->code[load].immediate);
@@ -279,49 +179,36 @@ static void emit_instruction(emitter *e, ir_ref ref) {
   case IR_WORKSPACE:
   case IR_KERNEL:
   case IR_FAIL: emit_host_instruction(e, ref); break;
-  case IR_TENSOR:
-    *result =
-        BUILD(IntToPtr, e->values[in->a].lanes, LLVMPointerType(LLVMInt8Type(), e->gpu ? GLOBAL_SPACE : 0));
-    break;
-  case IR_SCRATCH: *result = emit_scratch(e, ref); break;
+  case IR_TENSOR: *result = BUILD(IntToPtr, e->values[in->a].lanes, POINTER(e->backend->global_space)); break;
+  case IR_SCRATCH: *result = e->backend->scratch(e, ref); break;
   case IR_LOAD:
-    e->values[ref].first = emit_load(e, ref);
+    e->values[ref].first = e->backend->load(e, ref);
     *result = emit_part(e, ref, 0);
     break;
   case IR_PART: *result = emit_part(e, in->a, in->immediate); break;
-  case IR_STORE: (emit_can_pack(e, ref) ? emit_packed_store : emit_store)(e, ref); break;
+  case IR_STORE: e->backend->store(e, ref); break;
   case IR_UPDATE:
-  case IR_TAKE: *result = emit_update(e, ref); break;
-  case IR_ACCUMULATOR: *result = emit_accumulator(e, ref); break;
-  case IR_ACCUMULATE: emit_accumulate(e, ref); break;
-  case IR_SCAN: *result = emit_scan(e, ref); break;
-  case IR_TOTAL: *result = emit_total(e, ref); break;
+  case IR_TAKE: *result = e->backend->update(e, ref); break;
+  case IR_ACCUMULATOR:
+    *result = build_local_holding(e, emit_identity((ir_combine)in->immediate, in->type));
+    break;
+  case IR_ACCUMULATE: e->backend->accumulate(e, ref); break;
+  case IR_SCAN: *result = e->backend->scan(e, ref); break;
+  case IR_TOTAL: *result = e->backend->total(e, ref); break;
   case IR_VARIABLE: *result = emit_variable(e, ref); break;
   case IR_GET: *result = build_read(e, e->values[in->a].lanes); break;
   case IR_SET: emit_set(e, in); break;
   case IR_IF:
   case IR_LOOP: emit_branch_or_loop(e, ref); break;
   case IR_KEEP_THREADS:
-    if (e->gpu && e->of[ref].dismisses)
-      warp_keep_threads(e, e->values[in->a].lanes);
+    if (e->backend->keep_threads)
+      e->backend->keep_threads(e, ref);
     break;
   case IR_BREAK: emit_break(e, ref); break;
-  case IR_TILES: emit_tiles(e, ref); break;
-  case IR_SWEEP: emit_sweep(e, ref); break;
+  case IR_TILES: e->backend->tiles(e, ref); break;
+  case IR_SWEEP: e->backend->sweep(e, ref); break;
   default: *result = emit_computation(e, ref); break;
   }
-}
-
-/* An IF is left to the instructions inside it. */
-static bool needs_earlier_launch(const emitter *e, ir_ref ref) {
-  ir_ref last = e->of[ref].end && e->code[ref].opcode != IR_IF ? e->of[ref].end : ref;
-  for (; ref <= last; ref++) {
-    unsigned opcode = e->code[ref].opcode;
-    if ((opcode == IR_LOAD || opcode == IR_STORE || opcode == IR_UPDATE) &&
-        e->code[e->code[ref].a].opcode != IR_SCRATCH && !e->of[ref].early)
-      return true;
-  }
-  return false;
 }
 
 void emit_region(emitter *e, ir_ref first, ir_ref end) {
@@ -330,12 +217,8 @@ void emit_region(emitter *e, ir_ref first, ir_ref end) {
   block all_gone = NULL;
   for (ir_ref ref = first; ref < end; ref++) {
     const facts *fact = &e->of[ref];
-    if (e->threads_left && e->code[fact->level].opcode == IR_KERNEL)
-      e->team.size = build_read(e, e->threads_left);
-    if (e->gpu && !e->has_waited && needs_earlier_launch(e, ref))
-      warp_wait_for_earlier_launch(e);
-    if (e->gpu && fact->barrier)
-      warp_barrier(e);
+    if (e->backend->synchronise)
+      e->backend->synchronise(e, ref);
     emit_instruction(e, ref);
     if (fact->breaks && e->loop.live) {
       block rest = build_block(e);

@@ -1,12 +1,8 @@
-#include "emit/rematerialise.h"
-
-#include <stdbool.h>
-#include <stddef.h>
-#include <tombola/abi.h>
+/* Rematerialisation of the call's arguments. Host code reads hundreds of words of the frame, and LLVM would
+ * load each once, spill it, and load it again. So after the passes, each use gets a load of its own. */
+#include "emit/emit.h"
 
 enum { MOST_STEPS = 3 };
-
-typedef LLVMValueRef value;
 
 /* The frame's dimensions and bindings never change during a call. InstCombine has made offsets count bytes.
  */
@@ -54,10 +50,10 @@ static void repeat_operands(LLVMBuilderRef builder, value user, value frame) {
   }
 }
 
-void rereading_in_host(value function) {
-  LLVMBuilderRef builder = LLVMCreateBuilder();
-  value frame = LLVMGetParam(function, 0);
-  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
+void emit_rematerialise_frame_reads(value host_function) {
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(build_context);
+  value frame = LLVMGetParam(host_function, 0);
+  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(host_function); block;
        block = LLVMGetNextBasicBlock(block))
     for (value in = LLVMGetFirstInstruction(block); in; in = LLVMGetNextInstruction(in))
       if (!LLVMIsAPHINode(in) && !is_repeatable(in, frame, MOST_STEPS))

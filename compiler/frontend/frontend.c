@@ -14,6 +14,7 @@ enum { MAX_CALLERS = 12 };
 /* Stays open to the end, since the translation points into its strings. */
 static lua_State *lua;
 static char *dsl_folder;
+static const char *first_file;
 
 /* The language's own chunks have names that begin with "=", so this lists the authors' lines alone. */
 static int position(lua_State *state) {
@@ -32,8 +33,7 @@ static int position(lua_State *state) {
 }
 
 static int restart_clock(lua_State *state) {
-  (void)state;
-  budget_restart_clock();
+  budget_restart_clock(support_format("%s", luaL_optstring(state, 1, first_file)));
   return 0;
 }
 
@@ -82,18 +82,21 @@ static int open_host(lua_State *state) {
   SET_WORD(tombola_binding, fold_count);
   SET_WORD(tombola_binding, folds);
   lua_setfield(state, -2, "abi");
-
-  lua_newtable(state);
-  for (int gpu = 0; gpu < 2; gpu++) {
-    lua_newtable(state);
-    lua_pushboolean(state, gpu);
-    lua_setfield(state, -2, "gpu");
-    set_integer("warp", gpu ? 32 : 1);
-    set_integer("scratch_bytes", 47 * 1024);
-    lua_rawseti(state, -2, gpu + 1);
-  }
-  lua_setfield(state, -2, "devices");
   return 1;
+}
+
+/* Adds them to the table `host`, which is on the stack. */
+static void describe_devices(const device *devices) {
+  lua_newtable(lua);
+  for (int i = 0; i < 2; i++) {
+    lua_newtable(lua);
+    lua_pushboolean(lua, devices[i].gpu);
+    lua_setfield(lua, -2, "gpu");
+    set_integer("warp", devices[i].warp);
+    set_integer("scratch_bytes", devices[i].scratch_bytes);
+    lua_rawseti(lua, -2, i + 1);
+  }
+  lua_setfield(lua, -2, "devices");
 }
 
 static void call(int arguments) {
@@ -117,9 +120,9 @@ static void report(const char *place, const char *kind, const char *message) {
   lua_pop(lua, 1);
 }
 
-static void refuse_here(lua_State *state, const char *message) {
+static void refuse_here(lua_State *state, const char *file, const char *message) {
   position(state);
-  report(lua_tostring(state, -1), "error", message);
+  report(lua_rawlen(state, -1) ? lua_tostring(state, -1) : file, "error", message);
   exit(1);
 }
 
@@ -132,7 +135,7 @@ static const char bootstrap[] = "local folder = ...\n"
                                 "end }\n"
                                 "return require('language.init')";
 
-static void start(const options *request) {
+static void start(const frontend_request *request) {
   char *program = realpath("/proc/self/exe", NULL);
   char *guess = support_format("%s/../share/tombola/dsl", program ? dirname(program) : ".");
   dsl_folder = realpath(guess, NULL);
@@ -141,9 +144,11 @@ static void start(const options *request) {
   free(guess);
   free(program);
 
+  first_file = request->files[0];
   lua = budget_new_state(request->time_limit, refuse_here);
   luaL_openlibs(lua);
   luaL_requiref(lua, "host", open_host, false);
+  describe_devices(request->devices);
   lua_settop(lua, 0);
   luaL_loadbuffer(lua, bootstrap, strlen(bootstrap), "=bootstrap");
   lua_pushstring(lua, dsl_folder);
@@ -159,11 +164,7 @@ static void push_strings(const char *const *strings, int count) {
   }
 }
 
-static void push_request(const options *request) {
-  const bool *targets = request->targets;
-  bool hosts[TOMBOLA_HOST_COUNT] = {targets[TARGET_BASELINE] || targets[TARGET_V3] || targets[TARGET_V4],
-                                    targets[TARGET_SM_75] || targets[TARGET_SM_90], targets[TARGET_CHECKED],
-                                    targets[TARGET_CHECKED]};
+static void push_request(const frontend_request *request) {
   lua_newtable(lua);
   push_strings(request->files, request->file_count);
   lua_setfield(lua, -2, "files");
@@ -177,7 +178,7 @@ static void push_request(const options *request) {
   lua_setfield(lua, -2, "types");
   lua_newtable(lua);
   for (int i = 0; i < TOMBOLA_HOST_COUNT; i++) {
-    lua_pushboolean(lua, hosts[i] && request->product < PRODUCT_HEADER);
+    lua_pushboolean(lua, request->hosts[i]);
     lua_rawseti(lua, -2, i + 1);
   }
   lua_setfield(lua, -2, "hosts");
@@ -225,7 +226,7 @@ static definition pop_definition(void) {
   return result;
 }
 
-translation frontend_translate(const options *request) {
+translation frontend_translate(const frontend_request *request) {
   start(request);
   push_entry_point("translate");
   push_request(request);

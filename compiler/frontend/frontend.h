@@ -2,8 +2,17 @@
 #ifndef TOMBOLAC_FRONTEND_H
 #define TOMBOLAC_FRONTEND_H
 
-#include "driver/options.h"
 #include "ir/ir.h"
+#include "target.h"
+
+typedef struct frontend_request {
+  const char **files, **folders;
+  int file_count, folder_count;
+  const char *prefix, *types;
+  long time_limit;
+  const device *devices;          /* the CPU and the GPU */
+  bool hosts[TOMBOLA_HOST_COUNT]; /* which programs to stage */
+} frontend_request;
 
 /* A word of a descriptor: a number, or a pointer to text or to more words. */
 typedef struct word {
@@ -27,7 +36,7 @@ typedef struct translation {
 } translation;
 
 /* Both print a diagnostic and exit on an author's mistake. */
-translation frontend_translate(const options *request);
+translation frontend_translate(const frontend_request *request);
 _Noreturn void frontend_fail_at(const ir_program *program, ir_ref ref, const char *message);
 void frontend_hint_at(const ir_program *program, ir_ref ref, const char *message);
 

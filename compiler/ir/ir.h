@@ -74,6 +74,11 @@ static inline unsigned ir_bits(unsigned type) {
   return bits[type];
 }
 
+/* How an UPDATE or a TAKE changes its element. */
+static inline ir_combine ir_update_combine(const ir_instruction *in) {
+  return in->opcode == IR_TAKE ? IR_SUM : (ir_combine)in->immediate;
+}
+
 static inline bool ir_opens_region(unsigned opcode) {
   return opcode == IR_IF || opcode == IR_LOOP || opcode == IR_KERNEL || opcode == IR_TILES ||
          opcode == IR_SWEEP;

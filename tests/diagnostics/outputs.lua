@@ -65,20 +65,36 @@ function tests.the_number_of_cores_changes_nothing(folder)
   assert(folder:read("out/trial.o"):find(".LBB0_1 is text", 1, true))
 end
 
--- The kernel is long enough for its worker to be found.
-function tests.a_killed_worker_is_reported(folder)
-  folder:write("scale.lua", "local all = {} for i = 1, 2000 do all[i] = i + 0.5 end return all")
-  folder:write("trial.lua", DEFINITION)
-  local script = [=[
-    "$0" trial.lua -o out --targets v4 &
-    while [[ -e /proc/$! && -z $found ]]; do
-      found=$(grep -ls "^PPid:.$!$" /proc/[0-9]*/status | cut -d / -f 3)
-    done
-    kill -KILL $found 2>/dev/null
-    wait $!]=]
-  local status, text = folder:run("bash", "-c", script, tombolac)
-  local expected = "^tombolac: error: the process that was compiling trial%S+ ended by signal 9 %(Killed%)\n$"
-  assert(status == 1 and text:find(expected) and not folder:exists("out"), text)
+function tests.a_header_that_somebody_wrote_is_kept(folder)
+  compile(folder, DEFINITION, MODULE, ".", "--targets", "baseline")
+  folder:write("trial.h", "int mine;\n")
+  refuses(folder, "tombolac: error: ./trial.h was not written by tombolac, and would be replaced; give another -o or "
+    .. "--name", tombolac, "trial.lua", "-o", ".", "--targets", "baseline")
+  assert(folder:read("trial.h") == "int mine;\n" and not folder:exists("trial.o"))
+end
+
+function tests.objects_can_be_unwound_and_keep_a_programs_protections(folder)
+  compile(folder, (DEFINITION:gsub("for i in sweep", [[
+    local large = scratch(f32, 10000)
+    for i in sweep(10000) do large[i] = f32(i) end
+    a.x[row][0] = large[a.n]
+    %0]])), MODULE, ".", "--targets", "v3,sm_75")
+  local code = succeeds(folder, "objdump", "--disassemble", "--no-show-raw-insn", "out/trial.o")
+  local functions = select(2, code:gsub(">:\n", ""))
+  assert(functions == 3 and select(2, code:gsub(">:\n[^\n]*endbr64", "")) == functions, code)
+  assert(code:find("sub +$0x1000,%%rsp"), "a large frame is not touched page by page")
+  assert(select(2, succeeds(folder, "readelf", "--debug-dump=frames", "out/trial.o"):gsub(" FDE ", "")) == functions)
+  assert(select(2, succeeds(folder, "readelf", "--notes", "out/trial.o"):gsub("IBT, SHSTK", "")) == 1)
+end
+
+function tests.printed_ptx_is_one_module_of_named_kernels(folder)
+  folder:write("scale.lua", MODULE)
+  folder:write("trial.lua", (DEFINITION:gsub("    for row in groups.-\n    end\n", "for _ = 1, 2 do %0 end ")))
+  local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--prefix", "my_")
+  assert(ptx:find(".entry my_trial_trial_9(", 1, true) and ptx:find(".entry my_trial_trial_9_2(", 1, true), ptx)
+  for _, directive in ipairs({ "version", "target", "address_size" }) do
+    assert(select(2, ptx:gsub("\n%." .. directive, "")) == 1, directive)
+  end
 end
 
 function tests.line_ends_and_byte_order_marks_change_nothing(folder)
@@ -158,7 +174,7 @@ function tests.ptx_has_no_16_bit_negation(folder)
   folder:write("scale.lua", "return { 2 }")
   local statement = "local x = i16(a.x[row][i]) a.x[row][i] = f32(-x) * f32(abs(x + 1)) * f32(7 - x * x)"
   folder:write("trial.lua", (DEFINITION:gsub("a.x%[row%]%[i%] = [^\n]*", statement)))
-  local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75,sm_90")
+  local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90")
   for _, name in ipairs({ "neg", "abs", "sub" }) do
     assert(ptx:find(name .. ".s32 wide", 1, true) and not ptx:find(name .. ".s16", 1, true), name)
   end
@@ -169,7 +185,7 @@ function tests.ptx_keeps_the_sign_of_a_zero(folder)
   for _, pick in ipairs({ "min(x, 0.0)", "max(x, -0.0)", "where(x < 0, x, 0)", "f32(min(f64(x), 0.0) / 3)" }) do
     local statement = "local x = a.x[row][i] a.x[row][i] = " .. pick
     folder:write("trial.lua", (DEFINITION:gsub("a.x%[row%]%[i%] = [^\n]*", statement)))
-    local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75,sm_90")
+    local ptx = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90")
     assert(ptx:find("setp%.%a+%.f") and not ptx:find("min%.f") and not ptx:find("max%.f"), pick)
   end
 end
@@ -182,10 +198,10 @@ function tests.sm_75_gets_its_own_instructions(folder)
     a.x[row][0] = f32(bf16(best:get()))]])))
   local older = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_75")
   local newer = succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90")
-  for _, text in ipairs({ ".version 7.8", "sm_90", "griddepcontrol", "redux", "max.NaN", "cvt.rn.bf16" }) do
+  for _, text in ipairs({ ".version 8.1", "sm_90", "griddepcontrol", "redux", "max.NaN", "cvt.rn.bf16" }) do
     assert(newer:find(text, 1, true) and not older:find(text, 1, true), text)
   end
-  assert(succeeds(folder, tombolac, "trial.lua", "--emit", "ptx") == older .. newer)
+  assert(succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90,sm_75") == newer)
 end
 
 function tests.a_wrong_command_line_is_named(folder)

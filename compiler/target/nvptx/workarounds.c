@@ -1,9 +1,7 @@
-#include "target/nvptx/workarounds.h"
-
+/* Ways around faults in LLVM's NVPTX back end and in ptxas. Each fault would make a GPU give other bits. */
 #include "support.h"
+#include "target/nvptx/nvptx.h"
 #include <llvm-c/Target.h>
-#include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +16,7 @@ static void keep_sign_of_zero(LLVMBuilderRef builder, LLVMValueRef select, LLVMT
   LLVMValueRef yes = LLVMGetOperand(select, 1), no = LLVMGetOperand(select, 2);
   if (!is_float_zero(yes) && !is_float_zero(no))
     return;
-  LLVMTypeRef type = LLVMTypeOf(select), bits = LLVMIntType((unsigned)LLVMSizeOfTypeInBits(layout, type));
+  LLVMTypeRef type = LLVMTypeOf(select), bits = INTEGER((unsigned)LLVMSizeOfTypeInBits(layout, type));
   LLVMPositionBuilderBefore(builder, select);
   yes = LLVMBuildBitCast(builder, yes, bits, "");
   no = LLVMBuildBitCast(builder, no, bits, "");
@@ -48,7 +46,7 @@ static void mend_function(LLVMBuilderRef builder, LLVMValueRef function, LLVMTar
 }
 
 void workarounds_in_module(LLVMModuleRef module) {
-  LLVMBuilderRef builder = LLVMCreateBuilder();
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(build_context);
   for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
        function = LLVMGetNextFunction(function))
     mend_function(builder, function, LLVMGetModuleDataLayout(module));
@@ -71,22 +69,16 @@ static bool widen_negation(FILE *out, const char *line) {
   return true;
 }
 
-LLVMMemoryBufferRef workarounds_in_ptx(LLVMMemoryBufferRef ptx) {
-  char *lines = support_format("%.*s", (int)LLVMGetBufferSize(ptx), LLVMGetBufferStart(ptx)), *mended = NULL;
+char *workarounds_in_ptx(const char *ptx) {
+  char *lines = support_format("%s", ptx), *mended = NULL;
   size_t size = 0;
-  FILE *out = open_memstream(&mended, &size);
-  if (!out)
-    support_fail("out of memory");
+  FILE *out = support_open_text(&mended, &size);
   for (char *rest = lines; rest && *rest;) {
     const char *line = strsep(&rest, "\n");
     if (!widen_negation(out, line))
       fprintf(out, "%s\n", line);
   }
-  if (fclose(out) != 0)
-    support_fail("out of memory");
-  LLVMDisposeMemoryBuffer(ptx);
-  ptx = LLVMCreateMemoryBufferWithMemoryRangeCopy(mended, size, "");
-  free(mended);
+  support_close_text(out);
   free(lines);
-  return ptx;
+  return mended;
 }

@@ -1,13 +1,11 @@
-/* Appends on x86. A store at the position that a count of lanes gives, as in `list[count:add(1)] = x`,
- * packs those lanes together and writes them at once, where a scatter would write one at a time. */
-#include "emit/emit.h"
+/* Compressing stores. In `list[count:add(1)] = x` under a mask, the lanes that are on go to consecutive
+ * places. So they are packed together in a register and written at once, where a scatter would write one at a
+ * time:
+ *
+ *   x  a b c d e    mask  0 1 0 1 1    stored  b d e */
+#include "target/x86/x86.h"
 
 enum { AVX2_LANES = 8 };
-
-bool emit_counts_lanes(const emitter *e, ir_ref scan) {
-  const ir_instruction *term = &e->code[e->code[scan].b];
-  return e->code[scan].opcode == IR_SCAN && term->opcode == IR_CONST && term->immediate == 1;
-}
 
 /* The SCAN that an offset follows at a uniform distance, or 0. */
 static ir_ref count_behind(const emitter *e, ir_ref ref) {
@@ -21,9 +19,9 @@ static ir_ref count_behind(const emitter *e, ir_ref ref) {
   return emit_counts_lanes(e, ref) ? ref : 0;
 }
 
-bool emit_can_pack(const emitter *e, ir_ref ref) {
+bool x86_can_compress(const emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
-  bool can_mask = e->target == TARGET_V4 || (e->target == TARGET_V3 && ir_bits(in->type) == 32);
+  bool can_mask = x86_is_avx512(e) || (x86_is_avx2(e) && ir_bits(in->type) == 32);
   return can_mask && e->lanes > 1 && in->opcode == IR_STORE && in->immediate == 1 && count_behind(e, in->b);
 }
 
@@ -35,20 +33,15 @@ static value first_offset(emitter *e, ir_ref ref) {
   if (in->opcode == IR_SCAN)
     return e->values[ref].first;
   if (in->opcode == IR_CONVERT)
-    return BUILD(SExt, first_offset(e, in->a), LLVMInt64Type());
+    return BUILD(SExt, first_offset(e, in->a), I64);
   return BUILD(Add, first_offset(e, in->a), first_offset(e, in->b));
 }
 
 static value as_bits(emitter *e, value mask, LLVMTypeRef type) {
-  return BUILD(ZExt, BUILD(BitCast, mask, LLVMIntType(build_lane_count(mask))), type);
+  return BUILD(ZExt, BUILD(BitCast, mask, INTEGER(build_lane_count(mask))), type);
 }
 
-value emit_lanes_on(emitter *e, value mask, LLVMTypeRef type) {
-  value bits = BUILD(BitCast, mask, LLVMIntType(build_lane_count(mask)));
-  return BUILD(IntCast2, build_math(e, "llvm.ctpop", &bits, 1), type, false);
-}
-
-/* For each mask, the lanes that are on. */
+/* For each mask, the numbers of the lanes that are on, a byte each. */
 static value lane_table(emitter *e) {
   value table = LLVMGetNamedGlobal(e->module, "lanes_on"), entries[1 << AVX2_LANES];
   if (table)
@@ -59,28 +52,28 @@ static value lane_table(emitter *e) {
       lanes = bits >> lane & 1 ? lanes << 8 | lane : lanes;
     entries[bits] = build_i64(lanes);
   }
-  table = build_constant(e->module, LLVMConstArray2(LLVMInt64Type(), entries, 1 << AVX2_LANES));
+  table = build_constant(e->module, LLVMConstArray2(I64, entries, 1 << AVX2_LANES));
   LLVMSetValueName(table, "lanes_on");
   return table;
 }
 
 /* AVX2 permutes by an entry of that table. */
 static value packed_by_table(emitter *e, value x, value mask) {
-  LLVMTypeRef index = LLVMInt64Type(), words = build_type_like(x, LLVMInt32Type());
+  LLVMTypeRef index = I64, words = build_type_like(x, I32);
   value table = lane_table(e);
   value entry = BUILD(Load2, index, build_element(e, index, table, as_bits(e, mask, index)));
   value arguments[] = {BUILD(BitCast, x, words),
-                       BUILD(ZExt, BUILD(BitCast, entry, build_type_like(x, LLVMInt8Type())), words)};
+                       BUILD(ZExt, BUILD(BitCast, entry, build_type_like(x, I8)), words)};
   return BUILD(BitCast, build_intrinsic(e, "llvm.x86.avx2.permd", NULL, 0, arguments, 2), LLVMTypeOf(x));
 }
 
 /* Narrow elements are widened, as x86-64-v4 packs only 32 and 64 bits. */
 static value packed(emitter *e, value x, value mask, unsigned bits) {
-  if (e->target == TARGET_V3)
+  if (x86_is_avx2(e))
     return packed_by_table(e, x, mask);
   LLVMTypeRef type = LLVMTypeOf(x);
   if (bits < 32)
-    x = BUILD(ZExt, x, build_type_like(x, LLVMInt32Type()));
+    x = BUILD(ZExt, x, build_type_like(x, I32));
   x = build_math(e, "llvm.x86.avx512.mask.compress", (value[]){x, x, mask}, 3);
   return bits < 32 ? BUILD(Trunc, x, type) : x;
 }
@@ -88,14 +81,14 @@ static value packed(emitter *e, value x, value mask, unsigned bits) {
 /* Where the lanes of `stored` land when those of `counted` are packed. A null `stored` stands for them all.
  */
 static value packed_mask(emitter *e, value stored, value counted) {
-  LLVMTypeRef word = LLVMInt32Type();
+  LLVMTypeRef word = I32;
   unsigned lanes = build_lane_count(counted);
-  if (e->target == TARGET_V4) {
+  if (x86_is_avx512(e)) {
     value masks[] = {as_bits(e, stored ? stored : counted, word), as_bits(e, counted, word)};
     value places = build_intrinsic(e, "llvm.x86.bmi.pext.32", NULL, 0, masks, 2);
-    return BUILD(BitCast, BUILD(Trunc, places, LLVMIntType(lanes)), LLVMTypeOf(counted));
+    return BUILD(BitCast, BUILD(Trunc, places, INTEGER(lanes)), LLVMTypeOf(counted));
   }
-  value filled = build_first_lanes(e, emit_lanes_on(e, counted, word), lanes);
+  value filled = build_first_lanes(e, build_lanes_on(e, counted, word), lanes);
   if (!stored)
     return filled;
   value moved = packed_by_table(e, BUILD(SExt, stored, build_type_like(stored, word)), counted);
@@ -104,7 +97,7 @@ static value packed_mask(emitter *e, value stored, value counted) {
 
 /* Masked stores are slow on AMD's cores, and scratch that is only appended to can take a whole register. */
 static bool needs_no_mask(const emitter *e, const ir_instruction *buffer) {
-  return e->target == TARGET_V3 && buffer->opcode == IR_SCRATCH && IR_SCRATCH_APPENDED(buffer->immediate);
+  return x86_is_avx2(e) && buffer->opcode == IR_SCRATCH && IR_SCRATCH_APPENDED(buffer->immediate);
 }
 
 /* A register with no lane on must spoil nothing, and goes to the scratch's spare end. */
@@ -115,21 +108,21 @@ static void store_whole_register(emitter *e, const ir_instruction *in, value off
   LLVMSetAlignment(LLVMBuildStore(e->builder, data, address), sizeof(uint32_t));
 }
 
-void emit_packed_store(emitter *e, ir_ref ref) {
+void x86_compress(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
-  unsigned bits = ir_bits(in->type), piece = emit_register_lanes(e) / (bits == 64 ? 2 : 1);
+  unsigned bits = ir_bits(in->type), piece = e->target->register_lanes / (bits == 64 ? 2 : 1);
   value counted = e->values[count_behind(e, in->b)].counted, stored = e->mask == counted ? NULL : e->mask;
   value data = emit_operand(e, in->c, e->lanes), offset = first_offset(e, in->b);
   if (!counted)
-    counted = LLVMConstAllOnes(LLVMVectorType(LLVMInt1Type(), e->lanes));
+    counted = LLVMConstAllOnes(LLVMVectorType(I1, e->lanes));
   for (unsigned first = 0; first < e->lanes; first += piece) {
     value own = build_slice(e, counted, first, piece, 1);
     if (!stored && needs_no_mask(e, &e->code[in->a]))
       store_whole_register(e, in, offset, packed(e, build_slice(e, data, first, piece, 1), own, bits), own);
     else
-      emit_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
-                        packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
-                        packed_mask(e, stored ? build_slice(e, stored, first, piece, 1) : NULL, own));
-    offset = BUILD(Add, offset, emit_lanes_on(e, own, LLVMInt64Type()));
+      cpu_masked_store(e, build_element(e, build_scalar_type(in->type), e->values[in->a].lanes, offset),
+                       packed(e, build_slice(e, data, first, piece, 1), own, bits), bits / 8,
+                       packed_mask(e, stored ? build_slice(e, stored, first, piece, 1) : NULL, own));
+    offset = BUILD(Add, offset, build_lanes_on(e, own, I64));
   }
 }

@@ -4,7 +4,7 @@
  * the lanes *crossed*: the middle two of every four change places. Ciphers xor such halves together and
  * multiply them again, and crossing twice restores the order. So operands that are crossed already are left
  * so. */
-#include "emit/emit.h"
+#include "target/x86/x86.h"
 
 enum { MOST_TERMS = 2, RUN = 4, REGISTER_LANES = 8 };
 
@@ -46,7 +46,7 @@ static value crossed(emitter *e, value x) {
 
 /* The even or the odd lanes, widened. */
 static value factor(emitter *e, value x, bool odd) {
-  value pairs = BUILD(BitCast, x, LLVMVectorType(LLVMInt64Type(), build_lane_count(x) / 2));
+  value pairs = BUILD(BitCast, x, LLVMVectorType(I64, build_lane_count(x) / 2));
   return odd ? BUILD(LShr, pairs, build_integer_like(pairs, 32))
              : BUILD(And, pairs, build_integer_like(pairs, UINT32_MAX));
 }
@@ -63,7 +63,7 @@ static value crossed_half(emitter *e, value a, value b, bool high) {
   return build_shuffle(e, products[0], products[1], picks, lanes);
 }
 
-value emit_half_by_pairs(emitter *e, value a, value b, bool high) {
+value avx2_product_half(emitter *e, value a, value b, bool high) {
   if (!crosses_freely(a, MOST_TERMS) || !crosses_freely(b, MOST_TERMS))
     return crossed(e, crossed_half(e, a, b, high));
   value left = crossed(e, a);
@@ -88,7 +88,7 @@ static value joined(emitter *e, value a, value b, bool high) {
 }
 
 /* A register at a time, as LLVM makes twice the shuffles of one that spans many. */
-value emit_transposed_words(emitter *e, const value *parts) {
+value avx2_interleave_words(emitter *e, const value *parts) {
   unsigned count = 0;
   value registers[MAX_LANES];
   for (unsigned first = 0; first < build_lane_count(parts[0]); first += REGISTER_LANES, count += RUN) {

@@ -6,7 +6,7 @@
  *
  * In that wide form, lane l has words 2 (l ^ 1) and 2 (l ^ 1) + 1. In plain order LLVM would take the packing
  * for a truncation, which costs five operations in place of one. */
-#include "emit/emit.h"
+#include "target/x86/x86.h"
 
 enum { MOST_TERMS = 2, MOST_STEPS = 8, RUN = 4, REGISTER_WORDS = 16, XOR_OF_THREE = 0x96 };
 
@@ -66,7 +66,7 @@ static value widened(emitter *e, value x, bool high) {
 }
 
 static value factor(emitter *e, value x) {
-  value wide = BUILD(BitCast, widened(e, x, false), build_type_like(x, LLVMInt64Type()));
+  value wide = BUILD(BitCast, widened(e, x, false), build_type_like(x, I64));
   return BUILD(And, wide, build_integer_like(wide, UINT32_MAX));
 }
 
@@ -78,11 +78,11 @@ static value multiply(emitter *e, value a, value b) {
   value left = factor(e, a), products = BUILD(Mul, left, factor(e, b));
   e->product.a = a;
   e->product.b = b;
-  e->product.words = BUILD(BitCast, products, LLVMVectorType(LLVMInt32Type(), 2 * build_lane_count(a)));
+  e->product.words = BUILD(BitCast, products, LLVMVectorType(I32, 2 * build_lane_count(a)));
   return e->product.words;
 }
 
-value emit_half_in_wide_lanes(emitter *e, value a, value b, bool high) {
+value avx512_product_half(emitter *e, value a, value b, bool high) {
   unsigned lanes = build_lane_count(a), picks[MAX_LANES];
   value words = multiply(e, a, b);
   for (unsigned lane = 0; lane < lanes; lane++)
@@ -106,8 +106,8 @@ static value side_by_side(emitter *e, value first, value second) {
   value rest = LLVMGetOperand(first, 1), terms[3] = {LLVMGetOperand(second, 0)}, registers[MAX_LANES];
   for (unsigned i = 0; i < 2; i++)
     terms[1 + i] = widened(e, LLVMGetOperand(rest, i), true);
-  value high_halves = BUILD(BitCast, opaque(e, LLVMConstInt(LLVMInt16Type(), 0xaaaa, false)),
-                            LLVMVectorType(LLVMInt1Type(), REGISTER_WORDS));
+  value high_halves =
+      BUILD(BitCast, opaque(e, LLVMConstInt(I16, 0xaaaa, false)), LLVMVectorType(I1, REGISTER_WORDS));
   unsigned count = build_lane_count(terms[0]) / REGISTER_WORDS;
   for (unsigned r = 0; r < count; r++) {
     value arguments[4] = {[3] = build_i32(XOR_OF_THREE)};
@@ -170,7 +170,6 @@ static value interleaved_within(emitter *e, const value *parts, unsigned steps) 
   return x ? repeat_step(e, parts[0], x) : NULL;
 }
 
-value emit_interleaved_halves(emitter *e, const value *parts, unsigned run) {
-  return e->target == TARGET_V4 && run == RUN && e->lanes > 1 ? interleaved_within(e, parts, MOST_STEPS)
-                                                              : NULL;
+value avx512_interleave_halves(emitter *e, const value *parts) {
+  return interleaved_within(e, parts, MOST_STEPS);
 }

@@ -1,0 +1,70 @@
+/* A CPU's sweeps: a loop over whole vectors, and then the iterations that are left, as scalars or under a
+ * mask. */
+#include "target/cpu/cpu.h"
+
+/* Returns how many iterations it covers. */
+static value emit_wide_loop(emitter *e, ir_ref ref, value count) {
+  value covered = BUILD(And, count, build_i64(-(uint64_t)e->lanes));
+  block after = build_if(e, BUILD(IsNotNull, covered));
+  cpu_open_partials(e, ref);
+  emit_turns(e, ref, build_i32(0), covered, build_i32(e->lanes));
+  cpu_close_partials(e, ref);
+  build_enter(e, after);
+  return covered;
+}
+
+/* The rest of a sweep from `first` on, one register at a time under a mask. */
+static void emit_masked_rest(emitter *e, ir_ref ref, value first, value count) {
+  bool one_turn = e->lanes == e->target->register_lanes;
+  e->width = e->lanes = e->target->register_lanes;
+  block here = LLVMGetInsertBlock(e->builder), after = build_if(e, BUILD(ICmp, LLVMIntSLT, first, count));
+  counted_loop loop = {.index = first};
+  if (!one_turn) {
+    build_mark_rare(here);
+    loop = build_for(e, first, count, build_i64(e->lanes));
+  }
+  e->mask = build_first_lanes(e, BUILD(Trunc, BUILD(Sub, count, loop.index), I32), e->lanes);
+  emit_stepping(e, ref, loop.index);
+  emit_region(e, ref + 1, e->of[ref].end);
+  e->mask = NULL;
+  if (!one_turn)
+    build_end_for(e, loop);
+  build_enter(e, after);
+}
+
+/* Where every access can be masked, as with AVX-512, a sweep needs no narrow code. */
+static void emit_masked_sweep(emitter *e, ir_ref ref, value count) {
+  int64_t most = e->of[e->code[ref].a].range.highest;
+  value covered = BUILD(And, count, build_i64(-(uint64_t)e->lanes));
+  cpu_open_partials(e, ref);
+  if (most >= 2 * (int64_t)e->lanes) {
+    emit_turns(e, ref, build_i32(0), covered, build_i32(e->lanes));
+  } else if (most >= e->lanes) {
+    block after = build_if(e, BUILD(IsNotNull, covered));
+    emit_stepping(e, ref, build_i64(0));
+    emit_region(e, ref + 1, e->of[ref].end);
+    build_enter(e, after);
+  }
+  emit_masked_rest(e, ref, covered, count);
+  cpu_close_partials(e, ref);
+}
+
+void cpu_sweep(emitter *e, ir_ref ref) {
+  value count = emit_sweep_length(e, ref), covered = build_i64(0);
+  uint64_t hints = e->code[ref].immediate;
+  if (e->target->register_lanes > 1 && IR_HINT_WIDTH(hints) != 1 && !e->of[ref].ranks) {
+    e->width = e->lanes = e->target->register_lanes * (IR_HINT_UNROLL(hints) ? IR_HINT_UNROLL(hints) : 1);
+    if (e->target->masks_every_access)
+      emit_masked_sweep(e, ref, count);
+    else
+      covered = emit_wide_loop(e, ref, count);
+    e->width = e->lanes = 1;
+    if (e->target->masks_every_access)
+      return;
+  }
+  emit_turns(e, ref, covered, count, build_i32(1));
+}
+
+void cpu_tiles(emitter *e, ir_ref ref) {
+  emit_turns(e, ref, build_i32(0), emit_sweep_length(e, ref), build_i32(1));
+}

@@ -1,0 +1,34 @@
+/* The family of NVIDIA's GPUs. */
+#include "target/nvptx/nvptx.h"
+#include <llvm-c/Target.h>
+
+static void initialise(void) {
+  LLVMInitializeNVPTXTargetInfo();
+  LLVMInitializeNVPTXTarget();
+  LLVMInitializeNVPTXTargetMC();
+  LLVMInitializeNVPTXAsmPrinter();
+}
+
+const backend nvptx_backend = {
+    .initialise = initialise,
+    /* Hoisting work out of a branch in a loop would only take registers from the rest of the loop. */
+    .passes = "function(sroa,scalarizer," CLEAN_UP_PASSES("licm<no-allowspeculation>") "),globaldce",
+    /* Sweeps are unrolled as their hints say. More only makes code that is slow to load and to fetch. */
+    .preamble = ".pragma \"nounroll\";",
+    .mend_module = workarounds_in_module,
+    .mend_text = workarounds_in_ptx,
+    .global_space = GLOBAL_SPACE,
+    .kernel = gpu_kernel,
+    .sweep = gpu_sweep,
+    .tiles = gpu_tiles,
+    .scratch = gpu_scratch,
+    .load = gpu_load,
+    .store = gpu_store,
+    .update = gpu_update,
+    .accumulate = gpu_accumulate,
+    .total = gpu_total,
+    .scan = gpu_scan,
+    .keep_threads = gpu_keep_threads,
+    .synchronise = gpu_synchronise,
+    .arithmetic = ptx_arithmetic,
+};

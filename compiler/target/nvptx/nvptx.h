@@ -1,0 +1,58 @@
+/* Kernels for NVIDIA's GPUs. Each file calls only those listed before it. */
+#ifndef TOMBOLAC_NVPTX_H
+#define TOMBOLAC_NVPTX_H
+
+#include "emit/emit.h"
+
+enum { GLOBAL_SPACE = 1, SHARED_SPACE = 3 };
+
+/* instructions.c: single PTX instructions */
+value ptx_register(emitter *e, const char *name);
+value ptx_pure(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
+               const value *arguments, unsigned count);
+value ptx_collective(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
+                     const value *arguments, unsigned count);
+value ptx_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
+void ptx_wait_for_earlier_launch(emitter *e);
+value ptx_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
+value ptx_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
+void ptx_keep_branch(emitter *e, value nonzero);
+value ptx_combine(emitter *e, ir_combine how, unsigned type, value a, value b);
+value ptx_arithmetic(emitter *e, const ir_instruction *in, value a, value b);
+
+/* warp.c: what the threads of a warp do together */
+value warp_is_leader(emitter *e); /* null where one thread runs the code anyway */
+value warp_lane(emitter *e);
+void warp_barrier(emitter *e);
+value warp_shuffle(emitter *e, const char *mode, value x, value selector);
+value warp_ballot(emitter *e, value flag);
+value warp_reduce(emitter *e, ir_combine how, unsigned type, value x);
+value warp_prefix(emitter *e, value x, bool x_is_flag, value *total);
+value warp_sum_before(emitter *e, value x, value lane, value *total);
+value warp_rank(emitter *e, value counter, value digit);
+
+/* accumulators.c */
+void gpu_accumulate(emitter *e, ir_ref ref);
+value gpu_total(emitter *e, ir_ref ref);
+value gpu_scan(emitter *e, ir_ref ref);
+
+/* memory.c */
+value gpu_scratch(emitter *e, ir_ref ref);
+value gpu_load(emitter *e, ir_ref ref);
+void gpu_store(emitter *e, ir_ref ref);
+value gpu_update(emitter *e, ir_ref ref);
+
+/* sweeps.c */
+void gpu_sweep(emitter *e, ir_ref ref);
+void gpu_tiles(emitter *e, ir_ref ref);
+
+/* kernel.c */
+void gpu_synchronise(emitter *e, ir_ref ref);
+void gpu_keep_threads(emitter *e, ir_ref ref);
+void gpu_kernel(emitter *e, ir_ref kernel, const char *name);
+
+/* workarounds.c */
+void workarounds_in_module(LLVMModuleRef module);
+char *workarounds_in_ptx(const char *ptx);
+
+#endif

@@ -1,0 +1,54 @@
+/* Every target. A new generation of a known family is a row here. A new family is also a folder beside this
+ * file, which fills in a `struct backend`. */
+#include "target/table.h"
+
+#include "analysis/analysis.h"
+#include "support.h"
+#include <string.h>
+
+extern const struct backend x86_backend, nvptx_backend;
+
+const device devices[] = {
+    {.gpu = false, .warp = 1, .scratch_bytes = MAX_SCRATCH_BYTES},
+    {.gpu = true, .warp = WARP, .scratch_bytes = MAX_SCRATCH_BYTES},
+};
+
+#define X86 .device = &devices[0], .backend = &x86_backend, .triple = "x86_64-pc-linux-gnu", .features = ""
+#define NVPTX                                                                                                \
+  .device = &devices[1], .backend = &nvptx_backend, .triple = "nvptx64-nvidia-cuda", .converts_f16 = true
+
+/* Within a family, by rising level. A GPU's features name the oldest PTX that has the instructions we use,
+ * so that the oldest drivers take it. */
+// clang-format off
+const target targets[] = {
+    {"baseline", X86, .processor = "x86-64", .level = TOMBOLA_CPU_BASELINE, .by_default = true,
+     .register_lanes = 1},
+    {"v3", X86, .processor = "x86-64-v3", .level = TOMBOLA_CPU_V3, .by_default = true,
+     .register_lanes = 8, .converts_f16 = true},
+    {"v4", X86, .processor = "x86-64-v4", .level = TOMBOLA_CPU_V4, .by_default = true,
+     .register_lanes = 16, .converts_f16 = true, .masks_every_access = true},
+
+    {"sm_75", NVPTX, .processor = "sm_75", .features = "+ptx64", .level = 75, .by_default = true,
+     .max_blocks = 1},
+    {"sm_90", NVPTX, .processor = "sm_90", .features = "+ptx81", .level = 90, .by_default = true,
+     .converts_bf16 = true, .reduces_in_warp = true, .extremes_keep_nan = true, .overlaps_launches = true,
+     .max_blocks = 16},
+};
+// clang-format on
+
+const size_t target_count = COUNT_OF(targets);
+_Static_assert(COUNT_OF(targets) <= MAX_TARGETS, "raise MAX_TARGETS");
+
+const target *target_named(const char *name) {
+  for (const target *row = targets; row < targets + target_count; row++)
+    if (strcmp(row->name, name) == 0)
+      return row;
+  return NULL;
+}
+
+const target *target_for_host(const target *cpu) {
+  const target *row = targets;
+  while (row->backend != cpu->backend)
+    row++;
+  return row;
+}
