@@ -4,7 +4,7 @@ exclude_files = { "build*/" }
 
 -- What a definition sees without `require`.
 read_globals = {
-  "op", "input", "output", "inout", "scalar", "per_row", "ragged", "generator", "cause", "status",
+  "op", "input", "output", "inout", "scalar", "per_row", "ragged", "generator", "cause", "status", "dimension",
   "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64", "boolean", "index", "any_integer",
   "is_staged", "where", "min", "max", "abs", "floor", "round", "sqrt", "fma", "rotl", "popcount", "leading_zeros",
   "ceil_div", "mul_wide", "bitcast", "truncate", "number_bits", "rarely", "approximate", "target", "device",

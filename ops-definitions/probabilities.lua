@@ -37,6 +37,7 @@ op "logprobs" {
   sampler.logits(),
   input("targets", index, { "chosen" }, { strided = true,
     doc = "One token for each row, or several along a last axis. Negative entries are padding, and get -inf." }),
+  dimension("chosen", { begins_with = "rows" }),
   output("out", f32, { "chosen" }, { optional = true, strided = true, doc = "-inf for a token that is not kept." }),
   output("raw_out", f32, { "chosen" }, { optional = true, strided = true,
     doc = "The same before mask, bias, penalties, temperature and filters." }),

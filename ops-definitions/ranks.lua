@@ -34,7 +34,7 @@ op "in_top_k" {
     .. "that is out of range or whose score is NaN.",
   input("scores", keys.types, { "rows", "n" }, { strided = true }),
   input("targets", index, { "rows" }, { strided = true }),
-  output("out", u8, { "rows" }, { strided = true }),
+  output("out", u8, { "rows" }, { strided = true, boolean = true }),
   scalar("k", i64, { min = 0 }),
 
   body = function(a)

@@ -39,6 +39,8 @@ static tombola_status bind_generator(call_state *call, unsigned index, const cha
   void *given = first_word(arguments, argument), *tensor = first_word(arguments, state);
   if (tensor)
     return given ? REFUSE(call, "give %s or %s, not both", argument->name, state->name) : TOMBOLA_OK;
+  if (!given && (argument->flags & TOMBOLA_NO_DEFAULT))
+    return TOMBOLA_OK;
 
   tombola_generator *generator = given ? given : tombola__default_generator(call->context);
   uint64_t offset = __atomic_load_n(&generator->offset, __ATOMIC_RELAXED);
@@ -140,6 +142,8 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   call->workspace = NULL;
   call->bytes = call->bound = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
+  if (call->op->pairing_count)
+    TRY(tombola__check_pairings(call));
   TRY(tombola__check_overlap(call));
   TRY((*code)(&call->frame));
   if (call->frame.workspace_used > INT64_MAX)

@@ -100,6 +100,7 @@ number_text tombola__float_text(double number);
 
 /* shapes.c, scalars.c, tensors.c, overlap.c */
 tombola_status tombola__bind_shape(call_state *call, unsigned index, const DLTensor *tensor, int64_t *count);
+tombola_status tombola__check_pairings(const call_state *call);
 tombola_status tombola__bind_scalar(call_state *call, unsigned index, tombola_value value);
 tombola_status tombola__bind_tensor(call_state *call, unsigned index, const DLTensor *tensor);
 tombola_status tombola__check_overlap(const call_state *call);

@@ -118,3 +118,28 @@ tombola_status tombola__bind_shape(call_state *call, unsigned index, const DLTen
     *known = axes;
   return are_alike(*known, axes) ? TOMBOLA_OK : refuse_pairing(call, axes, "have", *known);
 }
+
+/* Some axes at the start or the end must hold the rows, and pair with theirs. */
+static tombola_status check_pairing(const call_state *call, const tombola_pairing *pairing) {
+  leading_axes given = call->spreads[pairing->dimension], rows = call->spreads[pairing->rows], part = given;
+  const int64_t *row_count = &call->frame.dimensions[pairing->rows];
+  int64_t held = 1;
+  for (part.count = 0; part.count < given.count && held != *row_count; part.count++)
+    held *= given.extents[pairing->at_end ? given.count - 1 - part.count : part.count];
+  if (pairing->at_end)
+    part.extents += given.count - part.count;
+  if (held == *row_count && (!rows.count || is_flat(part) || are_alike(part, rows)))
+    return TOMBOLA_OK;
+  return refuse_pairing(call, given, pairing->at_end ? "end with" : "begin with",
+                        rows.count ? rows : (leading_axes){row_count, 1, call->origins[pairing->rows]});
+}
+
+tombola_status tombola__check_pairings(const call_state *call) {
+  const tombola_operator *op = call->op;
+  for (const tombola_pairing *pairing = op->pairings; pairing < op->pairings + op->pairing_count; pairing++)
+    if (call->frame.dimensions[pairing->dimension] && call->frame.dimensions[pairing->rows] &&
+        call->spreads[pairing->dimension].count &&
+        (pairing->unless < 0 || !call->frame.bindings[pairing->unless].given))
+      TRY(check_pairing(call, pairing));
+  return TOMBOLA_OK;
+}

@@ -7,7 +7,7 @@ local types = require("language.types")
 local descriptor = {}
 
 local kinds = { input = 0, output = 1, inout = 2, scalar = 3, per_row = 4, generator = 5 }
-local OPTIONAL, STRIDED, ANY_INTEGER, ANY_SIGN = 1, 2, 4, 8
+local OPTIONAL, STRIDED, ANY_INTEGER, ANY_SIGN, BOOLEAN, NO_DEFAULT = 1, 2, 4, 8, 16, 32
 
 ---@param argument Argument
 ---@return boolean
@@ -33,7 +33,8 @@ local function flags(argument)
   local unsigned_per_row = argument.kind == "per_row" and argument.scalar.is_integer and not argument.scalar.is_signed
   return (is_optional(argument) and OPTIONAL or 0) | (argument.strided and STRIDED or 0)
     | (argument.either_sign and ANY_INTEGER or 0) | ((argument.options.any_sign or unsigned_per_row)
-      and ANY_SIGN or 0)
+      and ANY_SIGN or 0) | ((argument.options.boolean or argument.scalar == types.boolean) and BOOLEAN or 0)
+    | (argument.has_no_default and NO_DEFAULT or 0)
 end
 
 ---@param operator Operator
@@ -74,8 +75,15 @@ function descriptor.words(operator)
   for i, cause in ipairs(operator.causes) do
     causes[i] = cause.options.doc
   end
+  local pairings = {}
+  for _, pairing in ipairs(operator.pairings) do
+    local options = pairing.options
+    table.move({ operator.dimensions[pairing.name], operator.dimensions[options.begins_with or options.ends_with],
+      options.ends_with and 1 or 0, options.unless and operator.named[options.unless].number or -1 }, 1, 4,
+      #pairings + 1, pairings)
+  end
   return { host.abi.version, operator.name, operator.doc, #operator.arguments, size, arguments, #operator.dimensions,
-    { table.unpack(operator.dimensions) }, #causes, causes }
+    { table.unpack(operator.dimensions) }, #causes, causes, #operator.pairings, pairings }
 end
 
 return descriptor

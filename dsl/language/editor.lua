@@ -56,6 +56,7 @@ function op(name) end
 ---@field strided boolean? the last axis may have any stride
 ---@field alias string? may be the very same view as that argument
 ---@field any_sign boolean? an integer tensor of the other signedness is taken for its bits
+---@field boolean boolean? holds only 0 and 1, so it may be an array of bools
 ---@field like string? has the element type of that earlier argument
 
 ---@class ScalarOptions
@@ -94,8 +95,16 @@ function per_row(name, type, dimension, options) end
 
 --- A generator, plus its state tensor `NAME_state`.
 ---@param name string
+---@param options { doc?: string, default?: boolean }? with `default = false`, the context's does not stand in
 ---@return table
-function generator(name) end
+function generator(name, options) end
+
+--- Says that each entry of a dimension belongs to one of another's, such as "rows". The leading axes of its tensors
+--- must then begin or end with that one's, unless the argument `unless` is given.
+---@param name string
+---@param options { begins_with?: string, ends_with?: string, unless?: string }
+---@return table
+function dimension(name, options) end
 
 --- A kind of bad data, for `reject`.
 ---@param name string

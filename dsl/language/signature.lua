@@ -9,7 +9,7 @@ local fail = errors.fail
 
 ---@class Argument
 ---@field name string
----@field kind "input"|"output"|"inout"|"scalar"|"per_row"|"generator"|"cause"
+---@field kind "input"|"output"|"inout"|"scalar"|"per_row"|"generator"|"cause"|"dimension"
 ---@field position string
 ---@field options table
 ---@field number integer? its place in the signature, from 0
@@ -20,6 +20,7 @@ local fail = errors.fail
 ---@field lowest number?
 ---@field highest number?
 ---@field is_status boolean?
+---@field has_no_default boolean?
 ---@field length_of Argument?
 ---@field strided boolean?
 ---@field either_sign boolean?
@@ -36,6 +37,7 @@ local fail = errors.fail
 ---@field arguments Argument[]
 ---@field named table<string, Argument>
 ---@field dimensions table names in order, and each name's number
+---@field pairings Argument[] the entries that tie one dimension's axes to another's
 ---@field causes table entries in order, and each name's number
 
 local signature = { declare = {} }
@@ -105,7 +107,7 @@ end
 ---@param options any
 ---@return Argument
 local function entry(kind, name, options)
-  signature.identifier(name, kind == "cause" and "a cause" or "an argument")
+  signature.identifier(name, (kind == "cause" or kind == "dimension") and "a " .. kind or "an argument")
   return setmetatable({ kind = kind, name = name, options = options or {}, axes = {}, position = host.position() },
     Entry)
 end
@@ -209,6 +211,9 @@ local narrower = { [types.i64] = types.i32, [types.u64] = types.u32, [types.f64]
 function declare.per_row(name, T, dimension, options)
   local argument = scalar("per_row", name, T, options)
   argument.types = narrower[T] and { narrower[T], T } or { T == types.boolean and types.u8 or T }
+  if T == types.u64 then
+    table.insert(argument.types, 1, types.i32) -- so that its -5 is that of an i64, not 2^32 - 5
+  end
   set_shape(argument, { dimension })
   return argument
 end
@@ -224,8 +229,18 @@ function declare.ragged(name, T, shape, options)
   return { padded, length }
 end
 
-function declare.generator(name)
-  local generator = entry("generator", name, { optional = true, doc = "By default, the context's own." })
+function declare.dimension(name, options)
+  if (options.begins_with == nil) == (options.ends_with == nil) then
+    fail("the dimension '%s' needs either 'begins_with' or 'ends_with'", name)
+  end
+  return entry("dimension", name, options)
+end
+
+function declare.generator(name, options)
+  local has_no_default = options and options.default == false
+  local generator = entry("generator", name, { optional = true,
+    doc = options and options.doc or has_no_default and "" or "By default, the context's own." })
+  generator.has_no_default = has_no_default
   return { generator, declare.inout(name .. "_state", types.u64, { 3 }, { optional = true, any_sign = true,
     doc = ("In place of %s: its seed, stream and offset, in the device's memory."):format(name) }) }
 end
@@ -265,6 +280,8 @@ local function gather(operator, entries, depth)
       gather(operator, given, depth + 1)
     elseif getmetatable(given) ~= Entry then
       fail("a signature holds entries such as input(...) and scalar(...), not %s", values.describe(given))
+    elseif given.kind == "dimension" then
+      table.insert(operator.pairings, given)
     elseif given.kind == "cause" then
       if operator.causes[given.name] then
         fail_at(given, "the cause '%s' is declared twice", given.name)
@@ -305,6 +322,25 @@ local function resolve_type(operator, argument, choices)
     fail_at(argument, "the first tensor of type '%s' decides it, so '%s' cannot be optional", name, argument.name)
   end
   table.insert(operator.variables, { name = name, types = choices[name], first = argument })
+end
+
+-- A pairing with `unless` comes with a shared argument, such as `slot`, and is dropped where no tensor needs it.
+---@param operator Operator
+local function resolve_pairings(operator)
+  local kept = {}
+  for _, pairing in ipairs(operator.pairings) do
+    local rows, unless = pairing.options.begins_with or pairing.options.ends_with, pairing.options.unless
+    if not operator.dimensions[rows] then
+      fail_at(pairing, "no tensor has the dimension '%s'%s", rows, errors.suggest(rows, operator.dimensions))
+    elseif unless and not operator.named[unless] then
+      fail_at(pairing, "there is no argument '%s'%s", unless, errors.suggest(unless, operator.named))
+    elseif not operator.dimensions[pairing.name] and not unless then
+      fail_at(pairing, "no tensor has the dimension '%s'%s", pairing.name,
+        errors.suggest(pairing.name, operator.dimensions))
+    end
+    kept[#kept + 1] = operator.dimensions[pairing.name] and pairing or nil
+  end
+  operator.pairings = kept
 end
 
 ---@param operator Operator
@@ -353,12 +389,14 @@ end
 ---@return Operator
 function signature.operator(name, definition)
   local operator = { name = name, doc = definition.doc or "", body = definition.body, same_bits = definition.same_bits,
-    position = host.position(), variables = {}, arguments = {}, named = {}, dimensions = {}, causes = {} }
+    position = host.position(), variables = {}, arguments = {}, named = {}, dimensions = {}, causes = {},
+    pairings = {} }
   gather(operator, definition, 0)
   if #operator.arguments == 0 then
     fail("op \"%s\" has no arguments; declare at least an output", name)
   end
   resolve(operator, definition.types or {})
+  resolve_pairings(operator)
   return operator
 end
 

@@ -108,9 +108,10 @@ local function tensor(argument, T)
     axes = #axes > 0 and axes or { { extent = 1 } },
     read_only = argument.kind == "input" or argument.kind == "per_row",
     has_type = function(choice)
-      -- Signed and unsigned ids differ by 4, and either may be passed for its bits.
+      -- Signed and unsigned ids differ by 4, and either may be passed for its bits. A u64 per_row lists both of 32.
       local actual = binding(argument, "type")
-      local twin = choice.is_integer and (argument.options.any_sign or argument.kind == "per_row")
+      local twin = choice.is_integer and (argument.options.any_sign
+        or argument.kind == "per_row" and not (argument.scalar == types.u64 and choice.bits == 32))
       return equal(actual, choice.id) | (twin and equal(actual, choice.id + (choice.is_signed and 4 or -4)) or false)
     end,
     address = function() return binding(argument, "address") end,

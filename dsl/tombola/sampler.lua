@@ -18,6 +18,7 @@ function sampler.batch()
   return {
     input("slot", index, { "rows" }, { optional = true, strided = true,
       doc = "Each row's entry in the per-request arguments. By default, its own number. A negative slot skips it." }),
+    dimension("requests", { begins_with = "rows", unless = "slot" }),
     status("status", "rows"),
     cause("bad_slot", "the slot is past the last request"),
     cause("bad_parameter", "a parameter of the request is out of range"),

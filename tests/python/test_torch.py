@@ -86,3 +86,28 @@ def test_a_graph_draws_anew_at_each_replay(probes):
         tombola.randint(generator, expected)
         assert torch.equal(out.cpu(), expected.flip(1))
     assert tombola.Generator.from_array(state) == generator
+
+
+@needs_gpu
+def test_two_graphs_may_be_replayed_at_once():
+    rows, replays = 32, 1000
+    seed, sides = torch.arange(rows, device="cuda"), []
+    for _ in range(2):
+        logits, tokens, graph = 3 * torch.randn(rows, 128256), torch.empty_like(seed), torch.cuda.CUDAGraph()
+        expected = torch.empty(rows, dtype=torch.int64)
+        tombola.sample(logits, expected, seed.cpu(), 0, top_k=50)
+        logits, expected, wrong = logits.cuda(), expected.cuda(), torch.zeros_like(seed)
+        with torch.cuda.graph(graph):
+            tombola.sample(logits, tokens, seed, 0, top_k=50)
+            wrong += tokens != expected
+        sides.append((graph, torch.cuda.Stream(), wrong, (logits, tokens, expected)))
+    torch.cuda.synchronize()
+    for _, stream, _, _ in sides:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(100_000_000)  # so that both queues fill, and then run side by side
+    for _ in range(replays):
+        for graph, stream, _, _ in sides:
+            with torch.cuda.stream(stream):
+                graph.replay()
+    torch.cuda.synchronize()
+    assert [int(wrong.sum()) for _, _, wrong, _ in sides] == [0, 0]

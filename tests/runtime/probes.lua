@@ -160,3 +160,19 @@ op "first_column" {
     end
   end,
 }
+
+op "pick" {
+  doc = "Copies each request's seed, and ignores the rest.",
+  input("x", f32, { "rows", "n" }),
+  output("out", u64, { "requests" }, { any_sign = true }),
+  per_row("seed", u64, "requests"),
+  input("slot", i32, { "rows" }, { optional = true }),
+  input("draws", f32, { "all" }, { optional = true }),
+  dimension("requests", { begins_with = "rows", unless = "slot" }),
+  dimension("all", { ends_with = "rows" }),
+  body = function(a)
+    for request in groups(a.requests) do
+      a.out[request] = a.seed[request]
+    end
+  end,
+}

@@ -277,6 +277,39 @@ TEST(argument_structs_of_other_versions_work) {
                 tombola_call(test_context, &scale_operator, &newer, sizeof newer));
 }
 
+static tombola_status pair(const test_tensor *x, const test_tensor *out, const test_tensor *draws) {
+  return pick(test_context, &(pick_args){&x->dl, &out->dl, tombola_int(0), NULL, draws ? &draws->dl : NULL});
+}
+
+TEST(rows_pair_only_if_their_axes_agree_or_are_flat) {
+  test_tensor *x = TENSOR(TOMBOLA_F32, 2, 3, 5), *flat = TENSOR(TOMBOLA_F32, 6, 5),
+              *out = TENSOR(TOMBOLA_U64, 6);
+  test_tensor *transposed = TENSOR(TOMBOLA_U64, 3, 2);
+  REQUIRE_OK(pair(x, out, TENSOR(TOMBOLA_F32, 4, 2, 3)));
+  REQUIRE_OK(pair(x, TENSOR(TOMBOLA_U64, 2, 1, 3, 4), TENSOR(TOMBOLA_F32, 4, 6)));
+  REQUIRE_OK(pair(x, TENSOR(TOMBOLA_U64, 6, 4), NULL));
+  REQUIRE_OK(pair(flat, transposed, NULL));
+  REQUIRE_OK(pick(test_context, &(pick_args){&x->dl, &transposed->dl, tombola_int(0),
+                                             .slot = &TENSOR(TOMBOLA_I32, 6)->dl}));
+  REFUSED("pick: out must begin with the leading axes of x, [2, 3], got [3, 2]", pair(x, transposed, NULL));
+  REFUSED("[2, 3], got [3, 2, 4]", pair(x, TENSOR(TOMBOLA_U64, 3, 2, 4), NULL));
+  REFUSED("begin with the leading axes of x, [6], got [4, 6]", pair(flat, TENSOR(TOMBOLA_U64, 4, 6), NULL));
+  REFUSED("draws must end with the leading axes of x, [2, 3], got [2, 3, 4]",
+          pair(x, out, TENSOR(TOMBOLA_F32, 2, 3, 4)));
+}
+
+TEST(a_negative_seed_is_the_bits_of_its_i64) {
+  test_tensor *x = TENSOR(TOMBOLA_F32, 1, 1), *out = TENSOR(TOMBOLA_I64, 1);
+  const tombola_value seeds[] = {tombola_int(-5),
+                                 tombola_per_row(tensor_assign(TENSOR(TOMBOLA_I64, 1), (int64_t[]){-5})),
+                                 tombola_per_row(tensor_assign(TENSOR(TOMBOLA_I32, 1), (int32_t[]){-5})),
+                                 tombola_per_row(tensor_assign(TENSOR(TOMBOLA_U32, 1), (int32_t[]){-5}))};
+  for (int index = 0; index < 4; index++) {
+    REQUIRE_OK(pick(test_context, &(pick_args){.x = &x->dl, .out = &out->dl, .seed = seeds[index]}));
+    ck_assert_int_eq(*(int64_t *)tensor_download(out), index < 3 ? -5 : (1LL << 32) - 5);
+  }
+}
+
 TEST(another_abi_version_is_refused_before_its_descriptor_is_read) {
   const tombola_operator future = {.abi_version = TOMBOLA_ABI_VERSION + 1};
   const char *message = "compiled for ABI version 3, and this runtime has version 2";

@@ -701,9 +701,10 @@ typedef struct tombola_sample_args {
   const DLTensor *logits;
   /* output i32|i64 [rows], any strides. */
   const DLTensor *tokens;
-  /* u64, or per row u32|u64 [requests]. */
+  /* u64, or per row i32|u32|u64 [requests]. */
   tombola_value seed;
-  /* u64, or per row u32|u64 [requests]. Which token of the request this is. Each gets its own randomness. */
+  /* u64, or per row i32|u32|u64 [requests]. Which token of the request this is. Each gets its own
+   * randomness. */
   tombola_value position;
   /* input i32|i64 [rows], any strides, optional. Each row's entry in the per-request arguments. By
    * default, its own number. A negative slot skips it. */
@@ -803,9 +804,9 @@ typedef struct tombola_speculative_verify_args {
   const DLTensor *tokens;
   /* output i32|i64 [rows], any strides, optional. How many drafts passed. */
   const DLTensor *accepted;
-  /* u64, or per row u32|u64 [rows]. */
+  /* u64, or per row i32|u32|u64 [rows]. */
   tombola_value seed;
-  /* u64, or per row u32|u64 [rows]. That of the first draft token. */
+  /* u64, or per row i32|u32|u64 [rows]. That of the first draft token. */
   tombola_value position;
   /* input f16|bf16|f32 [rows, k, n], optional. Without it, each draft token counts as certain. */
   const DLTensor *draft_probs;

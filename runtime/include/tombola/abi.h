@@ -34,6 +34,8 @@ enum {
   TOMBOLA_STRIDED = 2,     /* the last axis may have any stride; otherwise it must be dense */
   TOMBOLA_ANY_INTEGER = 4, /* a u64 scalar that also takes negative integers; see tombola_binding.negative */
   TOMBOLA_ANY_SIGN = 8,    /* an integer tensor of the other signedness is taken for its bits */
+  TOMBOLA_BOOLEAN = 16,    /* a tensor or scalar that holds only 0 and 1 */
+  TOMBOLA_NO_DEFAULT = 32, /* a generator that stays left out, where others become the context's */
 };
 
 typedef struct tombola_argument {
@@ -52,6 +54,13 @@ typedef struct tombola_argument {
    * and NaN never passes. They do not apply to the fallback or with TOMBOLA_ANY_INTEGER. */
   uint64_t fallback, lowest, highest;
 } tombola_argument;
+
+/* Says that each entry of `dimension` belongs to one of `rows`, so that the leading axes of its tensors must
+ * begin, or end, with those of the rows. Both are numbers of dimensions. */
+typedef struct tombola_pairing {
+  uint64_t dimension, rows, at_end;
+  int64_t unless; /* an argument that lifts the rule when it is given, or -1 */
+} tombola_pairing;
 
 /* A checked argument, as generated code reads it. Whatever does not apply is zero. */
 typedef struct tombola_binding {
@@ -137,7 +146,9 @@ struct tombola_operator {
   uint64_t dimension_count;
   const char *const *dimensions;
   uint64_t cause_count;
-  const char *const *causes;                   /* causes[c - 1] describes cause c */
+  const char *const *causes; /* causes[c - 1] describes cause c */
+  uint64_t pairing_count;
+  const tombola_pairing *pairings;
   tombola_host_code *host[TOMBOLA_HOST_COUNT]; /* null where not generated */
   uint64_t kernel_count;
   const tombola_kernel *const *kernels;
