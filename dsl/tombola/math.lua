@@ -1,124 +1,90 @@
--- Elementary functions of staged f32 and f64 values. They use IEEE operations alone, so they give the same bits on
--- every target. Infinities, NaNs, signed zeros and subnormals are treated as in C. docs/random.md has the errors.
-local constants = require "tombola.math.constants"
+--- Elementary functions of staged f32 and f64 values. They use IEEE operations alone, so they give the same bits on
+--- every target. Infinities, NaNs, signed zeros and subnormals are treated as in C. docs/math.md has the errors.
+local angles = require "tombola.internal.math.angles"
+local floats = require "tombola.internal.math.floats"
+local powers = require "tombola.internal.math.powers"
 
 local elementary = {}
 
 local INFINITY = math.huge
+local format_of, polynomial, not_a_number = floats.format_of, floats.polynomial, floats.not_a_number
 
----@param x Value
----@return Type T
----@return table constants
----@return Type signed the signed integer type of T's width
-local function format_of(x)
-  if not (is_staged(x) and constants[x.type.name]) then
-    error("tombola.math takes an f32 or an f64; convert the argument first, as in f32(x)", 3)
-  end
-  return x.type, constants[x.type.name], x.type == f32 and i32 or i64
-end
-
----@param T Type
----@return integer
-local function exponent_bias(T)
-  return (1 << (T.bits - T.precision - 1)) - 1
-end
-
----@param T Type
----@return Value
-local function not_a_number(T)
-  return bitcast(T, T.unsigned((4 * exponent_bias(T) + 3) << (T.precision - 2)))
-end
-
---- The least positive normal number of f32 or f64.
+--- The least positive normal number of a float type.
 ---@param T Type
 ---@return number
 function elementary.least_normal(T)
-  return 2.0 ^ (1 - exponent_bias(T))
+  if not T.is_float then
+    error(("least_normal takes a float type, not %s"):format(T), 2)
+  end
+  return 2.0 ^ (1 - floats.exponent_bias(T))
 end
 
 --- A polynomial by Horner's rule, with one fma a step.
----@param coefficients (number|Value)[] highest first
+---@param coefficients Value[] highest first
 ---@param x Value
 ---@return Value
 function elementary.polynomial(coefficients, x)
-  local result = x.type(coefficients[1])
-  for i = 2, #coefficients do
-    result = fma(result, x, coefficients[i])
-  end
-  return result
-end
-local polynomial = elementary.polynomial
-
---- Rounds x * factor to an integer by adding a number so large that no fraction is left.
----@param x Value
----@param factor number
----@return Value nearest
----@return Value integer the same, in the signed type
-local function nearest_multiple(x, factor)
-  local T, _, Signed = format_of(x)
-  local shift = T(3 * 2.0 ^ (T.precision - 2))
-  local shifted = fma(x, factor, shift)
-  return shifted - shift, Signed(number_bits(shifted) - number_bits(shift))
+  format_of(x)
+  return polynomial(coefficients, x)
 end
 
+--- e^x.
 ---@param x Value
 ---@return Value
 function elementary.exp(x)
+  return where(x == x, powers.exp(x), x)
+end
+
+--- 2^x, exact where x is an integer.
+---@param x Value
+---@return Value
+function elementary.exp2(x)
   local T, c = format_of(x)
-  local bias = exponent_bias(T)
-  local bounded = min(max(x, -0.7 * (bias + T.precision)), 0.7 * (bias + 2))
-  local k, power = nearest_multiple(bounded, 1 / 0.6931471805599453)
-  local r = fma(k, -c.ln2[2], fma(k, -c.ln2[1], bounded))
-  local near_one = fma(fma(polynomial(c.exp, r), r, 1), r, 1)
-  -- Two factors, since 2^power itself may be out of range.
-  local half = power >> 1
-  local first = bitcast(T, (half + bias) << (T.precision - 1))
-  local second = bitcast(T, (power - half + bias) << (T.precision - 1))
-  return where(x == x, near_one * first * second, x)
+  local bias = floats.exponent_bias(T)
+  local bounded = min(max(x, -(bias + T.precision + 1)), bias + 2)
+  local k, power = floats.nearest_multiple(bounded, 1)
+  local r = bounded - k
+  return where(x == x, floats.scale(fma(polynomial(c.exp2, r), r, 1), power), x)
 end
 
---- Writes a positive normal x as (1 + f) * 2^e, with 1 + f between sqrt(1/2) and sqrt(2).
----@param x Value
----@return Value f
----@return Value e
-local function log_reduce(x)
-  local T, _, Signed = format_of(x)
-  local bits = Signed(number_bits(x))
-  local e = (bits - (T == f32 and 0x3F3504F3 or 0x3FE6A09E667F3BCD)) >> (T.precision - 1)
-  return bitcast(T, bits - (e << (T.precision - 1))) - 1, T(i32(e))
-end
-
----@param f Value
----@param e Value
----@param correction? Value a small term to add
----@return Value
-local function log_of_reduced(f, e, correction)
-  local _, c = format_of(f)
-  local slope = polynomial(c.log, f) * f
-  return fma(e, c.ln2[1], correction ~= nil and fma(slope, f, correction) + f or fma(slope, f, f))
-end
-
---- `log` for an x that you promise is positive, finite and normal: the same bits, for less work.
+--- e^x - 1, accurate for small x too.
 ---@param x Value
 ---@return Value
-function elementary.log_positive(x)
-  return log_of_reduced(log_reduce(x))
+function elementary.expm1(x)
+  local T, c = format_of(x)
+  local r, power = powers.exp_reduce(min(max(x, -T.precision), 0.694 * (floats.exponent_bias(T) + 1)))
+  local small = fma(polynomial(c.exp, r) * r, r, r)
+  -- Half of 2^power is in range even where the result is just short of overflow.
+  local half = floats.power_of_two(T, power - 1)
+  return where(abs(x) > 2.0 ^ -T.precision, where(power == 0, small, fma(half, small, half - 0.5) * 2), x)
 end
 
----@param x Value
----@param result Value log x, if x is positive and finite
----@return Value
-local function with_log_limits(x, result)
-  return where(x > 0, where(x < INFINITY, result, x), where(x == 0, -INFINITY, not_a_number(x.type)))
-end
-
+--- The natural logarithm.
 ---@param x Value
 ---@return Value
 function elementary.log(x)
+  format_of(x)
+  return powers.with_log_limits(x, powers.log_of_reduced(powers.log_reduce_any(x)))
+end
+
+--- `log` for an x that you promise is positive, finite and normal: the same bits, for less work. A checked run tests
+--- the promise.
+---@param x Value
+---@return Value
+function elementary.log_positive(x)
   local T = format_of(x)
-  local normal = x >= elementary.least_normal(T)
-  local f, e = log_reduce(where(normal, x, max(x, 0) * 2.0 ^ T.precision))
-  return with_log_limits(x, log_of_reduced(f, where(normal, e, e - T.precision)))
+  assert((x >= elementary.least_normal(T)) & (x < INFINITY), "log_positive got {}; use log", x)
+  return powers.log_of_reduced(powers.log_reduce(x))
+end
+
+--- The logarithm to base 2, exact where x is a power of 2.
+---@param x Value
+---@return Value
+function elementary.log2(x)
+  local _, c = format_of(x)
+  local f, e = powers.log_reduce_any(x)
+  local curve = polynomial(c.log, f) * f * f
+  return powers.with_log_limits(x, fma(f, c.log2e[1], fma(curve, c.log2e[1], f * c.log2e[2])) + e)
 end
 
 --- log(1 + x), accurate for small x too.
@@ -127,84 +93,60 @@ end
 function elementary.log1p(x)
   format_of(x)
   local rounded = x + 1
-  local f, e = log_reduce(max(rounded, 0))
+  local f, e = powers.log_reduce(max(rounded, 0))
   local near_zero = e == 0
   local lost = where(near_zero, 0, (x - (rounded - 1)) / rounded)
-  return where(x == 0, x, with_log_limits(rounded, log_of_reduced(where(near_zero, x, f), e, lost)))
+  return where(x == 0, x, powers.with_log_limits(rounded, powers.log_of_reduced(where(near_zero, x, f), e, lost)))
 end
 
---- Payne and Hanek's reduction: multiplies a large, finite, positive x by just those bits of 1 / (2 pi) that decide
---- the fraction of a turn.
+--- x^y. One of them may be a plain number. A negative x needs a whole y, and otherwise gives NaN.
 ---@param x Value
----@return Value r within pi / 4 of zero
----@return Value quadrant
-local function reduce_large_angle(x)
-  local T, c, Signed = format_of(x)
-  local Word, width, fraction_bits = T.unsigned, T.bits, T.precision - 1
-  local bits = number_bits(x)
-  local significand = bits & ((1 << fraction_bits) - 1) | (1 << fraction_bits)
-  local skipped = (bits >> fraction_bits) - (exponent_bias(T) + fraction_bits - width)
-  local first_word, shift = skipped // width, skipped % width
-
-  local words = {}
-  for j = 1, 4 do
-    words[j] = Word(c.turns_per_radian[j])
-    for first = 1, #c.turns_per_radian - 4 do
-      words[j] = where(first_word == first, c.turns_per_radian[first + j], words[j])
-    end
+---@param y Value
+---@return Value
+function elementary.pow(x, y)
+  local T = format_of(is_staged(x) and x or y)
+  if is_staged(y) and y.type ~= T then
+    error(("pow got %s and %s; convert one of them"):format(T, y.type), 2)
   end
-  for j = 1, 3 do
-    words[j] = words[j] << shift | words[j + 1] >> 1 >> (width - 1 - shift)
-  end
-  local carried, middle = mul_wide(significand, words[2])
-  local low = middle + (mul_wide(significand, words[3]))
-  -- `low` is read as signed below, so its top bit carries too.
-  local high = significand * words[1] + carried + Word(low < middle) + (low >> (width - 1))
-
-  local quadrant = (high + (1 << (width - 3))) >> (width - 2)
-  local rest = Signed(high - (quadrant << (width - 2)))
-  local head = T(rest)
-  local tail = fma(T(Signed(low)), 2.0 ^ -width, T(rest - truncate(Signed, head)))
-  local r = fma(head, c.half_pi[1], fma(head, c.half_pi[2], tail * c.half_pi[1]))
-  return r * 2.0 ^ (2 - width), Signed(quadrant)
+  x, y = T(x), T(y)
+  local size, whole = abs(x), floor(y) == y
+  local head, tail = powers.times_log(size, y)
+  local at_limit = where((size > 1) == (y > 0), INFINITY, T(0))
+  -- The tail of a product that is far beyond exp's range can be large, or NaN.
+  local result = where((size > 0) & (size < INFINITY), powers.exp(head, where(abs(head) < 1000, tail, 0)), at_limit)
+  result = where(size == 1, 1, result)
+  result = where(whole & (floor(y * 0.5) * 2 ~= y), floats.copy_sign(result, x), result)
+  local undefined = (x ~= x) | (y ~= y) | (x < 0) & (x > -INFINITY) & not whole
+  return where((x == 1) | (y == 0), 1, where(undefined, not_a_number(T), result))
 end
 
---- `sincos` for |x| up to 2^15 (f32) or 2^30 (f64), or with `any_size` for every x.
+--- The hyperbolic tangent.
 ---@param x Value
----@param any_size boolean
----@return Value, Value
-local function sine_and_cosine(x, any_size)
-  local T, c = format_of(x)
-  local size, limit = abs(x), T == f32 and 2.0 ^ 15 or 2.0 ^ 30
-  local k, quadrant = nearest_multiple(min(size, limit), 2 / math.pi)
-  local r = fma(k, -c.half_pi[3], fma(k, -c.half_pi[2], fma(k, -c.half_pi[1], size)))
-  if any_size and size > limit then
-    r, quadrant = reduce_large_angle(size)
-    r = where(size < INFINITY, r, not_a_number(T))
-  end
-  local z = r * r
-  local sine, cosine = fma(polynomial(c.sin, z) * z, r, r), fma(polynomial(c.cos, z), z, 1)
-  local odd = quadrant & 1 == 1
-  sine, cosine = where(odd, cosine, sine), where(odd, sine, cosine)
-  sine = where((quadrant & 2 == 2) ~= (x < 0), -sine, sine)
-  return where(x == 0, x, sine), where((quadrant + 1) & 2 == 2, -cosine, cosine)
+---@return Value
+function elementary.tanh(x)
+  local T = format_of(x)
+  local growth = elementary.expm1(min(abs(x) * 2, T.precision))
+  local size = where(growth < 2, growth / (growth + 2), 1 - 2 / (growth + 2))
+  return where(x == x, floats.copy_sign(size, x), x)
 end
 
+--- The sine and the cosine.
 ---@param x Value in radians, of any size
 ---@return Value sine
 ---@return Value cosine
 function elementary.sincos(x)
-  format_of(x)
-  return sine_and_cosine(x, true)
+  return angles.sincos(x, true)
 end
 
---- `sincos` for an x that you promise is at most 2^15 in size: the same bits, from less code.
+--- `sincos` for an x that you promise is at most 2^15 in size: the same bits, from less code. A checked run tests the
+--- promise.
 ---@param x Value
 ---@return Value sine
 ---@return Value cosine
 function elementary.sincos_small(x)
   format_of(x)
-  return sine_and_cosine(x, false)
+  assert(abs(x) <= 2.0 ^ 15, "sincos_small got {}; use sincos", x)
+  return angles.sincos(x, false)
 end
 
 --- sin(pi t) and cos(pi t) for |t| <= 1/2, with no reduction. The cosine's error is absolute, about one ulp of 1.
@@ -213,8 +155,48 @@ end
 ---@return Value cosine
 function elementary.half_circle(t)
   local _, c = format_of(t)
+  assert(abs(t) <= 0.5, "half_circle got {}; use sincos", t)
   local z = t * t
   return polynomial(c.sin_pi, z) * t, polynomial(c.cos_pi, z)
+end
+
+---@param x Value at most 1 in size
+---@return Value
+local function erf_of_small(x)
+  local _, c = format_of(x)
+  return fma(polynomial(c.erf, x * x), x, x)
+end
+
+--- In the form of Shepherd and Laframboise, "Chebyshev approximation of (1 + 2x) exp(x^2) erfc x" (1981).
+---@param x Value at least 1/2
+---@return Value
+local function erfc_of_large(x)
+  local T, c = format_of(x)
+  local centre, size = T == f32 and 2 or 4, min(x, T == f32 and 10.25 or 27.3)
+  local square = size * size
+  local scaled = polynomial(c.erfc, (size - centre) / (size + centre))
+  return powers.exp(-square, fma(-size, size, square)) * (scaled / fma(size, 2, 1))
+end
+
+--- The error function.
+---@param x Value
+---@return Value
+function elementary.erf(x)
+  format_of(x)
+  local result = erf_of_small(x)
+  if abs(x) > 1 then
+    result = floats.copy_sign(1 - erfc_of_large(abs(x)), x)
+  end
+  return result
+end
+
+--- 1 - erf(x), accurate for large x too. The chance that a standard normal exceeds z is erfc(z / sqrt(2)) / 2.
+---@param x Value
+---@return Value
+function elementary.erfc(x)
+  format_of(x)
+  local tail = erfc_of_large(abs(x))
+  return where(abs(x) >= 0.5, where(x > 0, tail, 2 - tail), 1 - erf_of_small(x))
 end
 
 --- The inverse error function, in the form of M. Giles, "Approximating the erfinv function" (2010).
@@ -275,6 +257,7 @@ end
 
 return setmetatable(elementary, {
   __index = function(_, name)
-    error(("tombola.math has no '%s'; it has exp, log, log1p, sincos, erfinv and lgamma"):format(name))
+    error(("tombola.math has no '%s'; it has exp, exp2, expm1, log, log2, log1p, pow, tanh, sincos, erf, erfc, erfinv "
+      .. "and lgamma"):format(name))
   end,
 })

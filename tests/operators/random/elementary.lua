@@ -14,6 +14,12 @@ local functions = {
   end,
   elementary.erfinv,
   elementary.lgamma,
+  elementary.exp2,
+  elementary.expm1,
+  elementary.log2,
+  elementary.tanh,
+  elementary.erf,
+  elementary.erfc,
 }
 
 op "apply" {
@@ -29,6 +35,22 @@ op "apply" {
         for i in sweep(a.n, fill.hints(1)) do
           a.y[i] = apply(a.x[i])
         end
+      end
+    end
+  end,
+}
+
+op "to_the_power" {
+  doc = "Raises each element of x to that of y.",
+  types = { T = { f32, f64 } },
+  input("x", "T", { "n" }),
+  input("y", "T", { "n" }),
+  output("z", "T", { "n" }),
+
+  body = function(a)
+    for _ in groups(1) do
+      for i in sweep(a.n, fill.hints(1)) do
+        a.z[i] = elementary.pow(a.x[i], a.y[i])
       end
     end
   end,

@@ -38,22 +38,31 @@ static const struct {
     {"cos", cos, cosl, -10, 10, {1.51, 1.5}, {0x2971707c, 0x4e73f0f5}},
     {"erfinv", NULL, NULL, -1, 1, {2.12, 3}, {0x93c3cb58, 0x223a4ceb}},
     {"lgamma", lgamma, lgammal, -12, 12, {3.99, 3.7}, {0x47cb7365, 0x461529b2}},
+    {"exp2", exp2, exp2l, -160, 130, {9, 9}, {0, 0}},
+    {"expm1", expm1, expm1l, -2, 2, {9, 9}, {0, 0}},
+    {"log2", log2, log2l, 0, 4, {9, 9}, {0, 0}},
+    {"tanh", tanh, tanhl, -3, 3, {9, 9}, {0, 0}},
+    {"erf", erf, erfl, -3, 3, {9, 9}, {0, 0}},
+    {"erfc", erfc, erfcl, -2, 28, {9, 9}, {0, 0}},
 };
+
+/* In units of the last place of `exact`, or of `least_size` if that is larger. */
+static double ulps_from(long double exact, double actual, bool wide, double least_size) {
+  double rounded = wide ? (double)exact : (float)exact, size = fmin(fabs(rounded), wide ? DBL_MAX : FLT_MAX);
+  if (isnan(rounded) || isnan(actual))
+    return isnan(rounded) && isnan(actual) ? 0 : INFINITY;
+  if (isinf(actual) || exact == 0)
+    return actual == rounded && !signbit(actual) == !signbit(rounded) ? 0 : INFINITY;
+  int exponent = ilogb(fmax(fmax(size, least_size), wide ? DBL_MIN : FLT_MIN));
+  return (double)(fabsl(actual - exact) / ldexp(1, exponent - (wide ? 52 : 23)));
+}
 
 /* lgamma of a negative number is a difference, whose error is counted in ulps of the larger term. */
 static double error_of(int which, bool wide, double x, double actual) {
   long double exact = !functions[which].wide ? erfinv_near(x, actual, wide)
                       : wide                 ? functions[which].wide(x)
                                              : functions[which].narrow(x);
-  double rounded = wide ? (double)exact : (float)exact, size = fmin(fabs(rounded), wide ? DBL_MAX : FLT_MAX);
-  if (isnan(rounded) || isnan(actual))
-    return isnan(rounded) && isnan(actual) ? 0 : INFINITY;
-  if (isinf(actual) || exact == 0)
-    return actual == rounded && !signbit(actual) == !signbit(rounded) ? 0 : INFINITY;
-  if (functions[which].narrow == lgamma && x < 0)
-    size = fmax(size, fmax(lgamma(-x), 1));
-  int exponent = ilogb(fmax(size, wide ? DBL_MIN : FLT_MIN));
-  return (double)(fabsl(actual - exact) / ldexp(1, exponent - (wide ? 52 : 23)));
+  return ulps_from(exact, actual, wide, functions[which].narrow == lgamma && x < 0 ? fmax(lgamma(-x), 1) : 0);
 }
 
 /* A quick test that most f32 results pass, which makes a run over all of them several times shorter. */
@@ -144,10 +153,14 @@ TEST_LOOP(errors_stay_within_their_limits, 2 * COUNT_OF(functions)) {
           "case %d has the checksum 0x%08x", _i, tensor_crc(y));
 }
 
+static bool is_measured(const char *name) {
+  const char *chosen = getenv("TOMBOLA_MEASURE_MATH");
+  return chosen && (strcmp(chosen, "all") == 0 || strcmp(chosen, name) == 0);
+}
+
 TEST_LOOP_ON(measure_errors, getenv("TOMBOLA_MEASURE_MATH") ? 2 * COUNT_OF(functions) : 0, ON_ONCE) {
   int which = _i / 2, wide = _i % 2;
-  const char *chosen = getenv("TOMBOLA_MEASURE_MATH");
-  if (!chosen || (strcmp(chosen, "all") != 0 && strcmp(chosen, functions[which].name) != 0))
+  if (!is_measured(functions[which].name))
     return;
   test_tensor *x = TENSOR(TOMBOLA_F32 + wide, 1 << 14), *y = TENSOR(x->type, x->count);
   worst_case worst = {0};
@@ -162,4 +175,55 @@ TEST_LOOP_ON(measure_errors, getenv("TOMBOLA_MEASURE_MATH") ? 2 * COUNT_OF(funct
   printf("%s %s: %.3f ulp at %a\n", functions[which].name, test_type_name(x->type), worst.error, worst.x);
   fflush(stdout);
   ck_assert_double_le(worst.error, functions[which].limits[wide]);
+}
+
+/* Every pair of special values; then any bits, whole powers of negative numbers, and results all over the range. */
+static void choose_powers(test_tensor *x, test_tensor *y, test_rng *rng) {
+  static const double specials[] = {0, 0.5, 1, 2, 3, 0x1p24 - 1, 0x1p60, FLT_TRUE_MIN, FLT_MAX, INFINITY, NAN};
+  const int64_t count = 2 * COUNT_OF(specials);
+  double reach = x->type == TOMBOLA_F64 ? 750 : 105;
+  for (int64_t i = 0; i < x->count; i++) {
+    double u = 2 * rng_uniform(rng) - 1, v = 2 * rng_uniform(rng) - 1;
+    if (i < count * count) {
+      tensor_set(x, i, specials[i / count / 2] * (i / count % 2 ? -1 : 1));
+      tensor_set(y, i, specials[i % count / 2] * (i % 2 ? -1 : 1));
+    } else if (i % 4 == 0) {
+      tensor_set_bits(x, i, rng_next(rng));
+      tensor_set(y, i, v);
+    } else if (i % 4 == 1) {
+      tensor_set(x, i, 4 * u);
+      tensor_set(y, i, floor(60 * v));
+    } else {
+      tensor_set(x, i, 1 + ldexp(u, i % 4 == 2 ? 0 : -(int)rng_between(rng, 0, 50)));
+      tensor_set(y, i, v * reach / (fabs(tensor_get(x, i) - 1) + 0x1p-60));
+    }
+  }
+}
+
+static double pow_error(test_tensor *x, test_tensor *y, test_tensor *z, test_rng *rng) {
+  choose_powers(x, y, rng);
+  REQUIRE_OK(to_the_power(test_context, &(to_the_power_args){.x = tensor_upload(x), .y = tensor_upload(y), .z = &z->dl}));
+  tensor_download(z);
+  double worst = 0;
+  for (int64_t i = 0; i < x->count; i++) {
+    double base = tensor_get(x, i), power = tensor_get(y, i);
+    double error = ulps_from(powl(base, power), tensor_get(z, i), x->type == TOMBOLA_F64, 0);
+    REQUIRE(error <= 9, "pow(%a, %a) in %s is off by %.3f ulp", base, power, test_type_name(x->type), error);
+    worst = fmax(worst, error);
+  }
+  return worst;
+}
+
+TEST_LOOP(pow_stays_within_its_limit, 2) {
+  test_tensor *x = TENSOR(TOMBOLA_F32 + _i, size_for_target(40001, 1001));
+  test_tensor *y = TENSOR(x->type, x->count), *z = TENSOR(x->type, x->count);
+  test_rng rng = {_i};
+  double worst = pow_error(x, y, z, &rng);
+  REQUIRE(test_target & ON_INTERPRETER || tensor_crc(z) == (_i ? 0 : 0), "case %d has the checksum 0x%08x", _i, tensor_crc(z));
+  if (!is_measured("pow"))
+    return;
+  for (int64_t done = 0; done < 1 << 24; done += x->count)
+    worst = fmax(worst, pow_error(x, y, z, &rng));
+  printf("pow %s: %.3f ulp\n", test_type_name(x->type), worst);
+  fflush(stdout);
 }

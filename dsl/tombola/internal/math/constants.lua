@@ -1,5 +1,6 @@
 -- Written by scripts/fit-math, which says what each polynomial stands for. Coefficients come highest first.
--- `ln2` and `half_pi` are sums of floats; `turns_per_radian` is 1 / (2 pi) in words, the integer part first.
+-- `ln2`, `half_pi`, `log2e` and `two_thirds` are sums of floats. `turns_per_radian` is 1 / (2 pi) in words,
+-- the integer part first.
 return {
   f32 = {
     ln2 = {
@@ -7,6 +8,12 @@ return {
     },
     half_pi = {
       0x1.921fb6p+0, -0x1.777a5cp-25, -0x1.ee59dap-50,
+    },
+    log2e = {
+      0x1.715476p+0, 0x1.4ae0cp-26,
+    },
+    two_thirds = {
+      0x1.555556p-1, -0x1.555556p-26,
     },
     turns_per_radian = {
       0x00000000, 0x28be60db, 0x9391054a, 0x7f09d5f4, 0x7d4d3770, 0x36d8a566,
@@ -50,6 +57,24 @@ return {
     stirling = {
       -0x1.6a37e4p-9, 0x1.55554cp-4,
     },
+    exp2 = {
+      0x1.426feep-13, 0x1.5ef4a2p-10, 0x1.3b2c6p-7, 0x1.c6af9ep-5, 0x1.ebfbdep-3, 0x1.62e43p-1,
+    },
+    atanh = {
+      0x1.d81548p-3, 0x1.2479fcp-2, 0x1.9999a4p-2,
+    },
+    erf = {
+      0x1.4c2f4cp-14, -0x1.a5099ep-11, 0x1.542deep-8, -0x1.b7fe8ep-6, 0x1.ce2d5p-4, -0x1.81274p-2,
+      0x1.06eba8p-3,
+    },
+    erfc = {
+      -0x1.6184fp-10, 0x1.f36ea4p-11, 0x1.1dacf4p-7, -0x1.047bfap-7, -0x1.bc349p-5, 0x1.4ff59p-3,
+      -0x1.54077cp-3, -0x1.7bf5aap-4, 0x1.46e80ep+0,
+    },
+    quantile_far_tail = {
+      0x1.7b0bcap-18, -0x1.5b7e4p-16, 0x1.3d730ep-14, -0x1.c2077cp-13, -0x1.234d4ap-13, 0x1.02a30cp+0,
+      0x1.3664dep+2,
+    },
   },
   f64 = {
     ln2 = {
@@ -57,6 +82,12 @@ return {
     },
     half_pi = {
       0x1.921fb54442d18p+0, 0x1.1a62633145c07p-54, -0x1.f1976b7ed8fbcp-110,
+    },
+    log2e = {
+      0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56,
+    },
+    two_thirds = {
+      0x1.5555555555555p-1, 0x1.5555555555555p-55,
     },
     turns_per_radian = {
       0x0000000000000000, 0x28be60db9391054a, 0x7f09d5f47d4d3770, 0x36d8a5664f10e410,
@@ -138,6 +169,37 @@ return {
     stirling = {
       -0x1.a8c8941efb1cdp-10, 0x1.b6581f3581416p-11, -0x1.380ca2c02a402p-11, 0x1.a019fa667b0a5p-11,
       -0x1.6c16c16b64ff6p-9, 0x1.555555555555p-4,
+    },
+    exp2 = {
+      0x1.e06adabf8c525p-36, 0x1.ec5e56ad9f8adp-32, 0x1.e4bbddab1337ap-28, 0x1.b5233df07783fp-24,
+      0x1.62c02718e349dp-20, 0x1.ffcbfd44305dcp-17, 0x1.430912f7595cp-13, 0x1.5d87fe7875289p-10,
+      0x1.3b2ab6fba5199p-7, 0x1.c6b08d704a1d1p-5, 0x1.ebfbdff82c58ep-3, 0x1.62e42fefa39efp-1,
+    },
+    atanh = {
+      0x1.daadec4a7d538p-4, 0x1.e018dcebe6964p-4, 0x1.111552884ae83p-3, 0x1.3b13a9cc425ccp-3,
+      0x1.745d173cce0f7p-3, 0x1.c71c71c74cab7p-3, 0x1.24924924922fdp-2, 0x1.999999999999ap-2,
+    },
+    erf = {
+      0x1.296e609a1cbd9p-34, -0x1.4675d488fef9fp-30, 0x1.fc77ba102e001p-27, -0x1.5f9810fc0cc3fp-23,
+      0x1.b9ee92f3c52p-20, -0x1.f4d3335ad34d6p-17, 0x1.f9a335368c5f6p-14, -0x1.c02db49afb8cbp-11,
+      0x1.565bcd1298e84p-8, -0x1.b82ce312abefep-6, 0x1.ce2f21a04362dp-4, -0x1.812746b0379fdp-2,
+      0x1.06eba8214db69p-3,
+    },
+    erfc = {
+      -0x1.52ef24932639cp-27, -0x1.8f021d5613249p-27, 0x1.be2cb5b89a4f5p-24, 0x1.1809836442b97p-24,
+      -0x1.b8654cf7efc9fp-21, 0x1.4426b16d92ec7p-22, 0x1.7efe75ef6bd06p-18, -0x1.78b20dc28d171p-17,
+      -0x1.9955e69ccbcc8p-16, 0x1.3be13ad8fff21p-13, -0x1.a1df3bb43ae57p-13, -0x1.8d4aa86d4aa96p-11,
+      0x1.49c6729d91fa8p-8, -0x1.09623873f2561p-6, 0x1.3079edf647642p-5, -0x1.0fb06dfeac4d8p-4,
+      0x1.7fee004e139c9p-4, -0x1.9ddb23c3e40f2p-4, 0x1.16ecefcfa532fp-4, 0x1.f7f5df66fc8c6p-7,
+      -0x1.1df1ad154a28ep-3, 0x1.3ba5916e9fd7fp+0,
+    },
+    quantile_far_tail = {
+      -0x1.c02c7c0aa59d8p-45, 0x1.4c48b979385p-45, 0x1.2675587f13fe2p-40, -0x1.6a7bfa851857fp-39,
+      -0x1.0a404987cc181p-43, -0x1.feeaa00600b03p-44, 0x1.76f442efb0db7p-36, -0x1.7c6cdc3778e01p-35,
+      0x1.113fea88a2fcfp-34, -0x1.4ae64c596803p-32, 0x1.e3f367b317dabp-30, -0x1.549cc15dc90cep-27,
+      0x1.dc3692654a8a2p-25, -0x1.4291dc6797ff8p-22, 0x1.9efff344aa591p-20, -0x1.eb944ef7cfe6p-18,
+      0x1.edd9f116dbcb4p-16, -0x1.1e2abc3ae6497p-14, -0x1.c49da067cb871p-12, 0x1.02845a26656fcp+0,
+      0x1.66e100ad2b2e5p+2,
     },
   },
 }
