@@ -255,7 +255,7 @@ function elementary.lgamma(x)
   return result
 end
 
-return setmetatable(elementary, {
+return setmetatable(strict(elementary, "math"), {
   __index = function(_, name)
     error(("tombola.math has no '%s'; it has exp, exp2, expm1, log, log2, log1p, pow, tanh, sincos, erf, erfc, erfinv "
       .. "and lgamma"):format(name))

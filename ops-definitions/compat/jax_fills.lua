@@ -3,6 +3,7 @@ local fill = require "tombola.fill"
 local fills = require "common.fills"
 local jax = require "compat.common.jax"
 local remainder = require "compat.common.remainder"
+local xla = require "compat.common.xla"
 
 op "jax_split" {
   doc = "jax.random.split: each row of out is a new key.",
@@ -65,9 +66,12 @@ op "jax_normal" {
   doc = "jax.random.normal, as XLA computes it on a CPU with FMA.",
   jax.key(),
   fills.out(f32),
+  xla.release(),
 
   body = function(a)
-    jax.fill(a, jax.normal, { has_rare_branch = true })
+    xla.with_draws(a, function(draws)
+      jax.fill(a, draws.normal, { has_rare_branch = true })
+    end)
   end,
 }
 
@@ -75,9 +79,12 @@ op "jax_gumbel" {
   doc = "jax.random.gumbel in its default mode, as XLA computes it on a CPU with FMA.",
   jax.key(),
   fills.out(f32),
+  xla.release(),
 
   body = function(a)
-    jax.fill(a, jax.gumbel)
+    xla.with_draws(a, function(draws)
+      jax.fill(a, draws.gumbel)
+    end)
   end,
 }
 

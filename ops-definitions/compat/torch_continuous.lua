@@ -88,18 +88,14 @@ local function two_normals(words)
   return { radius * sine, radius * cosine }
 end
 
----@alias Draw fun(words: Value[]): Value[]
----@alias Change fun(x: Value): Value
-
 --- Fills `a.out` with `change` of each value that `draw` makes of a block.
 ---@param a table
----@param prepare fun(F: Type): Draw, Change
-local function fill_floats(a, prepare)
-  elements.by_arithmetic(a.out, function(F, types)
-    local draw, change = prepare(F)
-    torch.run(a, types, 128 // F.bits, draw, function(place, values)
-      elements.store(place, a.out, types, lists.map(values, change))
-    end)
+---@param types Type[] that share one type to compute in
+---@param draw fun(words: Value[]): Value[]
+---@param change fun(x: Value): Value
+local function fill_floats(a, types, draw, change)
+  torch.run(a, types, types[1] == f64 and 2 or 4, draw, function(place, values)
+    elements.store(place, a.out, types, lists.map(values, change))
   end)
 end
 
@@ -116,11 +112,11 @@ op "torch_normal" {
   body = function(a)
     elements.expect_in_range(a, "mean")
     elements.expect_in_range(a, "std")
-    fill_floats(a, function(F)
+    elements.by_arithmetic(a.out, function(F, types)
       local mean, std = F(a.mean), F(a.std)
-      return F == f32 and four_normals or two_normals, function(z)
+      fill_floats(a, types, F == f32 and four_normals or two_normals, function(z)
         return fma(z, std, mean)
-      end
+      end)
     end)
   end,
 }
@@ -133,15 +129,16 @@ op "torch_exponential" {
   scalar("rate", f64, { default = 1, above = 0, finite = true }),
   fills.slice(),
   torch.grid_cap(),
+  torch.release(),
 
   body = function(a)
-    fill_floats(a, function(F)
-      local factor = -1 / F(a.rate)
-      return function(words)
-        return torch.logarithms(F, words)
-      end, function(log)
-        return factor * log
-      end
+    elements.by_arithmetic(a.out, function(F, types)
+      local mean = 1 / F(a.rate)
+      torch.with_exponentials(a, F, a.out, function(exponentials)
+        fill_floats(a, types, exponentials, function(x)
+          return mean * x
+        end)
+      end)
     end)
   end,
 }

@@ -1,6 +1,5 @@
 -- PyTorch's multinomial on CUDA, without replacement: the classes with the highest weight over an exponential.
 local elements = require "common.elements"
-local lists = require "tombola.lists"
 local selection = require "tombola.select"
 local torch = require "compat.common.torch"
 
@@ -12,23 +11,21 @@ local torch = require "compat.common.torch"
 local function draw_exponentials(a, F, types)
   local total = a.rows * a.classes
   local exponentials = workspace(F, total)
-  local rounds = torch.fill(a, {
-    n = total,
-    first = 0,
-    total = total,
-    element_size = elements.size_of(a.weights, types),
-    size = 128 // F.bits,
-    dense = true,
-    values = function(words)
-      return torch.logarithms(F, words)
-    end,
-    emit = function(place, logarithms)
-      place.store(exponentials, lists.map(logarithms, function(logarithm)
-        return -logarithm
-      end))
-    end,
-  })
-  a.gen:advance(4 * rounds)
+  torch.with_exponentials(a, F, a.weights, function(values)
+    local rounds = torch.fill(a, {
+      n = total,
+      first = 0,
+      total = total,
+      element_size = elements.size_of(a.weights, types),
+      size = 128 // F.bits,
+      dense = true,
+      values = values,
+      emit = function(place, block)
+        place.store(exponentials, block)
+      end,
+    })
+    a.gen:advance(4 * rounds)
+  end)
   return exponentials
 end
 
@@ -75,6 +72,7 @@ op "torch_multinomial" {
   cause("no_weight", "every weight is zero"),
   status("status", "rows"),
   torch.grid_cap(),
+  torch.release(),
 
   body = function(a)
     local rows, classes, samples = a.rows, a.classes, a.samples

@@ -871,6 +871,9 @@ typedef struct tombola_jax_categorical_args {
   const DLTensor *logits;
   /* output i32|i64 [n], any strides. Any sample axes, then the leading axes of logits. */
   const DLTensor *out;
+  /* i32, >= 1000, <= 999999, default 1102. The JAX to imitate: 1201 is 0.12.1, where the last bits
+   * changed. */
+  tombola_value release;
 } tombola_jax_categorical_args;
 
 TOMBOLA_API extern const tombola_operator tombola_jax_categorical_operator;
@@ -972,6 +975,9 @@ typedef struct tombola_jax_normal_args {
   const DLTensor *key;
   /* output f32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
+  /* i32, >= 1000, <= 999999, default 1102. The JAX to imitate: 1201 is 0.12.1, where the last bits
+   * changed. */
+  tombola_value release;
 } tombola_jax_normal_args;
 
 TOMBOLA_API extern const tombola_operator tombola_jax_normal_operator;
@@ -991,6 +997,9 @@ typedef struct tombola_jax_gumbel_args {
   const DLTensor *key;
   /* output f32 [n], any strides. Filled in row-major order. */
   const DLTensor *out;
+  /* i32, >= 1000, <= 999999, default 1102. The JAX to imitate: 1201 is 0.12.1, where the last bits
+   * changed. */
+  tombola_value release;
 } tombola_jax_gumbel_args;
 
 TOMBOLA_API extern const tombola_operator tombola_jax_gumbel_operator;
@@ -1243,6 +1252,9 @@ typedef struct tombola_torch_exponential_args {
   /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
    * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
+  /* i32, >= 20000, <= 999999, default 21100. The PyTorch to imitate: 21600 is 2.16.0, where exponentials
+   * changed. */
+  tombola_value release;
 } tombola_torch_exponential_args;
 
 TOMBOLA_API extern const tombola_operator tombola_torch_exponential_operator;
@@ -1277,6 +1289,9 @@ typedef struct tombola_torch_multinomial_args {
   /* i64, >= 1, <= 2^23, default 1056. The most blocks of 256 threads that the GPU to be imitated holds at
    * once. 1056 is an H100 SXM or an H200. */
   tombola_value grid_cap;
+  /* i32, >= 20000, <= 999999, default 21100. The PyTorch to imitate: 21600 is 2.16.0, where exponentials
+   * changed. */
+  tombola_value release;
 } tombola_torch_multinomial_args;
 
 enum {

@@ -19,6 +19,16 @@ function torch.grid_cap()
   })
 end
 
+---@return table
+function torch.release()
+  return scalar("release", i32, {
+    default = 21100,
+    min = 20000,
+    max = 999999,
+    doc = "The PyTorch to imitate: 21600 is 2.16.0, where exponentials changed.",
+  })
+end
+
 ---@param a table
 ---@param n Value
 ---@return Value
@@ -65,16 +75,50 @@ function torch.uniforms(F, words)
   end)
 end
 
---- The logarithm that `exponential_` takes of each uniform: never 0, and approximate on a GPU.
+---@param u Value
+---@return Value log approximate on a GPU, in f32
+local function fast_log(u)
+  return u.type == f32 and target.gpu and approximate.log2(u) * 0x1.62e43p-1 or elementary.log_positive(u)
+end
+
+--- -log u, but never 0.
 ---@param F Type
 ---@param words Value[]
 ---@return Value[]
-function torch.logarithms(F, words)
+local function exponentials_before_2_16(F, words)
   local half_epsilon = 2.0 ^ -F.precision
   return lists.map(torch.uniforms(F, words), function(u)
-    local log = F == f32 and target.gpu and approximate.log2(u) * 0x1.62e43p-1 or elementary.log_positive(u)
-    return where(u >= 1 - half_epsilon, -half_epsilon, log)
+    return -where(u >= 1 - half_epsilon, -half_epsilon, fast_log(u))
   end)
+end
+
+--- -log(1 - u), by its series for a small u.
+---@param word Value
+---@return Value
+local function exponential_since_2_16(word)
+  local small = word < 0xFFFFFF
+  local v = fma(f32(where(small, word, ~word)), 2.0 ^ -32, 2.0 ^ -33)
+  return where(small, v * fma(v, fma(v, 1 / 3, 0.5), 1), -fast_log(v))
+end
+
+--- In host code: calls `action` with the function by which `a.release` makes standard exponentials of a block.
+---@param a table
+---@param F Type to compute in
+---@param tensor Tensor whose type they are meant for
+---@param action fun(exponentials: fun(words: Value[]): Value[])
+function torch.with_exponentials(a, F, tensor, action)
+  if F == f32 and a.release >= 21600 then
+    local least = where(tensor:is(f16), f32(2.0 ^ -24), 0)
+    action(function(words)
+      return lists.map(words, function(word)
+        return max(exponential_since_2_16(word), least)
+      end)
+    end)
+  else
+    action(function(words)
+      return exponentials_before_2_16(F, words)
+    end)
+  end
 end
 
 --- Two u64, each with its high word first.

@@ -6,7 +6,7 @@ tombola_add_suite(fills CHECKED LIBRARIES Tombola::ops random_model
                   SOURCES test_ciphers.c test_fills.c test_large.c test_refusals.c test_streams.c)
 tombola_add_suite(compatible CHECKED LIBRARIES Tombola::ops random_model
                   SOURCES test_jax.c test_torch.c test_torch_layouts.c test_tvm.c torch_model.c
-                  DATA vectors/jax.tsv vectors/jax_edges.tsv vectors/torch.tsv)
+                  DATA vectors/jax.tsv vectors/jax_edges.tsv vectors/jax_0_12_1.tsv vectors/torch.tsv)
 tombola_add_suite(random_library CHECKED LIBRARIES random_model
                   SOURCES test_library.c test_math.c OPS draws.lua elementary.lua)
 

@@ -22,7 +22,7 @@ static const DLTensor *logits_of(const known_answer *answer) {
   return tensor_upload(logits);
 }
 
-static test_tensor *run(const known_answer *answer) {
+static test_tensor *run_as(const known_answer *answer, tombola_value release) {
   const char *op = answer->op;
   const DLTensor *key = key_of(answer->seed);
   double a = answer->arguments[0], b = answer->arguments[1];
@@ -37,9 +37,9 @@ static test_tensor *run(const known_answer *answer) {
   else if (strcmp(op, "uniform") == 0)
     REQUIRE_OK(JAX(uniform, .low = tombola_float(a), .high = tombola_float(b)));
   else if (strcmp(op, "normal") == 0)
-    REQUIRE_OK(JAX(normal));
+    REQUIRE_OK(JAX(normal, .release = release));
   else if (strcmp(op, "gumbel") == 0)
-    REQUIRE_OK(JAX(gumbel));
+    REQUIRE_OK(JAX(gumbel, .release = release));
   else if (strcmp(op, "bernoulli") == 0)
     REQUIRE_OK(JAX(bernoulli, .p = tombola_float(a)));
   else if (strcmp(op, "randint") == 0)
@@ -47,8 +47,12 @@ static test_tensor *run(const known_answer *answer) {
   else if (strcmp(op, "permutation") == 0)
     REQUIRE_OK(JAX(permutation));
   else
-    REQUIRE_OK(JAX(categorical, .logits = logits_of(answer)));
+    REQUIRE_OK(JAX(categorical, .logits = logits_of(answer), .release = release));
   return out;
+}
+
+static test_tensor *run(const known_answer *answer) {
+  return run_as(answer, tombola_left_out());
 }
 
 static void require_answer(known_answer answer) {
@@ -72,6 +76,16 @@ TEST_LOOP_ON(jax_recorded_edges, 20, ON_COMPILED) {
 
 TEST_LOOP_ON(jax_short_recorded_edges, 18, ON_INTERPRETER) {
   require_answer(read_known_answer("jax_edges.tsv", _i < 15 ? _i : _i + 2, 20));
+}
+
+TEST_LOOP(jax_follows_its_release, 6) {
+  known_answer answer = read_known_answer("jax_0_12_1.tsv", _i, 6);
+  if (answer.n > size_for_target(1 << 21, 999))
+    return;
+  REQUIRE(tensor_crc(run_as(&answer, tombola_int(1201))) == answer.crc, "%s has another checksum", answer.op);
+  uint32_t older = tensor_crc(run_as(&answer, tombola_int(1200)));
+  REQUIRE(older == tensor_crc(run(&answer)), "0.12.0 differs from the default");
+  REQUIRE(answer.type != TOMBOLA_F32 || older != answer.crc, "0.12.0 gives the bits of 0.12.1");
 }
 
 static const known_answer printed[] = {
@@ -109,6 +123,7 @@ TEST(jax_refuses_bad_arguments) {
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "low is 1, but must be below high",
                 JAX(uniform, .low = tombola_float(1)));
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, ": high ", JAX(uniform, .high = tombola_float(NAN)));
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "release", JAX(normal, .release = tombola_int(12)));
   key = &TENSOR(TOMBOLA_U32, 3)->dl;
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "key", JAX(normal));
   REQUIRE(tensor_untouched(out), "a refused call wrote");

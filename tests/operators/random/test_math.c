@@ -38,12 +38,12 @@ static const struct {
     {"cos", cos, cosl, -10, 10, {1.51, 1.5}, {0x2971707c, 0x4e73f0f5}},
     {"erfinv", NULL, NULL, -1, 1, {2.12, 3}, {0x93c3cb58, 0x223a4ceb}},
     {"lgamma", lgamma, lgammal, -12, 12, {3.99, 3.7}, {0x47cb7365, 0x461529b2}},
-    {"exp2", exp2, exp2l, -160, 130, {9, 9}, {0, 0}},
-    {"expm1", expm1, expm1l, -2, 2, {9, 9}, {0, 0}},
-    {"log2", log2, log2l, 0, 4, {9, 9}, {0, 0}},
-    {"tanh", tanh, tanhl, -3, 3, {9, 9}, {0, 0}},
-    {"erf", erf, erfl, -3, 3, {9, 9}, {0, 0}},
-    {"erfc", erfc, erfcl, -2, 28, {9, 9}, {0, 0}},
+    {"exp2", exp2, exp2l, -160, 130, {9, 9}, {0xec34f1b7, 0x01341c73}},
+    {"expm1", expm1, expm1l, -2, 2, {9, 9}, {0x504ba687, 0xff6710ad}},
+    {"log2", log2, log2l, 0, 4, {9, 9}, {0x51f23f7a, 0x3e4579ef}},
+    {"tanh", tanh, tanhl, -3, 3, {9, 9}, {0xda8730e9, 0xae060eed}},
+    {"erf", erf, erfl, -3, 3, {9, 9}, {0x2b284a14, 0x76aaad7b}},
+    {"erfc", erfc, erfcl, -2, 28, {9, 9}, {0x3f0004d9, 0x7e496e03}},
 };
 
 /* In units of the last place of `exact`, or of `least_size` if that is larger. */
@@ -177,9 +177,11 @@ TEST_LOOP_ON(measure_errors, getenv("TOMBOLA_MEASURE_MATH") ? 2 * COUNT_OF(funct
   ck_assert_double_le(worst.error, functions[which].limits[wide]);
 }
 
-/* Every pair of special values; then any bits, whole powers of negative numbers, and results all over the range. */
+/* Every pair of special values; then any bits, whole powers of negative numbers, and results all over the
+ * range. */
 static void choose_powers(test_tensor *x, test_tensor *y, test_rng *rng) {
-  static const double specials[] = {0, 0.5, 1, 2, 3, 0x1p24 - 1, 0x1p60, FLT_TRUE_MIN, FLT_MAX, INFINITY, NAN};
+  static const double specials[] = {0,      0.5,          1,       2,        3,  0x1p24 - 1,
+                                    0x1p60, FLT_TRUE_MIN, FLT_MAX, INFINITY, NAN};
   const int64_t count = 2 * COUNT_OF(specials);
   double reach = x->type == TOMBOLA_F64 ? 750 : 105;
   for (int64_t i = 0; i < x->count; i++) {
@@ -202,7 +204,8 @@ static void choose_powers(test_tensor *x, test_tensor *y, test_rng *rng) {
 
 static double pow_error(test_tensor *x, test_tensor *y, test_tensor *z, test_rng *rng) {
   choose_powers(x, y, rng);
-  REQUIRE_OK(to_the_power(test_context, &(to_the_power_args){.x = tensor_upload(x), .y = tensor_upload(y), .z = &z->dl}));
+  REQUIRE_OK(to_the_power(test_context,
+                          &(to_the_power_args){.x = tensor_upload(x), .y = tensor_upload(y), .z = &z->dl}));
   tensor_download(z);
   double worst = 0;
   for (int64_t i = 0; i < x->count; i++) {
@@ -219,7 +222,8 @@ TEST_LOOP(pow_stays_within_its_limit, 2) {
   test_tensor *y = TENSOR(x->type, x->count), *z = TENSOR(x->type, x->count);
   test_rng rng = {_i};
   double worst = pow_error(x, y, z, &rng);
-  REQUIRE(test_target & ON_INTERPRETER || tensor_crc(z) == (_i ? 0 : 0), "case %d has the checksum 0x%08x", _i, tensor_crc(z));
+  REQUIRE(test_target & ON_INTERPRETER || tensor_crc(z) == (_i ? 0xf349282d : 0x9f2a8dbd),
+          "case %d has the checksum 0x%08x", _i, tensor_crc(z));
   if (!is_measured("pow"))
     return;
   for (int64_t done = 0; done < 1 << 24; done += x->count)

@@ -107,3 +107,25 @@ TEST_ON(torch_long_vectors, ON_COMPILED) {
   for (int i = 0; i < 65536; i++)
     REQUIRE(tensor_get(out, i) == (i != 33152), "element %d", i);
 }
+
+/* Below f64 it is -log(1 - u), with every bit of a small u, and in f16 no less than 2^-24. */
+TEST_LOOP(torch_2_16_takes_exponentials_from_the_other_end, 4) {
+  const tombola_generator start = {0, 0, 388};
+  tombola_generator gen = start;
+  tombola_type type = TOMBOLA_F16 + _i;
+  int64_t n = size_for_target(65536, 700);
+  test_tensor *out = TENSOR(type, n);
+  TORCH(exponential, .rate = tombola_float(0.5), .release = tombola_int(21600));
+  ck_assert_uint_eq(gen.offset - start.offset, 4);
+  tensor_download(out);
+  for (int64_t i = 0; i < n; i++) {
+    double u = ((double)integer_at(start, n, H100, false, i) + 0.5) * 0x1p-32;
+    double expected = 2 * (type == TOMBOLA_F64 ? exponential_at(start, n, H100, true, i) : -log1p(-u));
+    double error = expected * (double[]){0x1p-10, 0x1p-7, 1e-6, 1e-14}[_i] + (u < 0x1p-8 && _i ? 0 : 1e-6);
+    REQUIRE(fabs(tensor_get(out, i) - expected) <= error, "element %lld is %g, not %g", (long long)i,
+            tensor_get(out, i), expected);
+  }
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "release",
+                tombola_torch_exponential(test_context, &(tombola_torch_exponential_args){
+                                                            .out = &out->dl, .release = tombola_int(216)}));
+}

@@ -206,7 +206,8 @@ TEST(torch_randperm_shuffles_ties) {
   ck_assert_int_gt(swaps, 0);
 }
 
-TEST_LOOP(torch_multinomial_ranks_weights_over_exponentials, 8) {
+TEST_LOOP(torch_multinomial_ranks_weights_over_exponentials, 12) {
+  tombola_value release = tombola_int(_i < 8 ? 21500 : 21600);
   tombola_type type = TOMBOLA_F16 + _i % 4;
   int64_t rows = 5, classes = 700, samples = _i < 4 ? 1 : 40;
   test_tensor *weights = TENSOR(type, rows, classes), *out = TENSOR(type, rows, classes);
@@ -217,12 +218,13 @@ TEST_LOOP(torch_multinomial_ranks_weights_over_exponentials, 8) {
     tensor_set(weights, i, i / classes == 2 || (i / classes == 1 && i % 100) ? 0 : rng_uniform(&rng));
   tensor_set(weights, 3 * classes + 9, (double[]){-1, NAN, INFINITY}[_i % 3]);
   tombola_generator gen = start, own = start;
-  TORCH(exponential, SMALL_GPU);
+  TORCH(exponential, SMALL_GPU, .release = release);
   REQUIRE_OK(tombola_torch_multinomial(test_context,
                                        &(tombola_torch_multinomial_args){.gen = &own,
                                                                          .weights = tensor_upload(weights),
                                                                          .indices = &indices->dl,
                                                                          .status = &status->dl,
+                                                                         .release = release,
                                                                          SMALL_GPU}));
   ck_assert_uint_eq(own.offset, gen.offset);
   tensor_download(out);

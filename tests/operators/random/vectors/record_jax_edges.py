@@ -1,21 +1,11 @@
 """Prints jax_edges.tsv: what JAX gives at the edges of randint, permutation and categorical."""
 
-import zlib
-
 import jax
 import numpy as np
-
-
-def row(op, args, seed, out):
-    out = np.asarray(out).ravel()
-    kind = {"int32": "i32", "uint32": "u32", "float32": "f32"}[out.dtype.name]
-    first = " ".join(f"{word:08x}" for word in out[:6].view(np.uint32))
-    text = ",".join(map(str, args)) or "-"
-    print(op, kind, text, seed, out.size, f"{zlib.crc32(out.tobytes()):08x}", first, sep="\t")
-
+from rows import header, logits, row
 
 key = jax.random.key(7)
-print("op", "type", "args", "seed", "n", "crc32", "first", sep="\t")
+header()
 row("fold_in", [4000000000], 7, jax.random.key_data(jax.random.fold_in(key, np.uint32(4000000000))))
 for low, high in (0, 1), (5, 5), (9, -9), (0, 65536), (0, 65537), (-(2**31), 2**31 - 1), (-(2**31), 2**30):
     row("randint", [low, high], 7, jax.random.randint(key, (999,), low, high))
@@ -26,5 +16,5 @@ row("uniform", [100, 101], 7, jax.random.uniform(key, (999,), minval=100, maxval
 for n in 1, 1625, 1626, 2642245, 2642246:
     row("permutation", [], 7, jax.random.permutation(key, n))
 for samples, rows, classes in (7, 3, 64), (2, 5, 65), (1, 4, 5003):
-    logits = (np.arange(rows * classes) * 37 % 101 / 16).astype(np.float32).reshape(rows, classes)
-    row("categorical_rows", [rows, classes], 7, jax.random.categorical(key, logits, shape=(samples, rows)))
+    out = jax.random.categorical(key, logits(rows, classes), shape=(samples, rows))
+    row("categorical_rows", [rows, classes], 7, out)
