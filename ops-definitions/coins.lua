@@ -1,7 +1,7 @@
 -- Operators that toss one coin an element.
 local coins = require "common.coins"
 local distributions = require "tombola.distributions"
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
@@ -9,7 +9,7 @@ local lists = require "tombola.lists"
 op "bernoulli" {
   doc = "Fills out with 1 by chance p, rounded up to a multiple of 2^-32, and otherwise 0. Takes 1 word an element.",
   generator("gen"),
-  fills.out(elements.numbers),
+  fills.out(dtypes.numbers, { boolean = true }),
   coins.probability(),
   fills.slice(),
   coins.bad_data(),

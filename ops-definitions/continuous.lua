@@ -1,6 +1,6 @@
 -- Fills from continuous distributions that take one word an element, or two for f64. f16 and bf16 are computed in f32.
 local distributions = require "tombola.distributions"
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local fills = require "common.fills"
 
 --- The f64 just below x.
@@ -14,20 +14,20 @@ end
 op "uniform" {
   doc = "Fills out with uniform numbers: low <= x < high, after rounding. Takes 1 word an element, or 2 for f64.",
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("low", f64, { default = 0, finite = true }),
   scalar("high", f64, { default = 1, finite = true }),
   fills.slice(),
 
   body = function(a)
     expect(a.low < a.high, "low is {}, but must be below high, which is {}", a.low, a.high)
-    elements.expect_in_range(a, "low")
-    elements.expect_in_range(a, "high")
-    local least = elements.by_type(a.out, elements.floats, function(T)
-      return -elements.round_down(T, -a.low)
+    dtypes.expect_in_range(a, "low")
+    dtypes.expect_in_range(a, "high")
+    local least = dtypes.by_type(a.out, dtypes.floats, function(T)
+      return -dtypes.round_down(T, -a.low)
     end)
-    local greatest = elements.by_type(a.out, elements.floats, function(T)
-      return elements.round_down(T, just_below(a.high))
+    local greatest = dtypes.by_type(a.out, dtypes.floats, function(T)
+      return dtypes.round_down(T, just_below(a.high))
     end)
     expect(least <= greatest, "the type of out has no value from low, {}, to below high, {}", a.low, a.high)
 
@@ -56,16 +56,16 @@ op "uniform" {
 op "normal" {
   doc = "Fills out with normal numbers, held within the finite range. Takes 1 word an element, or 2 for f64.",
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("mean", f64, { default = 0, finite = true }),
   scalar("std", f64, { default = 1, min = 0, finite = true, doc = "The standard deviation." }),
   fills.slice(),
 
   body = function(a)
-    elements.expect_in_range(a, "mean")
-    elements.expect_in_range(a, "std")
+    dtypes.expect_in_range(a, "mean")
+    dtypes.expect_in_range(a, "std")
     fills.floats(a, function(F)
-      local mean, std, largest = F(a.mean), F(a.std), F(elements.largest_of(a.out))
+      local mean, std, largest = F(a.mean), F(a.std), F(dtypes.largest_of(a.out))
       local function pairwise(words)
         local values = {}
         for j = 1, #words, 2 do
@@ -80,19 +80,20 @@ op "normal" {
 }
 
 op "exponential" {
-  doc = "Fills out with exponential numbers, held within the finite range. Takes 1 word an element, or 2 for f64.",
+  doc = "Fills out with exponential numbers, held above 0 and finite. Takes 1 word an element, or 2 for f64.",
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("rate", f64, { default = 1, above = 0, finite = true, doc = "One over the mean." }),
   fills.slice(),
 
   body = function(a)
     fills.floats(a, function(F)
-      local mean, largest = F(1 / a.rate), F(elements.largest_of(a.out))
+      local mean, least, largest = F(1 / a.rate), F(dtypes.least_of(a.out)), F(dtypes.largest_of(a.out))
       local function sample(word)
         return distributions.exponential(word) * mean
       end
-      return { values = fills.each(sample), lowest = F(0), highest = largest, may_stray = 46 * mean > largest }
+      local may_stray = (46 * mean > largest) | (mean * 2.0 ^ (-F.bits - 2) < least)
+      return { values = fills.each(sample), lowest = least, highest = largest, may_stray = may_stray }
     end)
   end,
 }
@@ -100,7 +101,7 @@ op "exponential" {
 op "gumbel" {
   doc = "Fills out with standard Gumbel numbers. Takes 1 word an element, or 2 for f64.",
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   fills.slice(),
 
   body = function(a)

@@ -17,10 +17,29 @@ op "gamma" {
 
   body = function(a)
     local T, total = a.T, fills.total(a)
+    local least = elementary.least_normal(T)
     local function in_range(x)
-      return min(max(x, elementary.least_normal(T)), T.highest)
+      return min(max(x, least), T.highest)
     end
-    local scale = in_range(T(a.scale))
+    local scale, log_scale = in_range(T(a.scale)), T(elementary.log(a.scale))
+    local scale_fits = (a.scale >= least) & (a.scale <= T.highest)
+
+    -- The scale can bring back into range what is out of range without it.
+    local function draw(source, shape)
+      local factor, exponent = source:gamma_parts(in_range(T(shape)))
+      local standard = factor
+      if shape < 1 then
+        standard = factor * elementary.exp(exponent)
+      end
+      local x = standard * scale
+      if rarely((standard < least) & (a.scale > 1)) then
+        x = elementary.exp(elementary.log(factor) + log_scale + exponent)
+      elseif T == f32 and rarely((shape > T.highest) | not scale_fits) then
+        -- The spread of so large a shape is far below the last bit.
+        x = T(where(shape > T.highest, shape, f64(standard)) * a.scale)
+      end
+      return in_range(x)
+    end
 
     local share = 1024
     for group in groups(ceil_div(a.n, share)) do
@@ -28,7 +47,7 @@ op "gamma" {
         local i = group * share + k
         local shape = a.shape[i]
         if a.shape:allows(shape) then
-          a.out[i] = in_range(random.source(a.gen, a.first + i):gamma(in_range(T(shape))) * scale)
+          a.out[i] = draw(random.source(a.gen, a.first + i), shape)
         else
           a.out[i] = 0 / 0
           reject(i, "bad_shape")

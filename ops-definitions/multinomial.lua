@@ -1,9 +1,9 @@
 local categorical = require "tombola.categorical"
+local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
-local elements = require "common.elements"
+local selection = require "tombola.select"
 local stream = require "tombola.stream"
 local tiles = require "tombola.tiles"
-local selection = require "tombola.select"
 
 -- From this many samples a row on, a table of running sums costs less than reading a tile for each.
 local MANY_SAMPLES = 33
@@ -34,7 +34,7 @@ local function with_replacement(a, F, types)
   local function reader(row)
     local view = a.weights[row]
     return function(i)
-      return elements.read(view, types, i, F)
+      return dtypes.read(view, types, i, F)
     end
   end
   local function random_pair(row, sample)
@@ -43,7 +43,7 @@ local function with_replacement(a, F, types)
 
   tiles.pass(a.rows, a.n, tiles.SIZE, function(row, each_tile)
     local view = a.weights[row]
-    elements.switch(a.weights, types, function(T)
+    dtypes.switch(a.weights, types, function(T)
       local function weight(i)
         return F(view:as(T)[i])
       end
@@ -128,7 +128,7 @@ op "multinomial" {
   doc = "Draws classes in proportion to their weights, which need not be normalised. The number of samples is the "
     .. "output's last extent. A zero weight is never drawn. Without replacement, samples come in the order drawn.",
   generator("gen"),
-  input("weights", elements.floats, { "rows", "n" }, { strided = true }),
+  input("weights", dtypes.floats, { "rows", "n" }, { strided = true }),
   output("indices", index, { "rows", "samples" }, { strided = true }),
   scalar("replacement", boolean, { default = false }),
   cause("bad_weight", "a weight is negative, NaN or infinite"),
@@ -144,7 +144,7 @@ op "multinomial" {
         accept(row)
       end
     elseif a.replacement or a.samples == 1 then
-      elements.by_arithmetic(a.weights, function(F, types)
+      dtypes.by_arithmetic(a.weights, function(F, types)
         with_replacement(a, F, types)
       end)
     else

@@ -1,9 +1,9 @@
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local pipeline = require "tombola.internal.sampler.pipeline"
+local selection = require "tombola.select"
 local softmax = require "tombola.internal.sampler.softmax"
 local stages = require "tombola.internal.sampler.stages"
 local tiles = require "tombola.tiles"
-local selection = require "tombola.select"
 
 --- f64 logits lose their maximum before they are rounded, so that their range and their best token survive.
 ---@param a table
@@ -21,7 +21,7 @@ local function reader_of(a)
   return function(row)
     local logits, greatest = a.logits[row.index], is_wide and maxima[row.index] or f64(0)
     return function(i)
-      return is_wide and f32(logits:as(f64)[i] - greatest) or elements.read(logits, { f32, f16, bf16 }, i, f32)
+      return is_wide and f32(logits:as(f64)[i] - greatest) or dtypes.read(logits, { f32, f16, bf16 }, i, f32)
     end
   end
 end
@@ -45,7 +45,7 @@ op "random_sample" {
     .. "order it keeps the shortest prefix whose mass reaches top_p, but at most top_k, and returns the first entry "
     .. "whose running mass exceeds random_val times the kept mass. It is argmax if top_p <= 0, top_k <= 1 or "
     .. "temperature = 0.",
-  input("logits", elements.floats, { "rows", "n" }),
+  input("logits", dtypes.floats, { "rows", "n" }),
   output("result", { i32, i64 }, { "rows" }, { strided = true, any_sign = true }),
   per_row("random_val", f32, "rows", { min = 0, max = 1 }),
   per_row("top_p", f32, "rows"),

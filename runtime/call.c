@@ -164,7 +164,7 @@ static tombola_status launch(call_state *call, tombola_host_code *code, uint64_t
     TRY(tombola__cuda_fault_word(call->context, call->op, &frame->fault));
   if (frame->workspace_used)
     TRY(tombola__find_workspace(call, frame->workspace_used));
-  frame->planning = frame->workspace_used = frame->advance = 0;
+  frame->planning = frame->workspace_used = 0;
   return tombola__end_workspace(call, code(frame));
 }
 

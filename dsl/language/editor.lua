@@ -128,7 +128,8 @@ function status(name, dimension) end
 
 ---@class Generator
 ---@field state fun(self: Generator): Value, Value, Value seed, stream and offset, in a kernel
----@field advance fun(self: Generator, words: Value) in host code, after its last use
+---@field use_block fun(self: Generator, block: Value, unit?: "words"|"blocks") and the unit that must pass it
+---@field advance fun(self: Generator, count: Value, unit?: "words"|"blocks") in host code, after the kernels that draw
 
 -- Numbers
 

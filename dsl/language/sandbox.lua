@@ -161,7 +161,7 @@ local withheld = { next = "; use pairs, whose order is fixed" }
 for name in ("_G collectgarbage coroutine debug dofile io load loadfile os package"):gmatch("%S+") do
   withheld[name] = "; definitions reach nothing outside but through require, so that builds repeat"
 end
-for name in ("erfinv exp lgamma log log1p sincos"):gmatch("%S+") do
+for name in ("erf erfc erfinv exp exp2 expm1 lgamma log log1p log2 pow sincos tanh"):gmatch("%S+") do
   withheld[name] = "; it is in the module \"tombola.math\""
 end
 

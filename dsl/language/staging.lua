@@ -6,6 +6,7 @@ local buffers = require("language.buffers")
 local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
+local generator = require("language.generator")
 local iteration = require("language.iteration")
 local objects = require("language.objects")
 local trace = require("language.trace")
@@ -172,36 +173,6 @@ local function expect_length_fits(padded, argument, length)
     ("%s is {}, but a row of %s has only {} entries"):format(argument.name, padded.name), length.value, room)
 end
 
-local NEVER_ADVANCED = "the generator is read but never advanced, so every call would draw the same numbers; after the "
-  .. "last kernel that draws, call random.advance(a.gen, elements) or a.gen:advance(words)"
-
----@param state Argument the generator's state tensor
----@return table
-local function generator(state)
-  local words, methods = tensor(state), {}
-  emit({ op = "SET_SLOT", a = u64(0), immediate = abi.advance })
-  function methods.state()
-    trace.need_kernel("a generator's state")
-    trace.state.first_draw = trace.state.first_draw or errors.mistake(host.position(), NEVER_ADVANCED)
-    local function read(word, field)
-      return choose(is_tensor(state), function() return words[word] end, function() return slot(abi[field]) end)
-    end
-    return read(0, "seed"), read(1, "stream"), read(2, "offset") & ~3
-  end
-  function methods.advance(_, count)
-    trace.need_host("advancing a generator")
-    trace.state.advances = true
-    count = u64(values.index(count, "the number of words")) + 3 & ~3
-    emit({ op = "SET_SLOT", a = emit({ op = "SLOT", type = u64, immediate = abi.advance }) + count,
-      immediate = abi.advance })
-    control.each(iteration.groups(i64(is_tensor(state)), { threads = 32, name = "advance_generator" }), function()
-      words[2] = words[2] + count
-    end)
-  end
-  return setmetatable({}, objects.seal({ __index = arguments.methods(methods, "Generator", "generator") },
-    "the generator", "draw from it with tombola.random", "Generator"))
-end
-
 ---@param fields table
 ---@param what string
 ---@return table
@@ -216,8 +187,9 @@ end
 ---@param operator Operator
 ---@param variant table<string, Type>
 ---@return table
+---@return fun()? verify the generator's use, once the body has run
 local function arguments_for(operator, variant)
-  local a, given = {}, {}
+  local a, given, verify = {}, {}, nil
   for name, T in pairs(variant) do
     a[name] = T
   end
@@ -226,9 +198,13 @@ local function arguments_for(operator, variant)
   end
   for number, argument in ipairs(operator.arguments) do
     local kind = argument.kind
-    a[argument.name] = kind == "scalar" and scalar(argument) or kind == "per_row" and per_row(argument)
-      or kind == "generator" and generator(operator.arguments[number + 1])
+    if kind == "generator" then
+      local state = operator.arguments[number + 1]
+      a[argument.name], verify = generator.new(tensor(state), function() return is_tensor(state) end)
+    else
+      a[argument.name] = kind == "scalar" and scalar(argument) or kind == "per_row" and per_row(argument)
         or tensor(argument, variant[argument.variable])
+    end
     if argument.options.optional and argument.options.default == nil and kind ~= "generator"
       and not argument.length_of then
       objects.mark_optional(a[argument.name], argument.name)
@@ -248,7 +224,7 @@ local function arguments_for(operator, variant)
     a.per_row_arguments[#a.per_row_arguments + 1] = argument.kind == "per_row" and a[argument.name] or nil
   end
   a.given = strict(given, "argument")
-  return strict(a, "argument or dimension")
+  return strict(a, "argument or dimension"), verify
 end
 
 ---@param operator Operator
@@ -258,8 +234,9 @@ end
 local function stage_variants(operator, variant, variable, choice)
   local next_variable = operator.variables[variable]
   if not next_variable then
-    operator.body(arguments_for(operator, variant))
-    return
+    local a, verify = arguments_for(operator, variant)
+    operator.body(a)
+    return verify and verify()
   end
   local T = next_variable.types[choice]
   choose(choice == #next_variable.types or tensor(next_variable.first):is(T), function()
@@ -347,9 +324,6 @@ function staging.stage(operator, gpu, checked)
   end
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
-  if state.first_draw and not state.advances then
-    error(state.first_draw)
-  end
   if state.status and state.accepts then
     table.remove(root, clearing)
   end

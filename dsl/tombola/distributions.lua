@@ -1,52 +1,49 @@
--- Turns random words, from any cipher, into samples. A u32 word gives an f32 and a u64 word an f64. Each function
--- says which ends of its range it can reach.
+--- Turns random words, from any cipher, into samples. A u32 word gives an f32 and a u64 word an f64. Each function
+--- says which ends of its range it can reach. To draw in an operator, start with `tombola.random`.
 local elementary = require "tombola.math"
+local gamma = require "tombola.internal.random.gamma"
 local lists = require "tombola.lists"
+local normal = require "tombola.internal.random.normal"
+local random_words = require "tombola.internal.random.words"
 
 local distributions = {}
 
----@param word Value
----@return Type float
----@return Type signed
-local function types_of(word)
-  if word.type == u32 then
-    return f32, i32
-  elseif word.type == u64 then
-    return f64, i64
-  end
-  error("a random word is a u32 or a u64", 3)
-end
+local centred, types_of = random_words.centred, random_words.types_of
 
---- (word + 1/2) / 2^bits, with the word read as signed: in [-1/2, 1/2] and never 0. Floats are densest around 0, so
---- every bit of the word counts there.
----@param word Value
----@param scale integer a power of 2 to multiply by
----@return Value
-local function centred(word, scale)
-  local T, Signed = types_of(word)
-  return fma(T(Signed(word)), scale * 2.0 ^ -T.bits, scale * 2.0 ^ (-T.bits - 1))
-end
+-- A word is unfit less than half of the time, so only a broken cipher gets this far.
+local MOST_ATTEMPTS = 128
 
 --- In [0, 1), from the word's top 24 or 53 bits.
 ---@param word Value
 ---@param scale? integer a power of 2 to multiply by
 ---@return Value
 function distributions.uniform(word, scale)
-  local T, Signed = types_of(word)
-  return T(Signed(word >> (T.bits - T.precision))) * ((scale or 1) * 2.0 ^ -T.precision)
+  if scale and (scale < 1 or scale & scale - 1 ~= 0) then
+    error(("the scale of a uniform must be a power of 2, not %s"):format(scale), 2)
+  end
+  return random_words.fraction(word, scale or 1)
 end
 
 --- Two independent standard normals, by Box and Muller's method. They reach 6.66 (f32) or 9.41 (f64), and can be 0.
 --- The radius carries a sign, so the angle need only cover half a circle and takes no reduction.
 ---@param radius_word Value
 ---@param angle_word Value
----@return Value, Value
+---@return Value
+---@return Value
 function distributions.normal_pair(radius_word, angle_word)
   local T = types_of(radius_word)
   local size = sqrt(elementary.log_positive(abs(centred(radius_word, 2))) * -2)
   local radius = bitcast(T, number_bits(size) ~ radius_word & T.unsigned(1) << (T.bits - 1))
   local sine, cosine = elementary.half_circle(centred(angle_word, 1))
   return radius * sine, radius * cosine
+end
+
+--- The standard normal whose quantile is (word + 1/2) / 2^bits, so it grows with the word, as quasi-random points and
+--- paired runs need. It reaches 6.34 (f32) or 9.16 (f64).
+---@param word Value
+---@return Value
+function distributions.normal_quantile(word)
+  return normal.quantile(word)
 end
 
 --- -log u, for u = (word + 1/2) / 2^bits. Every bit counts at both ends: it lies in [2^-33, 22.9] or [2^-65, 45.1].
@@ -71,6 +68,9 @@ end
 ---@param p Value an f32 or f64 in [0, 1]
 ---@return fun(word: Value): Value
 function distributions.chance(p)
+  if not (is_staged(p) and p.type.is_float) then
+    error("a chance is an f32 or an f64; give it its type, as in f64(0.5)", 2)
+  end
   local passing = -floor(p * -2.0 ^ 32)
   local certain, limit = passing >= 2.0 ^ 32, u32(passing)
   return function(word)
@@ -83,6 +83,7 @@ end
 ---@param count Value a u32 or u64; 0 stands for 2^bits
 ---@return fun(draw: fun(attempt?: Value): Value[]): Value[]
 function distributions.below(count)
+  types_of(count)
   local threshold, whole = (0 - count) % count, count == 0
   return function(draw)
     local words = lists.map(draw(), function(word)
@@ -97,7 +98,7 @@ function distributions.below(count)
     end
 
     local attempt = u32(0)
-    while any_unfit() do
+    while any_unfit() & (attempt < MOST_ATTEMPTS) do
       attempt = attempt + 1
       for j, fresh in ipairs(draw(attempt)) do
         words[j]:set(where(words[j]:get() * count < threshold, fresh, words[j]:get()))
@@ -109,32 +110,29 @@ function distributions.below(count)
   end
 end
 
---- Gamma with scale 1, by Marsaglia and Tsang's rejection method (2000). It can underflow to 0 for a tiny shape.
----@param shape Value a positive, finite f32 or f64
+--- A gamma with scale 1 as `factor * exp(exponent)`, which cannot underflow. The factor is NaN if the shape is
+--- negative, infinite or NaN.
+---@param shape Value an f32 or f64
+---@param draw fun(): Value[] gives four fresh words of the shape's width at each call
+---@return Value factor
+---@return Value exponent 0 for a shape of 1 or more
+function distributions.gamma_parts(shape, draw)
+  if not (is_staged(shape) and shape.type.is_float) then
+    error("the shape of a gamma is an f32 or an f64; give it its type, as in f32(2.5)", 2)
+  end
+  return gamma.parts(shape, function()
+    local words = draw()
+    return distributions.normal_pair(words[1], words[2]), distributions.exponential(words[3]), words[4]
+  end, distributions.exponential)
+end
+
+--- A gamma with scale 1, by Marsaglia and Tsang's rejection method (2000). It can underflow to 0 for a tiny shape, and
+--- is NaN for one that is negative, infinite or NaN.
+---@param shape Value an f32 or f64
 ---@param draw fun(): Value[] gives four fresh words of the shape's width at each call
 ---@return Value
 function distributions.gamma(shape, draw)
-  local T = shape.type
-  local d = where(shape < 1, shape + 1, shape) - 1 / 3
-  local c = (1 / 3) / sqrt(d)
-  local result, spare = T(0), T.unsigned(0) -- luacheck: ignore 311 (the loop needs their types)
-  repeat
-    local words = draw()
-    local x = distributions.normal_pair(words[1], words[2])
-    local t = c * x
-    local growth = t * fma(t, t + 3, 3)
-    -- The log of the chance to accept. Its terms cancel for small t, and then a series takes over.
-    local direct = fma(d, fma(elementary.log1p(t), 3, -growth), x * x * 0.5)
-    local series = (x * t) * (x * t) * elementary.polynomial({ 1 / 21, -1 / 18, 1 / 15, -1 / 12 }, t)
-    local small = abs(t) < (T == f32 and 2.0 ^ -5 or 2.0 ^ -10)
-    result, spare = where(small, fma(d, growth, d), d * ((1 + t) * (1 + t) * (1 + t))), words[4]
-    -- For t <= -1 the log is -infinity or NaN, and the test fails as it should.
-    local accepted = -distributions.exponential(words[3]) < where(small, series, direct)
-  until accepted
-  if shape < 1 then
-    result = result * elementary.exp(-distributions.exponential(spare) / shape)
-  end
-  return result
+  return gamma.join(distributions.gamma_parts(shape, draw))
 end
 
-return distributions
+return strict(distributions, "distributions")

@@ -1,6 +1,7 @@
--- Helpers for plain Lua lists of staged values, such as the words of a cipher block.
+--- Helpers for plain Lua lists of staged values, such as the words of a cipher block.
 local lists = {}
 
+--- A new list, of what `change` makes of each item.
 ---@generic A, B
 ---@param items A[]
 ---@param change fun(item: A, position: integer): B
@@ -22,11 +23,12 @@ function lists.values(variables)
   end)
 end
 
---- The item at a run-time index, counted from 0.
+--- The item at a run-time index, counted from 0. A checked run tests that the index is inside the list.
 ---@param items Value[]
 ---@param index Value
 ---@return Value
 function lists.pick(items, index)
+  assert((index >= 0) & (index < #items), "pick got the index {} for {} items", index, #items)
   local result = items[1]
   for position = 2, #items do
     result = where(index == position - 1, items[position], result)
@@ -34,4 +36,4 @@ function lists.pick(items, index)
   return result
 end
 
-return lists
+return strict(lists, "lists")

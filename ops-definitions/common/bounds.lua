@@ -1,5 +1,5 @@
 -- Integer bounds, which may lie anywhere from -2^63 to 2^64 - 1, checked against an output's type.
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 
 local bounds = {}
 
@@ -19,9 +19,9 @@ end
 ---@return Value lowest i64
 ---@return Value highest u64
 function bounds.of_type(tensor, types)
-  return elements.by_type(tensor, types, function(T)
+  return dtypes.by_type(tensor, types, function(T)
     return i64(T.is_float and -(1 << T.precision) or T.lowest)
-  end), elements.by_type(tensor, types, function(T)
+  end), dtypes.by_type(tensor, types, function(T)
     return u64(T.is_float and 1 << T.precision or T.highest)
   end)
 end

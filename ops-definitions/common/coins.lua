@@ -1,5 +1,5 @@
 -- What Bernoulli fills and dropout share, whichever stream tosses their coins.
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local lists = require "tombola.lists"
 
 local coins = {}
@@ -10,14 +10,14 @@ local coins = {}
 ---@param heads Value[]
 ---@param valid? Value[]
 function coins.store(place, out, heads, valid)
-  elements.switch(out, { u8, f32, u32, u64, u16, f16, bf16, f64 }, function(T)
+  dtypes.switch(out, { u8, f32, u32, u64, u16, f16, bf16, f64 }, function(T)
     local Wide = T.is_float and (T == f64 and f64 or f32) or (T == u64 and u64 or u32)
     place.store(out:as(T), lists.map(heads, function(head, j)
       local value = where(head, Wide(1), Wide(0))
       if valid then
         return T(where(valid[j], value, T.is_float and 0 / 0 or Wide.highest))
       end
-      return elements.number(T, value)
+      return dtypes.number(T, value)
     end))
   end)
 end
@@ -45,7 +45,7 @@ function coins.toss_each(a, place, words, toss)
     end)
   end
   local heads, valid = flags(), flags()
-  elements.switch(a.p.tensor, { f32, f64 }, function(T)
+  dtypes.switch(a.p.tensor, { f32, f64 }, function(T)
     for j, p in ipairs(place.load(a.p.tensor:as(T))) do
       heads[j]:set(toss(words[j], p))
       valid[j]:set((p >= 0) & (p <= 1))
@@ -72,10 +72,10 @@ end
 function coins.dropout_arguments()
   return {
     generator("gen"),
-    output("out", elements.floats, { "n" }, { strided = true }),
-    input("x", elements.floats, { "n" }, { strided = true, like = "out", alias = "out", doc = "May be out itself." }),
+    output("out", dtypes.floats, { "n" }, { strided = true }),
+    input("x", dtypes.floats, { "n" }, { strided = true, like = "out", alias = "out", doc = "May be out itself." }),
     scalar("p", f64, { min = 0, max = 1, doc = "The chance that an element is dropped." }),
-    output("mask", u8, { "n" }, { strided = true, optional = true, doc = "1 where the element was kept." }),
+    output("mask", u8, { "n" }, { strided = true, optional = true, boolean = true, doc = "1 where x was kept." }),
   }
 end
 
@@ -91,13 +91,13 @@ end
 ---@param kept Value[]
 ---@param apply fun(x: Value, kept: Value, T: Type): Value
 function coins.drop(a, place, kept, apply)
-  elements.switch(a.out, { f32, f16, bf16, f64 }, function(T)
+  dtypes.switch(a.out, { f32, f16, bf16, f64 }, function(T)
     place.store(a.out:as(T), lists.map(place.load(a.x:as(T)), function(x, j)
       return T(apply(T == f64 and x or f32(x), kept[j], T))
     end))
   end)
   if a.given.mask then
-    elements.store(place, a.mask, { u8 }, kept)
+    dtypes.store(place, a.mask, { u8 }, kept)
   end
 end
 

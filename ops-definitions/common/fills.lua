@@ -1,5 +1,5 @@
 -- What the native fills share: their arguments, their slices, and the way their elements take words from the stream.
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local fill = require "tombola.fill"
 local lists = require "tombola.lists"
 local stream = require "tombola.stream"
@@ -9,10 +9,12 @@ local fills = {}
 local MOST_ELEMENTS = 1 << 60
 
 ---@param types string|Type|Type[]
----@param any_sign? boolean
+---@param options? { any_sign?: boolean, boolean?: boolean }
 ---@return table
-function fills.out(types, any_sign)
-  return output("out", types, { "n" }, { strided = true, any_sign = any_sign, doc = "Filled in row-major order." })
+function fills.out(types, options)
+  options = options or {}
+  return output("out", types, { "n" },
+    { strided = true, any_sign = options.any_sign, boolean = options.boolean, doc = "Filled in row-major order." })
 end
 
 ---@return table
@@ -100,7 +102,7 @@ local function run_floats(a, F, types, plan)
         end
         values = lists.values(held)
       end
-      elements.store(place, a.out, types, values)
+      dtypes.store(place, a.out, types, values)
     end,
   })
 end
@@ -109,7 +111,7 @@ end
 ---@param a table
 ---@param prepare fun(F: Type): FloatFill
 function fills.floats(a, prepare)
-  elements.by_arithmetic(a.out, function(F, types)
+  dtypes.by_arithmetic(a.out, function(F, types)
     local plan = prepare(F)
     if not target.gpu and F == f32 and plan.quick and plan.quick.is_same and a.out:is(f32) and not plan.may_stray then
       run_floats(a, F, { f32 }, { values = plan.quick.values })

@@ -50,6 +50,7 @@ op "jax_categorical" {
   jax.key(),
   input("logits", f32, { "rows", "classes" }, { strided = true }),
   output("out", index, { "n" }, { strided = true, doc = "Any sample axes, then the leading axes of logits." }),
+  dimension("n", { ends_with = "rows" }),
   xla.release(),
 
   body = function(a)

@@ -38,7 +38,7 @@ op "jax_fold_in" {
 op "jax_bits" {
   doc = "jax.random.bits.",
   jax.key(),
-  fills.out(u32, true),
+  fills.out(u32, { any_sign = true }),
 
   body = function(a)
     jax.fill(a, function(bits)
@@ -91,7 +91,7 @@ op "jax_gumbel" {
 op "jax_bernoulli" {
   doc = "jax.random.bernoulli in its default mode.",
   jax.key(),
-  fills.out(u8),
+  fills.out(u8, { boolean = true }),
   per_row("p", f32, "n", { min = 0, max = 1, doc = "The chance of a 1: one value, or one for each element." }),
   cause("bad_p", "p is not between 0 and 1"),
   status("status", "n"),

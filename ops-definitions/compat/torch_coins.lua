@@ -1,6 +1,6 @@
 -- PyTorch's bernoulli_ and dropout on CUDA. Both have more than one layout.
 local coins = require "common.coins"
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
@@ -31,7 +31,7 @@ end
 op "torch_bernoulli" {
   doc = "PyTorch's bernoulli_ on CUDA, bit for bit. A scalar p and a tensor give different streams.",
   generator("gen"),
-  fills.out(elements.numbers),
+  fills.out(dtypes.numbers, { boolean = true }),
   coins.probability(),
   fills.slice(),
   coins.bad_data(),
@@ -40,7 +40,7 @@ op "torch_bernoulli" {
   body = function(a)
     local function toss_all(F, store)
       local p = F(a.p.value)
-      torch.run(a, elements.numbers, 128 // F.bits, function(words)
+      torch.run(a, dtypes.numbers, 128 // F.bits, function(words)
         return torch.uniforms(F, words)
       end, function(place, uniforms)
         store(place, lists.map(uniforms, function(u)
@@ -52,7 +52,7 @@ op "torch_bernoulli" {
       toss_each(a)
     elseif a.out:is(f64) then
       toss_all(f64, function(place, heads)
-        elements.store(place, a.out, { f64 }, heads)
+        dtypes.store(place, a.out, { f64 }, heads)
       end)
     else
       toss_all(f32, function(place, heads)
@@ -84,17 +84,17 @@ op "torch_dropout" {
   torch.grid_cap(),
 
   body = function(a)
-    local total, element_size = fills.total(a), elements.size_of(a.out, elements.floats)
+    local total, element_size = fills.total(a), dtypes.size_of(a.out, dtypes.floats)
     local in_place, dense = a.x.address == a.out.address, coins.dropout_is_dense(a)
     local q = where(a.out:is(f64), 1 - a.p, f64(f32(1 - a.p)))
-    local scale = elements.by_type(a.out, elements.floats, function(T)
+    local scale = dtypes.by_type(a.out, dtypes.floats, function(T)
       local F = T == f64 and f64 or f32
       -- In place, the scaled mask is first stored in a tensor of x's type.
       return where(a.p == 1, 0, f64(where(in_place, F(T(F(1 / (1 - a.p)))), F(1 / q))))
     end)
     local scales = { f32 = f32(scale), f64 = scale }
     local limit = where(a.p == 0, 2, q)
-    local limits = { f32 = f32(-elements.round_down(f32, -limit)), f64 = limit }
+    local limits = { f32 = f32(-dtypes.round_down(f32, -limit)), f64 = limit }
 
     local function emit(place, uniforms)
       local kept = lists.map(uniforms, function(u)

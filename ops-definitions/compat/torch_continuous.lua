@@ -1,6 +1,6 @@
 -- PyTorch's uniform_, normal_ and exponential_ on CUDA.
+local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
-local elements = require "common.elements"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
 local torch = require "compat.common.torch"
@@ -8,7 +8,7 @@ local torch = require "compat.common.torch"
 op "torch_uniform" {
   doc = "PyTorch's rand and uniform_ on CUDA, bit for bit.",
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("low", f64, { default = 0, finite = true }),
   scalar("high", f64, { default = 1, finite = true }),
   fills.slice(),
@@ -16,14 +16,14 @@ op "torch_uniform" {
 
   body = function(a)
     expect(a.low < a.high, "low is {}, but must be below high, which is {}", a.low, a.high)
-    elements.expect_in_range(a, "low")
-    elements.expect_in_range(a, "high")
+    dtypes.expect_in_range(a, "low")
+    dtypes.expect_in_range(a, "high")
     local width = a.high - a.low
-    expect(width <= elements.largest_of(a.out), "high - low is {}, too much for the type of out", width)
+    expect(width <= dtypes.largest_of(a.out), "high - low is {}, too much for the type of out", width)
 
-    elements.by_arithmetic(a.out, function(F, types)
+    dtypes.by_arithmetic(a.out, function(F, types)
       local function rounded(x)
-        return elements.by_type(a.out, types, function(T)
+        return dtypes.by_type(a.out, types, function(T)
           return F(T(F(x)))
         end)
       end
@@ -32,10 +32,10 @@ op "torch_uniform" {
       torch.run(a, types, 128 // F.bits, function(words)
         return torch.uniforms(F, words)
       end, function(place, uniforms)
-        elements.switch(a.out, types, function(T)
+        dtypes.switch(a.out, types, function(T)
           place.store(a.out:as(T), lists.map(uniforms, function(u)
             local x = fma(u, span, low)
-            return elements.number(T, where(F(T(x)) == high, low, x))
+            return dtypes.number(T, where(F(T(x)) == high, low, x))
           end))
         end)
       end)
@@ -95,7 +95,7 @@ end
 ---@param change fun(x: Value): Value
 local function fill_floats(a, types, draw, change)
   torch.run(a, types, types[1] == f64 and 2 or 4, draw, function(place, values)
-    elements.store(place, a.out, types, lists.map(values, change))
+    dtypes.store(place, a.out, types, lists.map(values, change))
   end)
 end
 
@@ -103,16 +103,16 @@ op "torch_normal" {
   doc = "PyTorch's randn and normal_ on CUDA. Within 1e-5 of std on a CPU or in f64, and otherwise bit for bit.",
   same_bits = false,
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("mean", f64, { default = 0, finite = true }),
   scalar("std", f64, { default = 1, min = 0, finite = true }),
   fills.slice(),
   torch.grid_cap(),
 
   body = function(a)
-    elements.expect_in_range(a, "mean")
-    elements.expect_in_range(a, "std")
-    elements.by_arithmetic(a.out, function(F, types)
+    dtypes.expect_in_range(a, "mean")
+    dtypes.expect_in_range(a, "std")
+    dtypes.by_arithmetic(a.out, function(F, types)
       local mean, std = F(a.mean), F(a.std)
       fill_floats(a, types, F == f32 and four_normals or two_normals, function(z)
         return fma(z, std, mean)
@@ -125,14 +125,14 @@ op "torch_exponential" {
   doc = "PyTorch's exponential_ on CUDA. Within 1e-5 of the mean on a CPU or in f64, and otherwise bit for bit.",
   same_bits = false,
   generator("gen"),
-  fills.out(elements.floats),
+  fills.out(dtypes.floats),
   scalar("rate", f64, { default = 1, above = 0, finite = true }),
   fills.slice(),
   torch.grid_cap(),
   torch.release(),
 
   body = function(a)
-    elements.by_arithmetic(a.out, function(F, types)
+    dtypes.by_arithmetic(a.out, function(F, types)
       local mean = 1 / F(a.rate)
       torch.with_exponentials(a, F, a.out, function(exponentials)
         fill_floats(a, types, exponentials, function(x)

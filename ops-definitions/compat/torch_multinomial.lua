@@ -1,5 +1,5 @@
 -- PyTorch's multinomial on CUDA, without replacement: the classes with the highest weight over an exponential.
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local selection = require "tombola.select"
 local torch = require "compat.common.torch"
 
@@ -16,7 +16,7 @@ local function draw_exponentials(a, F, types)
       n = total,
       first = 0,
       total = total,
-      element_size = elements.size_of(a.weights, types),
+      element_size = dtypes.size_of(a.weights, types),
       size = 128 // F.bits,
       dense = true,
       values = values,
@@ -39,7 +39,7 @@ local function score(a, exponentials, types, keys, good)
   local F = exponentials.type
   for row in groups(a.rows, { threads = ceil_div(a.classes, 128) * 32, max_threads = 1024 }) do
     local least, greatest = minimum(F), maximum(F)
-    elements.switch(a.weights, types, function(T)
+    dtypes.switch(a.weights, types, function(T)
       for class in sweep(a.classes) do
         local weight = F(a.weights:as(T)[row][class])
         least:add(weight)
@@ -65,7 +65,7 @@ op "torch_multinomial" {
     .. "near ties, and otherwise it is bit for bit. It draws zero weights once the positive ones run out.",
   same_bits = false,
   generator("gen"),
-  input("weights", elements.floats, { "rows", "classes" }, { strided = true }),
+  input("weights", dtypes.floats, { "rows", "classes" }, { strided = true }),
   output("indices", index, { "rows", "samples" }, { strided = true }),
   scalar("replacement", boolean, { default = false, doc = "May be true only for one sample." }),
   cause("bad_weight", "a weight is negative, NaN or infinite"),
@@ -81,7 +81,7 @@ op "torch_multinomial" {
     expect(samples <= classes, "indices asks for {} samples of only {} classes", samples, classes)
     if samples > 0 then
       local keys, good = workspace(u64, rows, classes), workspace(u8, rows)
-      elements.by_arithmetic(a.weights, function(F, types)
+      dtypes.by_arithmetic(a.weights, function(F, types)
         score(a, draw_exponentials(a, F, types), types, keys, good)
       end)
       selection.rows {

@@ -1,6 +1,6 @@
 -- PyTorch's randint and random_ on CUDA: a word modulo the range, with no rejection.
 local bounds = require "common.bounds"
-local elements = require "common.elements"
+local dtypes = require "common.dtypes"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
 local remainder = require "compat.common.remainder"
@@ -30,13 +30,13 @@ end
 ---@return Value low i64
 ---@return Value count u64
 local function range_of(a)
-  local is_float = elements.is_any(a.out, elements.floats)
+  local is_float = dtypes.is_any(a.out, dtypes.floats)
   local lowest, highest = bounds.of_type(a.out, TYPES)
-  local reach = i64(elements.largest_of(a.out))
+  local reach = i64(dtypes.largest_of(a.out))
   bounds.check(a, where(is_float, -reach, lowest), where(is_float, u64(reach), highest))
 
   local low, high = i64(a.low.bits), i64(where(a.given.high, a.high.bits, highest + 1))
-  for _, T in ipairs(elements.floats) do
+  for _, T in ipairs(dtypes.floats) do
     if a.out:is(T) then
       local inner_low, inner_high = shrink(T, low, high)
       low, high = inner_low, where(a.given.high, inner_high, high)
@@ -62,13 +62,13 @@ op "torch_randint" {
       -- The whole range of i64 takes the word as it is.
       local start = where(count == 0, 0, low)
       torch.run(a, TYPES, 128 // Word.bits, values, function(place, words)
-        elements.store(place, a.out, { u64, u32, u8, u16, f32, f16, bf16, f64 }, lists.map(words, function(word)
+        dtypes.store(place, a.out, { u64, u32, u8, u16, f32, f16, bf16, f64 }, lists.map(words, function(word)
           return start + i64(reduce(word))
         end))
       end)
     end
 
-    local wide = where(a.given.low or a.given.high, count - 1 >= (1 << 28) - 1, elements.is_any(a.out, { i64, f64 }))
+    local wide = where(a.given.low or a.given.high, count - 1 >= (1 << 28) - 1, dtypes.is_any(a.out, { i64, f64 }))
     if wide then
       run(u64, torch.wide)
     else

@@ -1,6 +1,6 @@
 -- The operators of Apache TVM's topi.random, as of v0.19. Arithmetic rounds at every step, as on its plain x86 target.
+local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
-local elements = require "common.elements"
 local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
@@ -28,7 +28,7 @@ op "tvm_generate" {
   doc = "TVM's threefry_generate. A short request is not a prefix of a long one.",
   tvm.state_in(),
   tvm.state_out("next"),
-  fills.out(u64, true),
+  fills.out(u64, { any_sign = true }),
 
   body = function(a)
     tvm.generate(a, a.n, a.out:is_dense(), function(place, words)
@@ -50,7 +50,7 @@ op "tvm_uniform" {
     local low = { f32 = f32(a.low), f64 = a.low }
     local span = { f32 = f32(a.high) - low.f32, f64 = a.high - a.low }
     tvm.generate(a, a.n, a.out:is_dense(), function(place, words)
-      elements.switch(a.out, FLOATS, function(T)
+      dtypes.switch(a.out, FLOATS, function(T)
         place.store(a.out:as(T), lists.map(words, function(word)
           return tvm.uniform(T, word) * span[T.name] + low[T.name]
         end))
@@ -69,7 +69,7 @@ op "tvm_normal" {
 
   body = function(a)
     local words = tvm.words(a, 2 * a.n)
-    elements.switch(a.out, FLOATS, function(T)
+    dtypes.switch(a.out, FLOATS, function(T)
       local mean, scale = T(a.mean), T(a.scale)
       for group in groups(ceil_div(a.n, SHARE)) do
         for k in sweep(min(SHARE, a.n - group * SHARE), fill.hints(1)) do

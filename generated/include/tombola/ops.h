@@ -148,7 +148,7 @@ typedef struct tombola_dropout_args {
   const DLTensor *x;
   /* f64, >= 0, <= 1. The chance that an element is dropped. */
   tombola_value p;
-  /* output u8 [n], any strides, optional. 1 where the element was kept. */
+  /* output u8 [n], any strides, optional. 1 where x was kept. */
   const DLTensor *mask;
   /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;
@@ -232,7 +232,7 @@ static inline tombola_status tombola_normal_workspace_size(tombola_context *cont
   return tombola_workspace_size(context, &tombola_normal_operator, args, sizeof *args, bytes);
 }
 
-/* tombola_exponential: Fills out with exponential numbers, held within the finite range. Takes 1 word an
+/* tombola_exponential: Fills out with exponential numbers, held above 0 and finite. Takes 1 word an
  * element, or 2 for f64. */
 typedef struct tombola_exponential_args {
   /* generator, optional. By default, the context's own. */
@@ -1140,7 +1140,7 @@ typedef struct tombola_torch_dropout_args {
   const DLTensor *x;
   /* f64, >= 0, <= 1. The chance that an element is dropped. */
   tombola_value p;
-  /* output u8 [n], any strides, optional. 1 where the element was kept. */
+  /* output u8 [n], any strides, optional. 1 where x was kept. */
   const DLTensor *mask;
   /* i64, >= 0, <= 2^60, default 0. Where out starts in a larger tensor. */
   tombola_value first;

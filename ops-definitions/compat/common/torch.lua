@@ -1,8 +1,8 @@
 -- How PyTorch's CUDA kernels spread cuRAND's Philox over a tensor. T threads each own a subsequence. In a round, every
 -- thread draws one block, whose values go to elements T apart.
 local ciphers = require "tombola.ciphers"
+local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
-local elements = require "common.elements"
 local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
@@ -254,7 +254,7 @@ function torch.run(a, types, size, values, emit)
     n = a.n,
     first = a.first,
     total = fills.total(a),
-    element_size = elements.size_of(a.out, types),
+    element_size = dtypes.size_of(a.out, types),
     size = size,
     dense = a.out:is_dense(),
     values = values,

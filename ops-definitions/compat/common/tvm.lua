@@ -10,12 +10,17 @@ local tvm = {}
 local TOP = 1 << 63
 
 --- TVM's cipher is not Threefry: its mix reads the new sum, and the last key addition is missing.
-tvm.cipher = ciphers.threefry(ciphers.shape4x64, {
-  omit_last_key = true,
-  mix = function(a, b, rotation)
-    return a + b, (a + b + b) ~ rotl(b, rotation)
-  end,
-})
+---@param key Value[]
+---@param counter Value[]
+---@return Value[]
+function tvm.cipher(key, counter)
+  return ciphers.threefry4x64(key, counter, {
+    omit_last_key = true,
+    mix = function(a, b, rotation)
+      return a + b, (a + b + b) ~ rotl(b, rotation)
+    end,
+  })
+end
 
 ---@param name string
 ---@return table

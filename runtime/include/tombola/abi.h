@@ -89,7 +89,8 @@ typedef struct tombola_frame {
    * row << TOMBOLA_CAUSE_BITS | cause, and causes count from 1. */
   uint64_t fault;
   /* The generator before the call. Host code sets `advance`, the words it used, and the runtime adds that
-   * to a host generator once the call is launched. Generated code moves a state tensor itself. */
+   * to a host generator once the call is launched. Generated code moves a state tensor itself. The second run
+   * starts with the first one's `advance`, against which a checked run tests the blocks that it uses. */
   uint64_t seed, stream, offset, advance;
   int64_t processors; /* a GPU's multiprocessors, or the threads that a CPU's launches may use */
   int64_t dimensions[TOMBOLA_MAX_DIMENSIONS]; /* 0 where no given tensor has the dimension */

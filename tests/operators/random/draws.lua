@@ -66,3 +66,38 @@ op "from_words" {
     end
   end,
 }
+
+op "at_the_edges" {
+  doc = "Draws a gamma and an integer with each row's parameters, and then from a cipher that gives only zeros.",
+  generator("gen"),
+  input("parameters", f32, { "n" }),
+  output("out", f32, { "n", 4 }),
+
+  body = function(a)
+    for _ in groups(1) do
+      for i in sweep(a.n) do
+        local source, x = random.source(a.gen, i), a.parameters[i]
+        local stuck = random.from(function(number)
+          return { number & 0, u32(0x80000000), u32(0xFFFFFFFF), u32(0) }
+        end)
+        a.out[i]:store(0, { source:gamma(x), f32(source:below(i32(x))), stuck:gamma(f32(1)), f32(stuck:below(i32(3))) })
+      end
+    end
+    random.advance(a.gen, a.n)
+  end,
+}
+
+op "in_rounds" {
+  doc = "Fills each row in a launch of its own, and moves the generator after each.",
+  generator("gen"),
+  output("out", u32, { "rows", "n" }),
+
+  body = function(a)
+    for row in range(a.rows) do
+      for i in groups(a.n, { threads = 32 }) do
+        a.out[row][i] = random.source(a.gen, i):bits(u32)
+      end
+      random.advance(a.gen, a.n)
+    end
+  end,
+}

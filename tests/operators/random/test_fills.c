@@ -173,6 +173,14 @@ TEST_LOOP(extreme_parameters_give_finite_numbers, COUNT_OF(floats)) {
   }
 }
 
+/* With this rate, most values are below the type's least. */
+TEST_LOOP(exponential_is_never_zero, COUNT_OF(floats)) {
+  static const double least[] = {0x1p-24, 0x1p-133, 0x1p-149, 0x1p-1074};
+  test_tensor *out = TENSOR(floats[_i], 500);
+  FILL(tombola_exponential, width_of(out->type) / 32, .rate = tombola_float(fmin(2 / least[_i], DBL_MAX)));
+  require_finite(out, 0);
+}
+
 /* The method as Marsaglia and Tsang print it. */
 static long double gamma_model(int width, int64_t element, long double shape, int *attempts) {
   long double d = (shape < 1 ? shape + 1 : shape) - 1.0L / 3;
@@ -199,6 +207,20 @@ TEST_LOOP(gamma_matches_the_model, 2) {
     require_near(out, i, expected, 400 * epsilon_of(out->type) * expected);
   }
   ck_assert_int_gt(retries, 0);
+}
+
+TEST(a_scale_brings_a_gamma_back_into_range) {
+  static const double cases[][2] = {{1e40, 1e-30}, {1e30, 1e-50}, {0.05, 1e40}, {0.005, 1e30}};
+  test_tensor *out = TENSOR(TOMBOLA_F32, 300);
+  for (size_t c = 0; c < COUNT_OF(cases); c++) {
+    double shape = cases[c][0], scale = cases[c][1];
+    FILL(tombola_gamma, 4, .shape = tombola_float(shape), .scale = tombola_float(scale));
+    for (int64_t i = 0; i < out->count; i++) {
+      long double expected = scale * (shape > 1 ? shape : gamma_model(32, i, shape, &(int){0}));
+      expected = fminl(fmaxl(expected, FLT_MIN), FLT_MAX);
+      require_near(out, i, expected, (shape > 1 ? 1e-6 : 1e-4) * expected);
+    }
+  }
 }
 
 static uint64_t below_model(int width, int64_t element, __uint128_t count, uint32_t *layer) {

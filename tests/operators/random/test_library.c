@@ -62,3 +62,31 @@ TEST_LOOP(the_extreme_words_reach_the_stated_tails, 2) {
     ck_assert_double_eq_tol(draws[i][3], -log(exponential), 2e-6);
   }
 }
+
+TEST(no_parameter_and_no_cipher_makes_a_draw_hang) {
+  const float parameters[] = {NAN, -1, -0.2F, -INFINITY, 0, -0.0F, INFINITY};
+  test_tensor *out = TENSOR(TOMBOLA_F32, COUNT_OF(parameters), 4);
+  const DLTensor *given = tensor_assign(TENSOR(TOMBOLA_F32, COUNT_OF(parameters)), parameters);
+  REQUIRE_OK(at_the_edges(test_context, &(at_the_edges_args){.parameters = given, .out = &out->dl}));
+  const float(*draws)[4] = tensor_download(out);
+  for (size_t i = 0; i < COUNT_OF(parameters); i++) {
+    REQUIRE(parameters[i] == 0 ? draws[i][0] == 0 : isnan(draws[i][0]), "gamma(%g) is %g", parameters[i],
+            draws[i][0]);
+    REQUIRE(parameters[i] > 0 || draws[i][1] == 0, "below(%g) is %g", parameters[i], draws[i][1]);
+    REQUIRE(isnan(draws[i][2]) && draws[i][3] == 0, "a stuck cipher gives %g and %g", draws[i][2],
+            draws[i][3]);
+  }
+}
+
+TEST_LOOP(a_kernel_after_an_advance_draws_new_numbers, 2) {
+  tombola_generator gen = start;
+  test_tensor *out = TENSOR(TOMBOLA_U32, 3, 5);
+  const DLTensor *state =
+      tensor_assign(TENSOR(TOMBOLA_U64, 3), (uint64_t[]){start.seed, start.stream, start.offset});
+  REQUIRE_OK(
+      in_rounds(test_context,
+                &(in_rounds_args){.gen = _i ? NULL : &gen, .gen_state = _i ? state : NULL, .out = &out->dl}));
+  tensor_download(out);
+  for (int i = 0; i < 15; i++)
+    ck_assert_uint_eq(tensor_get_bits(out, i), model_word(start, 4ULL * i, 0));
+}

@@ -38,12 +38,12 @@ static const struct {
     {"cos", cos, cosl, -10, 10, {1.51, 1.5}, {0x2971707c, 0x4e73f0f5}},
     {"erfinv", NULL, NULL, -1, 1, {2.12, 3}, {0x93c3cb58, 0x223a4ceb}},
     {"lgamma", lgamma, lgammal, -12, 12, {3.99, 3.7}, {0x47cb7365, 0x461529b2}},
-    {"exp2", exp2, exp2l, -160, 130, {9, 9}, {0xec34f1b7, 0x01341c73}},
-    {"expm1", expm1, expm1l, -2, 2, {9, 9}, {0x504ba687, 0xff6710ad}},
-    {"log2", log2, log2l, 0, 4, {9, 9}, {0x51f23f7a, 0x3e4579ef}},
-    {"tanh", tanh, tanhl, -3, 3, {9, 9}, {0xda8730e9, 0xae060eed}},
-    {"erf", erf, erfl, -3, 3, {9, 9}, {0x2b284a14, 0x76aaad7b}},
-    {"erfc", erfc, erfcl, -2, 28, {9, 9}, {0x3f0004d9, 0x7e496e03}},
+    {"exp2", exp2, exp2l, -160, 130, {0.9, 0.8}, {0xec34f1b7, 0x01341c73}},
+    {"expm1", expm1, expm1l, -2, 2, {1.64, 1.9}, {0x504ba687, 0xff6710ad}},
+    {"log2", log2, log2l, 0, 4, {1.16, 1.1}, {0x51f23f7a, 0x3e4579ef}},
+    {"tanh", tanh, tanhl, -3, 3, {2.53, 2.6}, {0xda8730e9, 0xae060eed}},
+    {"erf", erf, erfl, -3, 3, {1, 1}, {0x2b284a14, 0x3f0004d9}},
+    {"erfc", erfc, erfcl, -2, 28, {3.81, 3.5}, {0x76aaad7b, 0x7e496e03}},
 };
 
 /* In units of the last place of `exact`, or of `least_size` if that is larger. */

@@ -3,17 +3,17 @@
 local elementary = require "tombola.math"
 local lists = require "tombola.lists"
 
-local elements = {}
+local dtypes = {}
 
-elements.floats = { f16, bf16, f32, f64 }
-elements.numbers = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
+dtypes.floats = { f16, bf16, f32, f64 }
+dtypes.numbers = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
 
 local SIGNED = { u8 = i8, u16 = i16, u32 = i32, u64 = i64 }
 
 ---@param tensor Tensor
 ---@param types Type[]
 ---@return Value boolean
-function elements.is_any(tensor, types)
+function dtypes.is_any(tensor, types)
   local result = tensor:is(types[1])
   for j = 2, #types do
     result = result | tensor:is(types[j])
@@ -26,7 +26,7 @@ end
 ---@param types Type[]
 ---@param value fun(T: Type): Value
 ---@return Value
-function elements.by_type(tensor, types, value)
+function dtypes.by_type(tensor, types, value)
   local result = value(types[1])
   for j = 2, #types do
     result = where(tensor:is(types[j]), value(types[j]), result)
@@ -38,8 +38,8 @@ end
 ---@param tensor Tensor
 ---@param types Type[]
 ---@return Value bytes i64
-function elements.size_of(tensor, types)
-  return elements.by_type(tensor, types, function(T)
+function dtypes.size_of(tensor, types)
+  return dtypes.by_type(tensor, types, function(T)
     return i64(T.bits // 8)
   end)
 end
@@ -48,14 +48,14 @@ end
 ---@param tensor Tensor
 ---@param types Type[] floats and unsigned types, the commonest first
 ---@param action fun(T: Type)
-function elements.switch(tensor, types, action)
+function dtypes.switch(tensor, types, action)
   local T = types[1]
   if #types == 1 then
     action(T)
-  elseif elements.is_any(tensor, { T, SIGNED[T.name] }) then
+  elseif dtypes.is_any(tensor, { T, SIGNED[T.name] }) then
     action(T)
   else
-    elements.switch(tensor, { table.unpack(types, 2) }, action)
+    dtypes.switch(tensor, { table.unpack(types, 2) }, action)
   end
 end
 
@@ -63,7 +63,7 @@ end
 ---@param T Type
 ---@param x Value
 ---@return Value
-function elements.number(T, x)
+function dtypes.number(T, x)
   return T.is_float and bitcast(T, number_bits(T(T.is_half and f32(x) or x))) or T(x)
 end
 
@@ -73,11 +73,11 @@ end
 ---@param i Value
 ---@param F Type
 ---@return Value
-function elements.read(view, types, i, F)
+function dtypes.read(view, types, i, F)
   if #types == 1 then
     return F(view:as(types[1])[i])
   end
-  return view:is(types[1]) and F(view:as(types[1])[i]) or elements.read(view, { table.unpack(types, 2) }, i, F)
+  return view:is(types[1]) and F(view:as(types[1])[i]) or dtypes.read(view, { table.unpack(types, 2) }, i, F)
 end
 
 --- Converts values, of which none is NaN, to the tensor's type, and stores them.
@@ -85,10 +85,10 @@ end
 ---@param tensor Tensor
 ---@param types Type[] as for `switch`
 ---@param values Value[]
-function elements.store(place, tensor, types, values)
-  elements.switch(tensor, types, function(T)
+function dtypes.store(place, tensor, types, values)
+  dtypes.switch(tensor, types, function(T)
     place.store(tensor:as(T), lists.map(values, function(value)
-      return elements.number(T, value)
+      return dtypes.number(T, value)
     end))
   end)
 end
@@ -96,7 +96,7 @@ end
 --- Runs `action(F, types)` with the type in which a float tensor's values are computed, and the types that share it.
 ---@param tensor Tensor
 ---@param action fun(F: Type, types: Type[])
-function elements.by_arithmetic(tensor, action)
+function dtypes.by_arithmetic(tensor, action)
   if tensor:is(f64) then
     action(f64, { f64 })
   else
@@ -107,17 +107,26 @@ end
 --- The largest finite value of a float tensor's type, as an f64.
 ---@param tensor Tensor
 ---@return Value
-function elements.largest_of(tensor)
-  return elements.by_type(tensor, elements.floats, function(T)
+function dtypes.largest_of(tensor)
+  return dtypes.by_type(tensor, dtypes.floats, function(T)
     return f64(T.highest)
+  end)
+end
+
+--- The least positive value of a float tensor's type, a subnormal, as an f64.
+---@param tensor Tensor
+---@return Value
+function dtypes.least_of(tensor)
+  return dtypes.by_type(tensor, dtypes.floats, function(T)
+    return f64(elementary.least_normal(T) * 2.0 ^ (1 - T.precision))
   end)
 end
 
 --- Refuses a scalar argument that is beyond the range of the float tensor `out`.
 ---@param a table the operator's arguments
 ---@param name string
-function elements.expect_in_range(a, name)
-  local largest = elements.largest_of(a.out)
+function dtypes.expect_in_range(a, name)
+  local largest = dtypes.largest_of(a.out)
   expect(abs(a[name]) <= largest, name .. " is {}, but the type of out ends at {}", a[name], largest)
 end
 
@@ -125,7 +134,7 @@ end
 ---@param T Type
 ---@param x Value
 ---@return Value
-function elements.round_down(T, x)
+function dtypes.round_down(T, x)
   if T == f64 then
     return x
   end
@@ -134,4 +143,4 @@ function elements.round_down(T, x)
   return floor(x / spacing) * spacing
 end
 
-return elements
+return dtypes

@@ -1,0 +1,197 @@
+-- Poisson and binomial counts by inversion: the count is the quantile of one 64-bit uniform. There is no rejection, so
+-- the lanes of a vector finish together.
+--
+-- A small mean adds up probabilities from 0. A large one takes the normal's quantile and corrects it by a series, as in
+-- M. Giles, "Approximation of the inverse Poisson cumulative distribution function" (2016). f64 defines the result.
+-- An f32 estimate comes first, and stands whenever it is further from the next count than its error can be.
+local elementary = require "tombola.math"
+local normal = require "tombola.internal.random.normal"
+local words = require "tombola.internal.random.words"
+
+local counts = {}
+
+--- A Poisson distribution, or a binomial one with p at most 1/2, in one float type.
+---@class CountLaw
+---@field mean Value
+---@field variance Value
+---@field skew Value|number 1 - 2p, which is 1 for a Poisson
+---@field start fun(): Value, fun(k: Value|integer): Value the chance of 0, and k P(k) / P(k - 1)
+
+-- The Cornish-Fisher expansion, with Sheppard's correction for whole numbers. The count is the floor of
+--
+--     mean + 1/2 + std z + term_1 + term_2 / std + term_3 / std^2 + ...
+--
+-- Term j is skew (j odd) or z (j even) times a polynomial in z^2, whose coefficients are polynomials in skew^2.
+-- Both have their highest powers first.
+local SERIES = {
+  { { 1 / 6 }, { -1 / 6 } },
+  { { 1 / 144, -1 / 48 }, { -7 / 144, 1 / 48 } },
+  { { -1 / 2160, 1 / 240 }, { -7 / 6480, 7 / 720 }, { 1 / 405, -1 / 45 } },
+  {
+    { 1 / 69120, -1 / 1280, -13 / 23040 },
+    { 1 / 2430, -59 / 17280, -1 / 1920 },
+    { -433 / 622080, 349 / 34560, 181 / 23040 },
+  },
+  {
+    { 1 / 544320, 13 / 90720, 5 / 12096 },
+    { -1 / 26880, 97 / 120960, 43 / 48384 },
+    { -923 / 6531840, -2591 / 1088640, -493 / 48384 },
+    { 23 / 102060, -37 / 17010, 1 / 756 },
+  },
+  {
+    { -139 / 348364800, -997 / 38707200, -2507 / 12902400, -97 / 2580480 },
+    { -1451 / 3135283200, -58283 / 348364800, -72343 / 116121600, -1283 / 23224320 },
+    { 289517 / 9405849600, 608771 / 1045094400, 266929 / 38707200, 34817 / 23224320 },
+    { 289717 / 9405849600, 1107901 / 1045094400, 158167 / 116121600, -4511 / 7741440 },
+  },
+}
+
+--- Everything in the series but the mean.
+---@param law CountLaw
+---@param z Value
+---@param terms integer
+---@return Value deviation
+---@return Value std
+---@return Value inverse of std
+local function series(law, z, terms)
+  local T, std = z.type, sqrt(law.variance)
+  local inverse, skew, total = 1 / std, T(law.skew), nil
+  for j = terms, 1, -1 do
+    local coefficients = {}
+    for k, in_skew in ipairs(SERIES[j]) do
+      coefficients[k] = elementary.polynomial(in_skew, skew * skew)
+    end
+    local term = elementary.polynomial(coefficients, z * z) * (j % 2 == 1 and skew or z)
+    total = j == terms and term or fma(total, inverse, term)
+  end
+  return fma(std, z, total + 0.5), std, inverse
+end
+
+--- The f32 estimate for a mean below 12. The sum of chances is off by less than 2^-16, its inputs' rounding included.
+---@param law CountLaw
+---@param word Value u32
+---@return Value count i32
+---@return Value is_sure
+local function estimate_by_sum(law, word)
+  local margin = 2.0 ^ -16
+  local scaled, growth = law.start() -- `scaled` is k! P(k)
+  local rest = words.fraction(word, 1) - scaled
+  local count, nearest, factorial = i32(rest > 0), abs(rest), 1.0
+  for k = 1, 32 do
+    if k % 4 == 1 and rest < 0 then
+      break
+    end
+    scaled, factorial = scaled * growth(k), factorial * k
+    rest = fma(scaled, -1 / factorial, rest)
+    count, nearest = count + i32(rest > 0), min(nearest, abs(rest))
+  end
+  return count, (nearest > margin) & (count <= 32)
+end
+
+--- The f32 estimate for a mean from 12 to 2^20.
+---@param law CountLaw
+---@param word Value u32
+---@return Value count i32
+---@return Value is_sure
+local function estimate_by_series(law, word)
+  local z = normal.quantile(word)
+  local deviation, std, inverse = series(law, z, 3)
+  local x, size = law.mean + deviation, fma(z, z, 2)
+  -- The margin covers the terms left out, the error of z, and the rounding of the mean. Beyond 4.2 the word's low half
+  -- begins to count.
+  local ratio = size * inverse
+  local margin = fma(ratio * ratio, ratio * 0.001, fma(size, std * 6e-7, law.mean * 3e-7))
+  return truncate(i32, x), (abs(x - round(x)) > margin) & (abs(z) < 4.2) & (x > 1)
+end
+
+---@param law CountLaw in f64
+---@param word Value u64
+---@return Value count i64
+local function by_sum(law, word)
+  local chance, growth = law.start()
+  local count, rest = f64(0), words.fraction(word, 1) - chance
+  -- Rounding can leave the sum just short of 1, so the loop also ends once the chances no longer count.
+  while (rest >= 0) & ((chance > 2.0 ^ -60) | (count < law.mean)) do
+    count = count + 1
+    chance = chance * (growth(count) / count)
+    rest = rest - chance
+  end
+  return i64(truncate(i32, count))
+end
+
+---@param word Value u64
+---@param law_in fun(F: Type): CountLaw
+---@param mean_error? fun(mean: Value): Value what rounding to f64 took from the mean
+---@return Value count i64
+local function quantile(word, law_in, mean_error)
+  local rough, high = law_in(f32), u32(word >> 32)
+  local estimate, is_sure = i32(0), false
+  if rough.mean < 12 then
+    estimate, is_sure = estimate_by_sum(rough, high)
+  elseif rough.mean < 2.0 ^ 20 then
+    estimate, is_sure = estimate_by_series(rough, high)
+  end
+  local count = i64(estimate)
+  if not is_sure then
+    local law = law_in(f64)
+    if law.mean < 256 then
+      count = by_sum(law, word)
+    else
+      local whole = floor(law.mean)
+      local rest = law.mean - whole + (mean_error ~= nil and mean_error(law.mean) or 0)
+      count = truncate(i64, whole) + i64(truncate(i32, floor(rest + series(law, normal.quantile(word), 6))))
+    end
+  end
+  return count
+end
+
+---@param word Value u64
+---@param rate Value an f32 or f64 from 0 to 2^52
+---@return Value count i64
+function counts.poisson(word, rate)
+  return quantile(word, function(F)
+    local mean = F(rate)
+    return {
+      mean = mean,
+      variance = mean,
+      skew = 1,
+      start = function()
+        return elementary.exp(-mean), function()
+          return mean
+        end
+      end,
+    }
+  end)
+end
+
+---@param word Value u64
+---@param trials Value an i64 from 0 to 2^53
+---@param p Value an f32 or f64 from 0 to 1
+---@return Value count i64
+function counts.binomial(word, trials, p)
+  -- Above one half it counts the failures, from the word's other end.
+  local flipped = p > 0.5
+  local lesser = where(flipped, 1 - p, p)
+  local count = quantile(where(flipped, ~word, word), function(F)
+    local n, chance = F(trials), F(lesser)
+    local mean = n * chance
+    return {
+      mean = mean,
+      variance = mean * (1 - chance),
+      skew = fma(chance, -2, 1),
+      start = function()
+        local odds = chance / (1 - chance)
+        local first = (n + 1) * odds
+        return elementary.exp(n * elementary.log1p(-chance)), function(k)
+          return fma(odds, -k, first)
+        end
+      end,
+    }
+  end, function(mean)
+    return fma(f64(trials), f64(lesser), -mean)
+  end)
+  count = min(count, trials)
+  return where(flipped, trials - count, count)
+end
+
+return counts
