@@ -1,6 +1,10 @@
 /* Places a GPU's barriers. Outside a sweep every thread of a group or tile reads, and its leader alone
- * writes; a whole sweep counts as one step that any thread may take part in. A barrier goes before each
+ * writes. A whole sweep counts as one step, in which any thread may take part. A barrier goes before each
  * step that conflicts with one since the last barrier, on any path, loop back edges included.
+ *
+ * A kernel that may span a cluster is planned twice: for the threads of a block, and then for the blocks. The
+ * second plan treats global memory in the same way. As for scratch, blocks do not disturb each other while
+ * each keeps to its own copy. So that counts as reading, and any access to another block's copy as writing.
  *
  * Memories are bits of a word. Where two share a bit, the cost is a barrier too many. */
 #include "analysis/analysis.h"
@@ -16,6 +20,9 @@ typedef struct planner {
   analysis *program;
   uint64_t *memories;     /* of each buffer */
   accesses *at_back_edge; /* of each LOOP and TILES, from the pass before */
+  ir_ref kernel;
+  uint64_t scratches; /* the memories that are scratch */
+  bool for_blocks;    /* which of the two plans this is */
   bool changed;
 } planner;
 
@@ -32,6 +39,11 @@ static bool conflict(accesses before, accesses now) {
 static accesses accesses_of(const planner *plan, ir_ref ref) {
   const ir_instruction *in = &plan->program->code[ref];
   accesses result = {0};
+  if (plan->for_blocks && plan->program->code[in->a].opcode == IR_SCRATCH) {
+    sharing how = plan->program->of[ref].sharing;
+    *(how == BROADCAST || how == FIRST_COPY ? &result.written : &result.read) = plan->memories[in->a];
+    return result;
+  }
   switch (in->opcode) {
   case IR_LOAD: result.read = plan->memories[in->a]; break;
   case IR_STORE:
@@ -42,18 +54,46 @@ static accesses accesses_of(const planner *plan, ir_ref ref) {
     for (ir_ref inner = ref + 1; inner < plan->program->of[ref].end; inner++)
       if (!ir_opens_region(plan->program->code[inner].opcode))
         result = joined(result, accesses_of(plan, inner));
-    result = (accesses){.read = result.read, .written = result.written_by_leader};
+    result = (accesses){.read = result.read, .written = result.written | result.written_by_leader};
     break;
   default: break;
   }
   return result;
 }
 
-static accesses step(planner *plan, ir_ref ref, accesses pending, accesses now) {
-  bool *barrier = &plan->program->of[ref].barrier;
+/* Whether there is a barrier before the instruction, which there must be if `now` conflicts. */
+static bool separate(planner *plan, ir_ref ref, accesses pending, accesses now) {
+  facts *fact = &plan->program->of[ref];
+  bool *barrier = plan->for_blocks ? &fact->cluster_barrier : &fact->barrier;
   if (!*barrier && conflict(pending, now))
     *barrier = plan->changed = true;
-  return *barrier ? now : joined(pending, now);
+  return *barrier;
+}
+
+/* Blocks that exit take their scratch with them, and take no part in later barriers. So whatever they have
+ * done must be ordered before all that the first block may still do. */
+static accesses before_blocks_exit(planner *plan, ir_ref ref, accesses pending) {
+  accesses rest = {.read = plan->scratches};
+  for (ir_ref later = ref; later < plan->program->of[plan->kernel].end; later++)
+    if (!ir_opens_region(plan->program->code[later].opcode))
+      rest = joined(rest, accesses_of(plan, later));
+  accesses by_others = {pending.read, pending.written, 0};
+  return separate(plan, ref, by_others, (accesses){rest.read, 0, rest.written_by_leader}) ? (accesses){0}
+                                                                                          : pending;
+}
+
+static accesses step(planner *plan, ir_ref ref, accesses pending) {
+  const facts *fact = &plan->program->of[ref];
+  if (plan->for_blocks && fact->dismisses)
+    return before_blocks_exit(plan, ref, pending);
+  if (!plan->for_blocks &&
+      fact->exchanges) { /* it has a barrier of its own, between its writes and its reads */
+    separate(plan, ref, pending, (accesses){.written = 1U << fact->exchange});
+    return (accesses){.read = 1U << fact->exchange};
+  }
+  accesses now = accesses_of(plan, ref);
+  pending = separate(plan, ref, pending, now) ? now : joined(pending, now);
+  return plan->for_blocks && fact->reconciles ? (accesses){0} : pending; /* such a sweep ends in barriers */
 }
 
 static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, accesses *at_exit);
@@ -65,13 +105,6 @@ static accesses walk_loop(planner *plan, ir_ref loop, accesses pending) {
   plan->changed |= memcmp(&now, back, sizeof now) != 0;
   *back = now;
   return at_exit;
-}
-
-/* Warps combine a total through shared memory, around a barrier of its own. */
-static bool total_has_barrier(const analysis *program, ir_ref ref) {
-  const ir_instruction *level = &program->code[program->of[ref].level];
-  return level->opcode == IR_KERNEL && level->immediate > WARP &&
-         program->code[program->code[ref].a].immediate != IR_RUNNING;
 }
 
 static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, accesses *at_exit) {
@@ -86,12 +119,9 @@ static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, 
     } else if (opcode == IR_BREAK) {
       *at_exit = joined(*at_exit, pending);
       return (accesses){0};
-    } else if (opcode == IR_TOTAL && total_has_barrier(plan->program, ref)) {
-      step(plan, ref, pending, (accesses){.written = 1U << fact->exchange});
-      pending = (accesses){.read = 1U << fact->exchange};
     } else {
-      pending = step(plan, ref, pending, accesses_of(plan, ref));
-      if (opcode == IR_TILES)
+      pending = step(plan, ref, pending);
+      if (opcode == IR_TILES && !plan->for_blocks)
         walk_loop(plan, ref, (accesses){0});
     }
     if (fact->end)
@@ -103,34 +133,45 @@ static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, 
 static void name_memories(planner *plan, ir_ref kernel) {
   const analysis *program = plan->program;
   uint64_t tensors[TOMBOLA_MAX_ARGUMENTS + 3] = {0};
-  unsigned named = 0, totals = 0;
+  unsigned named = 0;
+  plan->scratches = 0;
   memset(plan->memories, 0, program->of[kernel].end * sizeof *plan->memories);
   for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
     const ir_instruction *in = &program->code[ref], *buffer = &program->code[in->a];
-    if (in->opcode == IR_TOTAL && total_has_barrier(program, ref))
-      program->of[ref].exchange = totals++ % EXCHANGES;
     if (buffer->opcode != IR_TENSOR && buffer->opcode != IR_WORKSPACE && buffer->opcode != IR_SCRATCH)
       continue;
     uint64_t *memory = buffer->opcode == IR_TENSOR ? &tensors[buffer->immediate] : &plan->memories[in->a];
     if (!*memory)
       *memory = UINT64_C(1) << (EXCHANGES + named++ % (64 - EXCHANGES));
     plan->memories[in->a] = *memory;
+    plan->scratches |= buffer->opcode == IR_SCRATCH ? *memory : 0;
   }
+}
+
+static void plan_kernel(planner *plan, bool for_blocks) {
+  ir_ref end = plan->program->of[plan->kernel].end;
+  plan->for_blocks = for_blocks;
+  memset(&plan->at_back_edge[plan->kernel], 0, (end - plan->kernel) * sizeof(accesses));
+  do {
+    accesses no_loop = {0};
+    plan->changed = false;
+    accesses pending = walk(plan, plan->kernel + 1, end, (accesses){0}, &no_loop);
+    if (for_blocks)
+      before_blocks_exit(plan, end, pending);
+  } while (plan->changed);
 }
 
 void analyse_barriers(analysis *program) {
   size_t length = program->program->length;
-  planner plan = {program, support_zeroed(length, sizeof(uint64_t)), support_zeroed(length, sizeof(accesses)),
-                  false};
-  for (ir_ref kernel = 1; kernel < length; kernel++) {
-    if (program->code[kernel].opcode != IR_KERNEL)
+  planner plan = {program, support_zeroed(length, sizeof(uint64_t)),
+                  .at_back_edge = support_zeroed(length, sizeof(accesses))};
+  for (plan.kernel = 1; plan.kernel < length; plan.kernel++) {
+    if (program->code[plan.kernel].opcode != IR_KERNEL)
       continue;
-    name_memories(&plan, kernel);
-    do {
-      accesses no_loop = {0};
-      plan.changed = false;
-      walk(&plan, kernel + 1, program->of[kernel].end, (accesses){0}, &no_loop);
-    } while (plan.changed);
+    name_memories(&plan, plan.kernel);
+    plan_kernel(&plan, false);
+    if (program->of[plan.kernel].spans)
+      plan_kernel(&plan, true);
   }
   free(plan.memories);
   free(plan.at_back_edge);

@@ -29,9 +29,14 @@ static bool can_dismiss(const analysis *program, ir_ref ref) {
     kernel = program->of[kernel].parent;
   if (code[kernel].opcode != IR_KERNEL || code[kernel].immediate == WARP)
     return false;
-  for (ir_ref later = ref; later < program->of[kernel].end; later++)
-    if (code[later].opcode == IR_TOTAL && code[later].a < ref && code[code[later].a].immediate != IR_RUNNING)
+  for (ir_ref later = ref; later < program->of[kernel].end; later++) {
+    const ir_instruction *in = &code[later];
+    if ((in->opcode == IR_TOTAL && in->a < ref && code[in->a].immediate != IR_RUNNING) ||
+        (in->opcode == IR_BIN_COLLECT && in->b < ref))
       return false;
+    if (in->opcode == IR_ELSE && program->of[later].parent < ref)
+      later = program->of[program->of[later].parent].end; /* the other arm cannot follow */
+  }
   return true;
 }
 
@@ -71,6 +76,7 @@ void analyse_scratch(analysis *program, bool gpu) {
       uint64_t teams = level->opcode == IR_TILES ? kernel->immediate / level->immediate : 1;
       unsigned copies = program->of[ref].copies = gpu ? (unsigned)teams * groups_per_block(kernel) : 1;
       bytes += (IR_SCRATCH_LENGTH(in->immediate) * ir_bits(in->type) / 8 + 15) / 16 * 16 * copies;
+      program->of[kernel - program->code].scratch_bytes = (unsigned)bytes;
       if (bytes > MAX_SCRATCH_BYTES)
         frontend_fail_at(
             program->program, ref,

@@ -65,9 +65,9 @@ static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel
     const target *target = request->targets[i];
     if (target->device->gpu != gpu)
       continue;
-    value fields[] = {build_i64(target->level),
-                      units_add(units, (unit){program, target, name, .kernel = kernel}),
-                      build_i64(target->overlaps_launches), build_i64(1)};
+    value fields[] = {
+        build_i64(target->level), units_add(units, (unit){program, target, name, .kernel = kernel}),
+        build_i64(target->overlaps_launches), build_i64(program->of[kernel].spans ? target->max_blocks : 1)};
     _Static_assert(sizeof fields == sizeof(tombola_code), "a word for each field");
     codes[code_count++] = LLVMConstStructInContext(build_context, fields, COUNT_OF(fields), false);
   }

@@ -34,6 +34,8 @@ static analysis analyse(const ir_program *program, bool gpu) {
   if (gpu) {
     analyse_load_reuse(&result);
     analyse_launch_overlap(&result);
+    analyse_clusters(&result);
+    analyse_totals(&result);
     analyse_barriers(&result);
   }
   return result;

@@ -54,7 +54,8 @@ value emit_word(emitter *e, value words, uint64_t index);
 void emit_captured(emitter *e, ir_ref ref, value word);
 void emit_host_constants(emitter *e, ir_ref kernel);
 
-/* launches.c */
+/* blocks.c and launches.c */
+value emit_blocks_worth_using(emitter *e, ir_ref kernel);
 void emit_host_instruction(emitter *e, ir_ref ref);
 
 /* flow.c */

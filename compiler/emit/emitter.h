@@ -69,6 +69,12 @@ typedef struct emitter {
   } loop;
 
   /* GPUs */
+  ir_ref kernel;
+  struct {
+    value blocks;    /* a local i32: how many the group has; null if it can only ever have one */
+    value block;     /* i32: which of them this is */
+    value exchanges; /* a local i32: how many they have had so far */
+  } cluster;
   value threads_left; /* a local, in a kernel that dismisses threads */
   bool in_step;    /* a sweep in index order: all threads take every branch, under masks that may be empty */
   bool has_waited; /* for the launch before, on every path to here */

@@ -7,7 +7,7 @@ local statements = require("statements")
 local chance, one, format, line, name = choose.chance, choose.one, string.format, statements.line, statements.name
 
 local function exchange(scope)
-  local size, type = scope.is_piece and 8 or one({ 64, 100, 128 }), one({ "u32", "u32", "u64" })
+  local size, type = scope.is_piece and 8 or one({ 64, 100, 128, 300 }), one({ "u32", "u32", "u64" })
   if scope.is_piece and chance(0.8) or not kernels.reserve(scope, 16 * size + 16) then
     return false
   end
@@ -15,7 +15,8 @@ local function exchange(scope)
   local function pass(statement)
     local late = one({ "k >= %d", "k < %d" }):format(size // 2)
     -- The delay leads to an index, or the compiler could put the access before it.
-    line(scope, "for k in sweep(%d) do local i = k + (%s and delay(u32(k + a.n)) or 0) %s end", size, late, statement)
+    line(scope, "for k in sweep(%s) do local i = k + (%s and delay(u32(k + a.n)) or 0) %s end", kernels.blurred(size),
+      late, statement)
   end
   line(scope, "local %s, %s = scratch(%s, %d), scratch(%s, %d)", cells, sums, type, size, type, size)
   line(scope, "for k in sweep(%d) do %s[k] = 0 end", size, sums)

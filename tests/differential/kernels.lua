@@ -28,6 +28,11 @@ local function hints()
   return list[1] and format(", { %s }", table.concat(list, ", ")) or ""
 end
 
+-- At times hides a length from the compiler, which then takes the sweep for a long one, and lets it span a cluster.
+function kernels.blurred(length)
+  return chance(0.4) and format("a.n - a.n + %s", length) or length
+end
+
 local function new_level(scope, changes)
   changes.level = { digest = name(scope, "digest") }
   changes.may_break, changes.repeats = false, false
@@ -118,7 +123,7 @@ local function sweep(scope, once)
     end)
   end
   local body = new_level(scope, { sweep = shape, buffers = buffers, rules = lane_rules, once = once })
-  return sweep_body(scope, body, format("for %s in sweep(%s%s) do", index, shape.count, hints()), index, function()
+  return sweep_body(scope, body, format("for %s in sweep(%s%s) do", index, kernels.blurred(shape.count), hints()), index, function()
     statements.some(body, 4)
   end)
 end
@@ -177,7 +182,7 @@ function kernels.fill(scope, buffer)
     body.buffers[position] = other.access == "free" and changed(other, { access = "read" }) or other
   end
   statements.index(body, index)
-  line(scope, "for %s in sweep(%s%s) do", index, buffer.length, hints())
+  line(scope, "for %s in sweep(%s%s) do", index, kernels.blurred(buffer.length), hints())
   line(body, "%s[%s] = %s", buffer.name, index, value(body, buffer.type, 0))
   line(scope, "end")
   table.insert(scope.buffers, buffer)
@@ -188,8 +193,8 @@ local function observe_all(scope, type, view, count, in_any_order)
   local index, total = name(scope, "k"), name(scope, "digests")
   line(scope, "local %s = sum(u32)", total)
   local element = format("%s[%s]", view, chance(0.5) and index or format("%s - 1 - %s", count, index))
-  line(scope, "for %s in sweep(%s) do %s:add(mix(u32(%s), %s)) end", index, count, total, in_any_order and 0 or index,
-    expressions.bits(type, element))
+  line(scope, "for %s in sweep(%s) do %s:add(mix(u32(%s), %s)) end", index, kernels.blurred(count), total,
+    in_any_order and 0 or index, expressions.bits(type, element))
   return statements.observe(scope, "u32", total .. ":get()")
 end
 
@@ -225,14 +230,16 @@ kernels.observe_all, kernels.adopt_scratch = observe_all, adopt_scratch
 kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch }, { 3, keep_threads } })
 
 local function launch_options(scope)
-  local threads = one({ 32, 32, 32, 64, 64, 96, 128, 256, 1024, 0 })
+  local threads = one({ 32, 32, 64, 64, 64, 96, 128, 256, 1024, 0 })
+  -- The driver's rows are too short for the compiler to choose a cluster.
+  local blocks = chance(0.7) and ", blocks = " .. one({ 2, 4, 16, 16, "a.n" }) or ""
   if threads == 0 then
     return "", 256
   elseif chance(0.15) then
-    return format(", { threads = 32 * (1 + i64(%s) %% %d), max_threads = %d }", value(scope, scope.index_type, 0),
-      threads // 32, threads), threads
+    return format(", { threads = 32 * (1 + i64(%s) %% %d), max_threads = %d%s }", value(scope, scope.index_type, 0),
+      threads // 32, threads, blocks), threads
   end
-  return format(", { threads = %d }", threads), threads
+  return format(", { threads = %d%s }", threads, blocks), threads
 end
 
 -- `matrices` are the buffers of rows by n elements. The launch that is `first` always runs, and fills the workspace.

@@ -19,27 +19,45 @@ static bool needs_earlier_launch(const emitter *e, ir_ref ref) {
   return false;
 }
 
+/* A cluster's barrier is also one for each of its blocks. */
+static void place_barriers(emitter *e, ir_ref ref) {
+  block after = NULL;
+  if (e->cluster.blocks && e->of[ref].cluster_barrier) {
+    block alone = build_if(e, cluster_has_many(e));
+    cluster_barrier(e);
+    after = build_else(e, alone);
+  }
+  if (e->of[ref].barrier)
+    warp_barrier(e);
+  build_enter(e, after);
+}
+
 void gpu_synchronise(emitter *e, ir_ref ref) {
   if (e->threads_left && e->code[e->of[ref].level].opcode == IR_KERNEL)
     e->team.size = build_read(e, e->threads_left);
   if (!e->has_waited && needs_earlier_launch(e, ref))
     ptx_wait_for_earlier_launch(e);
-  if (e->of[ref].barrier)
-    warp_barrier(e);
+  place_barriers(e, ref);
 }
 
-/* The warps that are not needed exit. Later barriers do not wait for them. */
+/* If one block has threads enough, the others exit, as do its own warps that are not needed. Later barriers
+ * do not wait for them. */
 void gpu_keep_threads(emitter *e, ir_ref ref) {
   if (!e->of[ref].dismisses)
     return;
-  value count = e->values[e->code[ref].a].lanes;
-  value size = BUILD(ZExt, e->team.size, I64);
-  count = build_math(e, "llvm.smax",
-                     (value[]){build_math(e, "llvm.smin", (value[]){count, size}, 2), build_i64(1)}, 2);
+  value wanted = e->values[e->code[ref].a].lanes, size = BUILD(ZExt, e->team.size, I64);
+  value count = build_math(
+      e, "llvm.smax", (value[]){build_math(e, "llvm.smin", (value[]){wanted, size}, 2), build_i64(1)}, 2);
   e->team.size = BUILD(And, BUILD(Add, BUILD(Trunc, count, I32), build_i32(WARP - 1)), build_i32(-WARP));
   LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   warp_barrier(e);
-  block stays = build_if(e, BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size));
+  value exits = BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size);
+  if (e->cluster.blocks) {
+    value fits = BUILD(ICmp, LLVMIntSLE, wanted, size);
+    exits = BUILD(Or, exits, BUILD(And, fits, BUILD(Not, cluster_is_first(e))));
+    LLVMBuildStore(e->builder, BUILD(Select, fits, build_i32(1), cluster_blocks(e)), e->cluster.blocks);
+  }
+  block stays = build_if(e, exits);
   ptx_collective(e, "exit;", "~{memory}", VOID, NULL, 0);
   build_enter(e, stays);
 }
@@ -86,12 +104,19 @@ static void run_group(emitter *e, ir_ref kernel) {
     e->threads_left = build_local(e, I32);
     LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   }
-  value group = BUILD(Mul, BUILD(ZExt, ptx_register(e, "ctaid.x"), I64), build_i64(packed));
+  value place = ptx_register(e, "ctaid.x");
+  if (e->of[kernel].spans && e->target->max_blocks > 1) {
+    cluster_begin(e);
+    place =
+        BUILD(LShr, place, build_math(e, "llvm.cttz", (value[]){cluster_blocks(e), LLVMConstAllOnes(I1)}, 2));
+  }
+  value group = BUILD(Mul, BUILD(ZExt, place, I64), build_i64(packed));
   group = BUILD(Add, BUILD(Add, group, BUILD(ZExt, e->team.copy, I64)), BUILD(ExtractValue, parameters, 0));
   e->values[kernel].lanes = group;
   block after =
       build_if(e, packed > 1 ? BUILD(ICmp, LLVMIntSLT, group, BUILD(ExtractValue, parameters, 1)) : NULL);
   emit_region(e, kernel + 1, e->of[kernel].end);
+  place_barriers(e, e->of[kernel].end);
   build_enter(e, after);
   ptx_wait_for_earlier_launch(e); /* in any case, since the next launch waits for this one alone */
 }
@@ -105,6 +130,7 @@ void gpu_kernel(emitter *e, ir_ref kernel, const char *name) {
     emit_captured(e, captures[i], BUILD(ExtractValue, LLVMGetParam(e->function, 0), FIRST_CAPTURE + i));
   free(captures);
   emit_host_constants(e, kernel);
+  e->kernel = kernel;
   run_group(e, kernel);
   LLVMBuildRetVoid(e->builder);
   emit_finish(e);

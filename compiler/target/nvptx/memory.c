@@ -134,26 +134,53 @@ static value load_lanes(emitter *e, const access *at) {
   return elements;
 }
 
-value gpu_load(emitter *e, ir_ref ref) {
+static sharing sharing_of(const emitter *e, ir_ref ref) {
+  return e->cluster.blocks ? e->of[ref].sharing : OWN_COPY;
+}
+
+/* As emit_access, but it goes to the first block's copy of a scratch where all blocks must use that. */
+static access locate(emitter *e, ir_ref ref) {
   access at = emit_access(e, ref);
+  if (sharing_of(e, ref) == FIRST_COPY)
+    at.buffer = BUILD(Select, cluster_is_first(e), BUILD(AddrSpaceCast, at.buffer, POINTER(0)), cluster_copy_in(e, at.buffer, build_i32(0)));
+  return at;
+}
+
+value gpu_load(emitter *e, ir_ref ref) {
+  access at = locate(e, ref);
   if (e->of[ref].early && !e->has_waited)
     return ptx_early_load(e, emit_lane_address(e, &at, 0), at.type, at.bytes);
   value shared = emit_shared_load(e, &at, read_elements);
   return shared ? shared : load_lanes(e, &at);
 }
 
-/* Outside a sweep, one thread writes for all. */
+/* Outside a sweep one thread writes for all: one in each block to its copy of the scratch, and one in the
+ * whole cluster to global memory. */
 static block as_leader(emitter *e, ir_ref ref) {
-  return build_if(e, e->code[e->of[ref].level].opcode == IR_SWEEP ? NULL : warp_is_leader(e));
+  ir_ref level = e->of[ref].level;
+  value leads = e->code[level].opcode == IR_SWEEP ? NULL : warp_is_leader(e);
+  if (cluster_spans(e, e->kernel) && level == e->kernel && e->code[e->code[ref].a].opcode != IR_SCRATCH)
+    leads = BUILD(And, leads, cluster_is_first(e));
+  return build_if(e, leads);
+}
+
+/* Each block starts with another of the others, so that they do not all write to the same one. */
+static void store_to_other_blocks(emitter *e, access at) {
+  counted_loop loop = build_for(e, build_i32(1), cluster_blocks(e), build_i32(1));
+  at.buffer = cluster_copy_in(e, at.buffer, BUILD(Xor, loop.index, e->cluster.block));
+  load_or_store(e, &at);
+  build_end_for(e, loop);
 }
 
 void gpu_store(emitter *e, ir_ref ref) {
-  access at = emit_access(e, ref);
+  access at = locate(e, ref);
   value parts[IR_MAX_RUN] = {0};
   emit_stored_parts(e, &at, parts);
   at.data = build_interleaving(e, parts, at.run);
   block after = as_leader(e, ref);
   load_or_store(e, &at);
+  if (sharing_of(e, ref) == BROADCAST)
+    store_to_other_blocks(e, at);
   build_enter(e, after);
 }
 
@@ -177,20 +204,33 @@ static value update_element(emitter *e, const access *at, value address, value x
   return emit_atomic(e, how, at->in->type, address, x);
 }
 
-value gpu_update(emitter *e, ir_ref ref) {
-  access at = emit_access(e, ref);
-  bool takes = at.in->opcode == IR_TAKE;
-  if (takes && at.in->immediate)
-    return warp_rank(e, emit_lane_address(e, &at, 0), e->values[at.in->b].lanes);
-  at.data = takes ? build_splat(e, build_i32(1), at.lanes) : emit_operand(e, at.in->c, at.lanes);
-  value results = build_local_holding(e, LLVMConstNull(LLVMTypeOf(at.data)));
-  block after_leader = as_leader(e, ref);
-  for (unsigned lane = 0; lane < at.lanes; lane++) {
+/* Leaves what each element was in the local `results`. */
+static void update_lanes(emitter *e, const access *at, value results) {
+  for (unsigned lane = 0; lane < at->lanes; lane++) {
     block after = build_if(e, e->mask ? build_lane(e, e->mask, lane) : NULL);
-    value before = update_element(e, &at, emit_lane_address(e, &at, lane), build_lane(e, at.data, lane));
+    value before = update_element(e, at, emit_lane_address(e, at, lane), build_lane(e, at->data, lane));
     LLVMBuildStore(e->builder, build_with_lane(e, build_read(e, results), lane, before), results);
     build_enter(e, after);
   }
+}
+
+value gpu_update(emitter *e, ir_ref ref) {
+  bool takes = e->code[ref].opcode == IR_TAKE, in_order = takes && e->code[ref].immediate;
+  access at = in_order ? locate(e, ref) : emit_access(e, ref);
+  if (in_order)
+    return warp_rank(e, emit_lane_address(e, &at, 0), e->values[at.in->b].lanes);
+  at.data = takes ? build_splat(e, build_i32(1), at.lanes) : emit_operand(e, at.in->c, at.lanes);
+  value results = build_local_holding(e, LLVMConstNull(LLVMTypeOf(at.data)));
+  block after_leader = as_leader(e, ref), after = NULL;
+  if (sharing_of(e, ref) == FIRST_COPY) { /* the first block keeps the faster atomics of its own memory */
+    block in_first = build_if(e, BUILD(Not, cluster_is_first(e)));
+    access remote = at;
+    remote.buffer = cluster_copy_in(e, at.buffer, build_i32(0));
+    update_lanes(e, &remote, results);
+    after = build_else(e, in_first);
+  }
+  update_lanes(e, &at, results);
+  build_enter(e, after);
   build_enter(e, after_leader);
   return after_leader && takes ? warp_shuffle(e, "idx", build_read(e, results), build_i32(0))
                                : build_read(e, results);

@@ -31,7 +31,22 @@ value warp_prefix(emitter *e, value x, bool x_is_flag, value *total);
 value warp_sum_before(emitter *e, value x, value lane, value *total);
 value warp_rank(emitter *e, value counter, value digit);
 
+/* cluster.c: what the blocks of a group do together */
+bool cluster_spans(const emitter *e, ir_ref ref); /* the fact, on a target that has clusters */
+void cluster_begin(emitter *e);
+value cluster_blocks(emitter *e);
+value cluster_has_many(emitter *e);
+value cluster_is_first(emitter *e);
+void cluster_barrier(emitter *e);
+value cluster_copy_in(emitter *e, value scratch, value owner); /* a generic pointer to that block's copy */
+/* Each block offers `count` values, and lane b of every warp gets block b's, or `otherwise` if there is no
+ * such block. The block's threads must have met since the exchange before. */
+void cluster_exchange(emitter *e, value *parts, const value *otherwise, unsigned count);
+void cluster_before_sweep(emitter *e, ir_ref sweep);
+void cluster_after_sweep(emitter *e, ir_ref sweep);
+
 /* accumulators.c */
+value gpu_counted_lanes(emitter *e, ir_ref ref);
 void gpu_accumulate(emitter *e, ir_ref ref);
 value gpu_total(emitter *e, ir_ref ref);
 value gpu_scan(emitter *e, ir_ref ref);
@@ -43,8 +58,7 @@ void gpu_store(emitter *e, ir_ref ref);
 value gpu_update(emitter *e, ir_ref ref);
 
 /* sweeps.c */
-void gpu_sweep(emitter *e, ir_ref ref);
-void gpu_tiles(emitter *e, ir_ref ref);
+void gpu_sweep(emitter *e, ir_ref ref); /* also over tiles */
 
 /* kernel.c */
 void gpu_synchronise(emitter *e, ir_ref ref);

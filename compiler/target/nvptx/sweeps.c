@@ -8,6 +8,18 @@
 
 enum { ACCESS_BYTES = 16 };
 
+/* The threads among which a sweep is dealt out, as i32: the team, or those of all the group's blocks. */
+typedef struct crew {
+  value size, rank;
+} crew;
+
+static crew crew_of(emitter *e, ir_ref sweep) {
+  if (!cluster_spans(e, sweep))
+    return (crew){e->team.size, e->team.rank};
+  value size = BUILD(Mul, e->team.size, cluster_blocks(e));
+  return (crew){size, BUILD(Add, BUILD(Mul, e->cluster.block, e->team.size), e->team.rank)};
+}
+
 /* As many iterations as make the sweep's widest consecutive access to global memory 16 bytes. */
 static unsigned natural_width(const emitter *e, ir_ref sweep) {
   unsigned widest = 0;
@@ -22,33 +34,32 @@ static unsigned natural_width(const emitter *e, ir_ref sweep) {
 }
 
 /* Returns how many iterations it covers. */
-static value emit_wide_loop(emitter *e, ir_ref ref, value count) {
-  value span = build_i32(e->team.span), rank = e->team.rank;
+static value emit_wide_loop(emitter *e, ir_ref ref, crew all, value count) {
+  value span = build_i32(e->team.span), rank = all.rank;
   value covered = BUILD(And, count, build_integer_like(count, -(uint64_t)(e->team.span * e->lanes)));
-  value within = BUILD(URem, rank, span);
+  value within = BUILD(URem, e->team.rank, span);
   value first = BUILD(Add, BUILD(Mul, BUILD(Sub, rank, within), build_i32(e->lanes)),
                       BUILD(Mul, within, build_i32(e->width)));
   block after = build_if(e, BUILD(IsNotNull, covered));
-  emit_turns(e, ref, first, covered, BUILD(Mul, e->team.size, build_i32(e->lanes)));
+  emit_turns(e, ref, first, covered, BUILD(Mul, all.size, build_i32(e->lanes)));
   build_enter(e, after);
   return covered;
 }
 
 /* Every thread takes every turn, so that they can count together. Ranks are taken within one warp. */
-static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
+static void emit_loop_in_step(emitter *e, ir_ref ref, crew all, value count) {
   team whole = e->team;
   block after = NULL;
   if (e->of[ref].ranks && whole.many_warps) {
-    e->team.size = build_i32(WARP);
+    e->team.size = all.size = build_i32(WARP);
     e->team.many_warps = false;
-    after = build_if(e, BUILD(ICmp, LLVMIntULT, whole.rank, e->team.size));
+    after = build_if(e, BUILD(ICmp, LLVMIntULT, all.rank, all.size));
   }
   ir_ref length = e->code[ref].a;
   if (length >= e->of[ref].level && e->code[length].opcode != IR_CONST && !e->of[length].hoisted_as)
     e->team.together = e->team.members; /* the teams of a warp may take different numbers of turns */
-  counted_loop loop =
-      build_for(e, build_integer_like(count, 0), count, emit_as_wide_as(e, count, e->team.size));
-  value index = BUILD(Add, loop.index, emit_as_wide_as(e, count, e->team.rank));
+  counted_loop loop = build_for(e, build_integer_like(count, 0), count, emit_as_wide_as(e, count, all.size));
+  value index = BUILD(Add, loop.index, emit_as_wide_as(e, count, all.rank));
   emit_stepping(e, ref, BUILD(ZExt, index, I64));
   e->mask = BUILD(ICmp, LLVMIntULT, index, count);
   e->in_step = true;
@@ -60,19 +71,20 @@ static void emit_loop_in_step(emitter *e, ir_ref ref, value count) {
   e->team = whole;
 }
 
-void gpu_sweep(emitter *e, ir_ref ref) {
+static void deal_iterations(emitter *e, ir_ref ref) {
+  crew all = crew_of(e, ref);
   value count = emit_sweep_length(e, ref), covered = build_integer_like(count, 0);
   if (e->of[ref].scans || e->of[ref].ranks) {
-    emit_loop_in_step(e, ref, count);
+    emit_loop_in_step(e, ref, all, count);
     return;
   }
   uint64_t hints = e->code[ref].immediate;
   e->width = IR_HINT_WIDTH(hints) ? IR_HINT_WIDTH(hints) : natural_width(e, ref);
   e->lanes = e->width * (IR_HINT_UNROLL(hints) ? IR_HINT_UNROLL(hints) : 1);
   if (e->lanes > 1)
-    covered = emit_wide_loop(e, ref, count);
+    covered = emit_wide_loop(e, ref, all, count);
   e->width = e->lanes = 1;
-  emit_turns(e, ref, BUILD(Add, covered, emit_as_wide_as(e, count, e->team.rank)), count, e->team.size);
+  emit_turns(e, ref, BUILD(Add, covered, emit_as_wide_as(e, count, all.rank)), count, all.size);
 }
 
 /* Teams that share a warp take their turns together, so that a shuffle can name all their lanes. With a mask
@@ -94,14 +106,16 @@ static void emit_shared_warp(emitter *e, ir_ref ref, team own, value number, val
   build_end_for(e, loop);
 }
 
-void gpu_tiles(emitter *e, ir_ref ref) {
+static void deal_tiles(emitter *e, ir_ref ref) {
+  crew all = crew_of(e, ref);
   team group = e->team;
   unsigned span = (unsigned)e->code[ref].immediate;
-  value size = build_i32(span), number = BUILD(UDiv, group.rank, size), teams = BUILD(UDiv, group.size, size);
+  value size = build_i32(span), number = BUILD(UDiv, all.rank, size), teams = BUILD(UDiv, all.size, size);
+  value copies_before = BUILD(Mul, group.copy, BUILD(UDiv, group.size, size));
   value first_member = BUILD(And, group.rank, build_i32(WARP - span));
   team own = {.size = size,
               .rank = BUILD(URem, group.rank, size),
-              .copy = BUILD(Add, BUILD(Mul, group.copy, teams), number),
+              .copy = BUILD(Add, copies_before, BUILD(UDiv, group.rank, size)),
               .members = span == WARP ? group.members : BUILD(Shl, build_i32((1U << span) - 1), first_member),
               .span = span};
   own.together = own.members; /* other teams of the warp may have no tile */
@@ -112,4 +126,10 @@ void gpu_tiles(emitter *e, ir_ref ref) {
   e->team = own;
   emit_turns(e, ref, number, emit_sweep_length(e, ref), teams);
   e->team = group;
+}
+
+void gpu_sweep(emitter *e, ir_ref ref) {
+  cluster_before_sweep(e, ref);
+  (e->code[ref].opcode == IR_TILES ? deal_tiles : deal_iterations)(e, ref);
+  cluster_after_sweep(e, ref);
 }
