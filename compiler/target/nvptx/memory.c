@@ -142,7 +142,8 @@ static sharing sharing_of(const emitter *e, ir_ref ref) {
 static access locate(emitter *e, ir_ref ref) {
   access at = emit_access(e, ref);
   if (sharing_of(e, ref) == FIRST_COPY)
-    at.buffer = BUILD(Select, cluster_is_first(e), BUILD(AddrSpaceCast, at.buffer, POINTER(0)), cluster_copy_in(e, at.buffer, build_i32(0)));
+    at.buffer = BUILD(Select, cluster_is_first(e), BUILD(AddrSpaceCast, at.buffer, POINTER(0)),
+                      cluster_copy_in(e, at.buffer, build_i32(0)));
   return at;
 }
 
