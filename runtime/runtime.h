@@ -27,6 +27,8 @@
 
 #define NO_FAULT UINT64_MAX
 
+enum { REMEMBERED_LAUNCHES = 32 };
+
 typedef struct cuda_state cuda_state;
 typedef struct thread_team thread_team;
 typedef struct workspace_block workspace_block;
@@ -46,6 +48,7 @@ struct tombola_context {
   thread_team *team; /* started by the first large call */
   tombola_pool_function *run_in_pool;
   void *pool;
+  uint64_t long_launches[REMEMBERED_LAUNCHES]; /* hashes of those that were worth threads last time */
 
   workspace_block *blocks;
   void *supplied_workspace;
@@ -121,6 +124,7 @@ void tombola__free_workspaces(tombola_context *context);
 
 /* threads.c */
 int tombola__default_threads(void);
+int64_t tombola__nanoseconds(void);
 /* Calls work(job) on this thread, and on up to `threads` - 1 of the team's, which it starts if need be. */
 void tombola__run_in_team(thread_team **team, int threads, void (*work)(void *job), void *job);
 void tombola__stop_team(thread_team **team);

@@ -49,17 +49,17 @@ int tombola__default_threads(void) {
   return sched_getaffinity(0, sizeof allowed, allowed) == 0 ? CPU_COUNT_S(sizeof allowed, allowed) : 1;
 }
 
-static int64_t nanoseconds(void) {
+int64_t tombola__nanoseconds(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
 static uint32_t wait_for_change(futex *watched, uint32_t old) {
-  int64_t deadline = nanoseconds() + SPIN_NANOSECONDS;
+  int64_t deadline = tombola__nanoseconds() + SPIN_NANOSECONDS;
   uint32_t value;
   while ((value = watched->word) == old)
-    if (nanoseconds() > deadline) {
+    if (tombola__nanoseconds() > deadline) {
       watched->sleepers++;
       syscall(SYS_futex, &watched->word, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
       watched->sleepers--;

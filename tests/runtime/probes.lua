@@ -15,6 +15,21 @@ op "scale" {
   end,
 }
 
+op "churn" {
+  doc = "Takes each state through many steps: much work on little memory.",
+  inout("states", u64, { "n" }),
+  scalar("steps", i64),
+  body = function(a)
+    for i in groups(a.n) do
+      local state = a.states[i]
+      for _ in range(a.steps) do
+        state = (state ~ state >> 7) * 5 + 1
+      end
+      a.states[i] = state
+    end
+  end,
+}
+
 op "echo" {
   doc = "Writes the scalars as generated code sees them.",
   output("out", u64, { 7 }, { any_sign = true }),

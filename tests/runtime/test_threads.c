@@ -133,11 +133,35 @@ TEST_ON(the_floating_point_mode_of_the_host_changes_nothing, ON_CPU) {
   require_exact_subnormals(2, 100, HOSTILE_MODE);
 }
 
-TEST_ON(the_pool_of_the_host_runs_large_calls_only, ON_CPU) {
+static void run_here(void *launches, void (*work)(void *job), void *job, int count) {
+  (void)count;
+  ++*(int *)launches;
+  work(job);
+}
+
+/* A short launch may be interrupted and so look long, but not in most of the calls. */
+TEST_ON(little_memory_gets_threads_if_it_is_much_work, ON_CPU) {
+  enum { CALLS = 20, GROUPS = 8 };
+  int launches = 0;
+  REQUIRE_OK(tombola_context_set_pool(test_context, run_here, &launches, 2));
+  for (int64_t steps = 1; steps <= 200000; steps *= 200000) {
+    uint64_t expected = 0;
+    for (int64_t step = 0; step < steps; step++)
+      expected = (expected ^ expected >> 7) * 5 + 1;
+    for (int call = 0; call < CALLS; call++) {
+      uint64_t results[GROUPS] = {0};
+      DLTensor states = TOMBOLA_DENSE(NULL, results, TOMBOLA_U64, GROUPS);
+      REQUIRE_OK(churn(test_context, &(churn_args){.states = &states, .steps = tombola_int(steps)}));
+      for (int group = 0; group < GROUPS; group++)
+        ck_assert_uint_eq(results[group], expected);
+    }
+    REQUIRE(steps == 1 ? launches < CALLS / 2 : launches >= CALLS, "%d launches in the pool", launches);
+  }
+}
+
+TEST_ON(the_pool_of_the_host_runs_large_calls, ON_CPU) {
   pool threads = {0};
   REQUIRE_OK(tombola_context_set_pool(test_context, run_in_new_threads, &threads, 5));
-  require_exact_subnormals(ROWS, 100, HOSTILE_MODE);
-  ck_assert_int_eq(threads.launches, 0);
   require_exact_subnormals(ROWS, COLUMNS, HOSTILE_MODE);
   ck_assert_int_eq(threads.most_threads, 5);
   require_exact_subnormals(3, ROWS * COLUMNS / 3, HOSTILE_MODE);
