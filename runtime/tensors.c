@@ -4,22 +4,26 @@
 
 #include <inttypes.h>
 
-/* DLPack gained its bool after the oldest version that Tombola builds with. */
-enum { DLPACK_BOOL = 6 };
+/* DLPack gained these codes after the oldest version that Tombola builds with. */
+enum { DLPACK_BOOL = 6, DLPACK_F8_E4M3FN = 10, DLPACK_F8_E5M2 = 12 };
 
 static const struct {
-  char name[5];
+  char name[7];
   uint8_t code, bits;
-} types[TOMBOLA_F64 + 1] = {
-    {"?", kDLOpaqueHandle, 0}, {"i8", kDLInt, 8},     {"i16", kDLInt, 16},     {"i32", kDLInt, 32},
-    {"i64", kDLInt, 64},       {"u8", kDLUInt, 8},    {"u16", kDLUInt, 16},    {"u32", kDLUInt, 32},
-    {"u64", kDLUInt, 64},      {"f16", kDLFloat, 16}, {"bf16", kDLBfloat, 16}, {"f32", kDLFloat, 32},
-    {"f64", kDLFloat, 64},
+} types[TOMBOLA_F8_E5M2 + 1] = {
+    {"?", kDLOpaqueHandle, 0},     {"i8", kDLInt, 8},
+    {"i16", kDLInt, 16},           {"i32", kDLInt, 32},
+    {"i64", kDLInt, 64},           {"u8", kDLUInt, 8},
+    {"u16", kDLUInt, 16},          {"u32", kDLUInt, 32},
+    {"u64", kDLUInt, 64},          {"f16", kDLFloat, 16},
+    {"bf16", kDLBfloat, 16},       {"f32", kDLFloat, 32},
+    {"f64", kDLFloat, 64},         {"f8e4m3", DLPACK_F8_E4M3FN, 8},
+    {"f8e5m2", DLPACK_F8_E5M2, 8},
 };
 
 DLTensor tombola_tensor(const tombola_context *context, const void *data, tombola_type type, int rank,
                         const int64_t *shape) {
-  unsigned known = (unsigned)type <= TOMBOLA_F64 ? type : 0;
+  unsigned known = (unsigned)type <= TOMBOLA_F8_E5M2 ? type : 0;
   return (DLTensor){.data = (void *)data,
                     .device = context ? context->device : (DLDevice){kDLCPU, 0},
                     .ndim = rank,
@@ -29,14 +33,16 @@ DLTensor tombola_tensor(const tombola_context *context, const void *data, tombol
 
 /* 0 if Tombola has no such type. */
 static unsigned type_of(DLDataType type) {
-  static const uint8_t by_code_and_size[DLPACK_BOOL + 1][9] = {
+  static const uint8_t by_code_and_size[DLPACK_F8_E5M2 + 1][9] = {
       [kDLInt] = {[1] = TOMBOLA_I8, [2] = TOMBOLA_I16, [4] = TOMBOLA_I32, [8] = TOMBOLA_I64},
       [kDLUInt] = {[1] = TOMBOLA_U8, [2] = TOMBOLA_U16, [4] = TOMBOLA_U32, [8] = TOMBOLA_U64},
       [kDLFloat] = {[2] = TOMBOLA_F16, [4] = TOMBOLA_F32, [8] = TOMBOLA_F64},
       [kDLBfloat] = {[2] = TOMBOLA_BF16},
       [DLPACK_BOOL] = {[1] = TOMBOLA_U8},
+      [DLPACK_F8_E4M3FN] = {[1] = TOMBOLA_F8_E4M3},
+      [DLPACK_F8_E5M2] = {[1] = TOMBOLA_F8_E5M2},
   };
-  if (type.lanes != 1 || type.code > DLPACK_BOOL || type.bits > 64 || type.bits % 8 != 0)
+  if (type.lanes != 1 || type.code > DLPACK_F8_E5M2 || type.bits > 64 || type.bits % 8 != 0)
     return 0;
   return by_code_and_size[type.code][type.bits / 8];
 }

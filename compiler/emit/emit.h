@@ -26,6 +26,14 @@ bool emit_counts_lanes(const emitter *e, ir_ref scan);
 value emit_scanned_term(emitter *e, ir_ref scan);
 value emit_finished_scan(emitter *e, ir_ref scan, value before, value total);
 
+/* bins.c */
+void emit_bins(emitter *e, ir_ref ref);
+void emit_bin_add(emitter *e, ir_ref ref, value counts);
+void emit_bin_collect(emitter *e, ir_ref ref);
+
+/* tables.c */
+value emit_table_address(emitter *e, const ir_instruction *in);
+
 /* memory.c */
 typedef struct access {
   ir_ref ref;

@@ -192,9 +192,13 @@ static void emit_instruction(emitter *e, ir_ref ref) {
   case IR_ACCUMULATOR:
     *result = build_local_holding(e, emit_identity((ir_combine)in->immediate, in->type));
     break;
+  case IR_BIN_ADD:
   case IR_ACCUMULATE: e->backend->accumulate(e, ref); break;
   case IR_SCAN: *result = e->backend->scan(e, ref); break;
   case IR_TOTAL: *result = e->backend->total(e, ref); break;
+  case IR_BINS: emit_bins(e, ref); break;
+  case IR_BIN_COLLECT: emit_bin_collect(e, ref); break;
+  case IR_CONSTANTS: *result = emit_table_address(e, in); break;
   case IR_VARIABLE: *result = emit_variable(e, ref); break;
   case IR_GET: *result = build_read(e, e->values[in->a].lanes); break;
   case IR_SET: emit_set(e, in); break;

@@ -1,4 +1,5 @@
--- The ways in which a sweep's iterations combine.
+-- State that belongs to a group or a tile: accumulators, through which the iterations of its sweeps combine, and the
+-- variables, histograms and lists of the language. reductions.lua builds the globals `sum` and its kin on these.
 
 local arguments = require("language.arguments")
 local buffers = require("language.buffers")
@@ -9,7 +10,6 @@ local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
-local exact_sum = require("language.exact_sum")
 
 local emit, fail, i32, i64 = trace.emit, errors.fail, types.i32, types.i64
 
@@ -17,54 +17,44 @@ local accumulators = {}
 
 local combines = { sum = 0, minimum = 1, maximum = 2, union = 3, prefix_sum = 4 } -- ir_combine
 
-local Accumulator = {}
+local accumulator_class = objects.seal({
+  __index = arguments.methods({
+    add = function(self, x) return self.adder(x) end,
+    get = function(self) return self.getter() end,
+  }, "Accumulator", "accumulator"),
+}, function(self) return self.name end, "read it with ':get()'", "Accumulator")
 
-function Accumulator:add(x)
-  local node = self.node
-  local ordered = node.immediate == combines.prefix_sum
-  trace.check_visible(node)
-  if ordered then
-    buffers.need_index_order(node, self.name)
-  end
-  local result = emit({ op = ordered and "SCAN" or "ACCUMULATE", type = node.type, a = node,
-    b = values.typed(node.type, x) })
-  return ordered and result or nil
+---@param name string
+---@param add fun(x: any): any
+---@param get fun(): any
+---@param node Node?
+---@return any
+function accumulators.object(name, add, get, node)
+  return setmetatable({ name = name, adder = add, getter = get, node = node }, accumulator_class)
 end
 
-function Accumulator:get()
-  local node = self.node
-  trace.check_visible(node)
-  if trace.level() ~= trace.level(node.region) then
-    fail("%s can be read only after the sweep that adds to it; move ':get()' out of the sweep", self.name)
-  end
-  return emit({ op = "TOTAL", type = node.type, a = node })
-end
-
-local accumulator_class = objects.seal({ __index = arguments.methods(Accumulator, "Accumulator", "accumulator") },
-  function(self) return self.name end, "read it with ':get()'", "Accumulator")
-
+-- An accumulator that the IR has, for the current group or tile.
 ---@param kind string
----@param T any
+---@param T Type
 ---@param name string?
----@return table
-local function accumulator(kind, T, name)
-  buffers.need_group("an accumulator")
-  local floats = kind == "minimum" or kind == "maximum"
-  if kind == "sum" and T == types.f32 then
-    return exact_sum(accumulators)
-  elseif kind == "sum" and T == types.f64 then
-    fail("a sum of f64 would depend on its order; sum f32, which is exact, or scale to integers")
-  elseif T.bits < 32 or (T.is_float and not floats) then
-    fail("%s takes a 32- or 64-bit %s type, not %s", kind, floats and "number" or "integer", values.describe(T))
-  end
+---@return any
+function accumulators.new(kind, T, name)
+  name = name or ("a " .. kind:gsub("_", " "))
   local node = emit({ op = "ACCUMULATOR", type = T, immediate = combines[kind] })
-  return setmetatable({ node = node, name = name or ("a " .. kind:gsub("_", " ")) }, accumulator_class)
-end
-
-for kind in pairs(combines) do
-  accumulators[kind] = function(T)
-    return accumulator(kind, T)
-  end
+  return accumulators.object(name, function(x)
+    trace.check_visible(node)
+    if kind == "prefix_sum" then
+      buffers.need_index_order(node, name)
+      return emit({ op = "SCAN", type = T, a = node, b = values.typed(T, x) })
+    end
+    emit({ op = "ACCUMULATE", type = T, a = node, b = values.typed(T, x) })
+  end, function()
+    trace.check_visible(node)
+    if trace.level() ~= trace.level(node.region) then
+      fail("%s can be read only after the sweep that adds to it; move ':get()' out of the sweep", name)
+    end
+    return emit({ op = "TOTAL", type = T, a = node })
+  end, node)
 end
 
 local Variable = {}
@@ -142,7 +132,7 @@ function accumulators.list(capacity, columns, options)
     list[i] = buffers.scratch(T, capacity)
   end
   if list.ordered then
-    list.counted = accumulator("prefix_sum", i64, "an ordered list")
+    list.counted = accumulators.new("prefix_sum", i64, "an ordered list")
   else
     list.claimed = buffers.scratch(i32, 1)
     list.claimed[0] = 0

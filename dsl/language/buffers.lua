@@ -30,7 +30,7 @@ local MAX_RUN, SPOILED = 16, 16
 ---@field is_given (fun(): any)?
 ---@field address (fun(): any)? of a tensor; past its start, only once its type is known
 ---@field check_outer fun()? tests the indices that led to this view, which matter only once an element is touched
----@field read_only boolean?
+---@field read_only boolean|"constant"?
 ---@field scratch Node?
 ---@field offset any
 ---@field axes Axis[]
@@ -48,6 +48,15 @@ local shapes = setmetatable({}, { __mode = "k" })
 function buffers.view(shape, changes)
   local view = setmetatable({}, View)
   shapes[view] = changes and setmetatable(changes, { __index = shape }) or shape
+  return view
+end
+
+-- The view of all of a buffer that the definition has made.
+---@param shape Shape
+---@return any
+function buffers.whole(shape)
+  local view = buffers.view(shape)
+  objects.always_true[view] = true
   return view
 end
 
@@ -92,7 +101,8 @@ local function need_elements(shape, what)
   if #shape.axes > 1 then
     fail("'%s' has %d more axes here; index each before %s an element", shape.name, #shape.axes, what)
   elseif shape.read_only and what ~= "reading" then
-    fail("'%s' is an input; declare it with inout to write to it", shape.name)
+    fail(shape.read_only == "constant" and "'%s' is constant; copy it to scratch to write to it"
+      or "'%s' is an input; declare it with inout to write to it", shape.name)
   end
 end
 
@@ -364,10 +374,8 @@ local function dense_buffer(name, T, extents, allocate, spare)
   end
   local node = allocate(count)
   node.text = errors.declared_name() or name
-  local view = buffers.view({ name = node.text, types = { T }, axes = axes,
-    scratch = node.op == "SCRATCH" and node or nil, memory = function() return node end })
-  objects.always_true[view] = true
-  return view
+  return buffers.whole({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
+    memory = function() return node end })
 end
 
 function buffers.workspace(T, ...)

@@ -14,12 +14,15 @@ local control = {}
 ---@class Path one way to reach a meeting point
 ---@field region Region where its assignments go
 ---@field values any[]
+---@field left Exit? where it has jumped to
 
 ---@class Flow what branches and loops share
 ---@field names { [1]: string, [2]: integer? }[] each assigned local, and the line that assigns it
 ---@field get fun(): ...
 ---@field set fun(...)
 ---@field start Region?
+---@field before any[]? what the locals held at its start
+---@field time integer? how many instructions came before it
 
 local function nothing() end
 local no_names = {}
@@ -106,9 +109,17 @@ end
 -- Sets the locals to what they hold after `node`, whichever of the paths led there.
 ---@param flow Flow
 ---@param node Node
----@param paths Path[]
-local function meet(flow, node, paths)
-  local merged = {}
+---@param all_paths Path[]
+local function meet(flow, node, all_paths)
+  local paths, merged, left = {}, {}, all_paths[1].left
+  for _, path in ipairs(all_paths) do
+    paths[#paths + 1] = not (path.left and path.left.word == "return") and path or nil -- its locals are dead
+    left = path.left == left and left or nil
+  end
+  trace.region.left = left or trace.region.left
+  if #paths == 0 then
+    return flow.set(table.unpack(flow.before, 1, #flow.names))
+  end
   for i, name in ipairs(flow.names) do
     local first, same = paths[1].values[i], true
     for _, path in ipairs(paths) do
@@ -140,7 +151,8 @@ Branch.__index = Branch
 
 ---@return Branch
 function control.branch(names, get, set)
-  local branch = { names = names or no_names, get = get or nothing, set = set or nothing, start = trace.region }
+  local branch = { names = names or no_names, get = get or nothing, set = set or nothing, start = trace.region,
+    time = trace.state.count }
   return setmetatable(branch, Branch)
 end
 
@@ -174,8 +186,9 @@ function Branch:finish()
   self:otherwise()
   for i = #(self.staged or no_names), 1, -1 do
     local node = self.staged[i].node
-    local paths = { { region = node.body, values = self.staged[i].taken },
-      { region = node.orelse, values = snapshot(self) } }
+    local paths = { { region = node.body, values = self.staged[i].taken, left = node.body.left },
+      { region = node.orelse, values = snapshot(self), left = node.orelse.left } }
+    self.before = self.staged[i].before
     trace.leave()
     if node.body.exit and node.orelse.exit then
       paths = { { region = node.body, values = self.staged[i].before } }
@@ -216,7 +229,8 @@ Loop.__index = Loop
 ---@return Loop
 function control.loop(names, get, set)
   local loop = { names = names or no_names, get = get or nothing, set = set or nothing, start = trace.region,
-    exits = {} }
+    time = trace.state.count, exits = {} }
+  loop.before = trace.region and { loop.get() }
   return setmetatable(loop, Loop)
 end
 
@@ -238,8 +252,8 @@ end
 ---@return boolean # whether Lua itself should break
 function Loop:leave()
   if self.parallel then
-    fail("'break' cannot leave %s, whose iterations are independent; put the rest of the body under an 'if'",
-      self.parallel.op == "KERNEL" and "groups" or "a sweep")
+    fail("'break' cannot leave %s, whose iterations are independent; 'goto continue' skips the rest of one",
+      self.parallel.op == "KERNEL" and "a kernel" or "a sweep")
   elseif not self.turning and trace.region == (self.block and self.block.body or self.start) then
     return true
   elseif not self.turning and not self.block then
@@ -253,7 +267,7 @@ function Loop:exit()
   local region = trace.region --[[@as Region]]
   if not region.exit then
     region.exit = { open = false }
-    table.insert(self.exits, { region = region.exit, values = snapshot(self) })
+    table.insert(self.exits, { region = region.exit, values = snapshot(self), left = region.left })
     emit({ op = "BREAK", body = region.exit })
   end
 end
@@ -334,7 +348,7 @@ end
 -- What groups, sweep and range return: `enter` gives the loop variables, and `leave` closes the region.
 control.Iteration = {
   __call = function()
-    fail("groups, sweep and range belong in a 'for ... in' loop")
+    fail("groups, elements, sweep and range belong in a 'for ... in' loop")
   end,
 }
 

@@ -9,8 +9,8 @@
 ---@type Type, Type, Type, Type, Type, Type, Type, Type
 i8, i16, i32, i64, u8, u16, u32, u64 = ...
 --- For storage only: convert with `f32(x)` to compute.
----@type Type, Type
-f16, bf16 = ...
+---@type Type, Type, Type, Type
+f8e4m3, f8e5m2, f16, bf16 = ...
 ---@type Type, Type, Type
 f32, f64, boolean = ...
 
@@ -155,6 +155,8 @@ max = ...
 abs = ...
 ---@type fun(x: Value): Value
 floor = ...
+---@type fun(x: Value): Value
+ceil = ...
 --- To the nearest whole number, with ties to even.
 ---@type fun(x: Value): Value
 round = ...
@@ -229,6 +231,18 @@ function range(first, stop, step) end
 ---@overload fun(rows: Value, parts: Value, options: GroupOptions?): fun(): Value, Value
 function groups(count, options) end
 
+---@class ElementOptions
+---@field name string? what a profiler calls the kernel
+---@field unroll integer? as for `sweep`
+---@field width integer? as for `sweep`
+
+--- In host code: launches a kernel with one independent iteration for each element, and chooses its groups.
+---@param n Value
+---@param options ElementOptions?
+---@return fun(): Value
+---@overload fun(rows: Value, n: Value, options: ElementOptions?): fun(): Value, Value
+function elements(n, options) end
+
 ---@class SweepHints
 ---@field unroll integer? 1, 2, 4 or 8: CPU registers, or GPU accesses in flight, per turn
 ---@field width integer? 1, 2, 4, 8 or 16: consecutive iterations per GPU thread; 1 gives scalar CPU code
@@ -295,6 +309,12 @@ function workspace(T, ...) end
 ---@return Tensor
 function scratch(T, ...) end
 
+--- A table that is fixed at build time, and that kernels read like an input, from index 0.
+---@param T Type an integer type, f32 or f64
+---@param values (number|table)[] numbers, or lists of one length for more axes
+---@return Tensor
+function constants(T, values) end
+
 --- Zeroed i32 scratch.
 ---@param bins integer
 ---@return Tensor
@@ -304,6 +324,7 @@ function histogram(bins) end
 ---@field add fun(self: Accumulator, x: Value): Value in sweeps; a prefix sum returns the sum of the earlier iterations
 ---@field get fun(self: Accumulator): Value after them
 
+--- In a kernel, for the group or tile. In host code, for the whole call: kernels add to it, and later kernels read it.
 ---@alias MakeAccumulator fun(T: Type): Accumulator
 
 ---@type MakeAccumulator, MakeAccumulator, MakeAccumulator, MakeAccumulator, MakeAccumulator

@@ -34,6 +34,13 @@ function errors.fail_on_line(line, format, ...)
   error(errors.mistake(host.position():gsub(":%d+%f[\n\0]", ":" .. line, 1), format:format(...)))
 end
 
+---@param position string as host.position gave it
+---@param format string
+---@param ... any
+function errors.fail_at(position, format, ...)
+  error(errors.mistake(position, format:format(...)))
+end
+
 -- The handler for xpcall: it gives Lua's own errors a position too.
 ---@param problem any
 ---@return table
@@ -93,20 +100,22 @@ end
 ---@param kind string? "error" by default
 ---@return string
 function errors.describe(mistake, kind)
-  local parts, previous, reached_author = {}, nil, false
+  local authors, library = {}, {}
   for place in mistake.position:gmatch("[^\n]+") do
     -- How the library came to call the author's function says nothing about the mistake.
-    local in_library = errors.in_library(place)
-    reached_author = reached_author or not in_library
-    if place ~= previous and not (in_library and reached_author) then
-      local text, line = source_line(place)
-      parts[#parts + 1] = previous and "  called from " .. place
-        or ("%s: %s: %s"):format(place, kind or "error", mistake.message)
-      parts[#parts + 1] = text and text ~= "" and ("%5d | %s"):format(line, text) or nil
-      previous = place
-    end
+    local places = not errors.in_library(place) and authors or not authors[1] and library or {}
+    places[#places + 1] = place ~= places[#places] and place or nil
   end
-  return previous and table.concat(parts, "\n") or ("tombolac: %s: %s"):format(kind or "error", mistake.message)
+  if not authors[1] then
+    authors, library = library, {}
+  end
+  local parts = { ("%s: %s: %s"):format(authors[1] or "tombolac", kind or "error", mistake.message) }
+  for i, place in ipairs(table.move(library, 1, #library, #authors + 1, { table.unpack(authors) })) do
+    local text, line = source_line(place)
+    parts[#parts + 1] = i > 1 and (i <= #authors and "  called from " or "  in the library at ") .. place or nil
+    parts[#parts + 1] = text and text ~= "" and ("%5d | %s"):format(line, text) or nil
+  end
+  return table.concat(parts, "\n")
 end
 
 ---@param a string

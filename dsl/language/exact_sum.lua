@@ -1,77 +1,252 @@
--- sum(f32), exact for up to 2^31 terms. Every finite f32 is a multiple of 2^-149 below 2^277, so the terms
--- are added as one long integer, in 32-bit digits with room for carries, and rounded once at the end.
+-- sum(f32) and sum(f64): the exact sum of the terms, rounded once, so that their order cannot matter.
+--
+-- The sum is one long integer in digits of 23 bits, each of which is an i64 sum with room for the carries of 2^39
+-- terms. Three float additions split a digit off a term without error (Rump, Ogita and Oishi's ExtractScalar). Terms of
+-- everyday size touch only a few digits, and the others cost them one test. For f32:
+--
+--     digit's unit   2^110 ... 2^41 | 2^18  | 2^-5  2^-28  2^-51 | 2^-74  2^-97 | 2^-120 ... 2^-166
+--     kept in             bins      | rare  |       common       |     rare     |       bins
+--
+-- Common and rare digits are accumulators, and so live in registers. Bins live in memory, and are added to lane by
+-- lane.
 
-local arguments = require("language.arguments")
-local objects = require("language.objects")
+local accumulators = require("language.accumulators")
+local control = require("language.control")
+local iteration = require("language.iteration")
+local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
 
-local f32, f64, i64, u32, u64 = types.f32, types.f64, types.i64, types.u32, types.u64
-local equal, unequal, less, where = values.equal, values.unequal, values.less, values.builtins.where
+local emit, choose, variable = trace.emit, control.choose, accumulators.variable
+local i32, i64, u32 = types.i32, types.i64, types.u32
+local equal, unequal, less, builtins = values.equal, values.unequal, values.less, values.builtins
+local abs, bitcast, min, rarely, where = builtins.abs, builtins.bitcast, builtins.min, builtins.rarely, builtins.where
 
-local DIGITS = 9
-local POSITIVE_INFINITY, NEGATIVE_INFINITY, NAN = 1, 2, 3 -- the two infinities together make a NaN
+local DIGIT_BITS = 23
 
+-- Flags, which tell what a sum has met. The two infinities together make a NaN. Each further bit stands for four bins.
+local POSITIVE_INFINITY, NEGATIVE_INFINITY, NAN, RARE_DIGITS, FIRST_BINS_BIT = 1, 2, 3, 4, 3
+
+---@class DigitPlan
+---@field unit integer the exponent of digit 0
+---@field count integer of digits
+---@field common [integer, integer] the first and the last
+---@field rare [integer, integer] the first and the last, around those
+---@field pieces integer how many digits one term can reach
+
+---@type table<Type, DigitPlan>
+local plans = {
+  [types.f32] = { unit = -166, count = 13, common = { 5, 7 }, rare = { 3, 8 }, pieces = 2 },
+  [types.f64] = { unit = -1086, count = 93, common = { 44, 47 }, rare = { 42, 49 }, pieces = 4 },
+}
+
+---@class ExactSum
+---@field type Type
+---@field plan DigitPlan
+---@field digits table<integer, Accumulator>
+---@field bins Node
+---@field flags Accumulator
+---@field terms Accumulator? how many there were, if common digits are added with their bias
 local Sum = {}
+Sum.__index = Sum
 
-function Sum:add(x)
-  local bits = values.builtins.bitcast(u32, values.typed(f32, x))
-  local field, fraction, negative = bits >> 23 & 255, bits & 0x7fffff, unequal(bits >> 31, 0)
-  local special = where(unequal(fraction, 0), u32(NAN), where(negative, u32(NEGATIVE_INFINITY), POSITIVE_INFINITY))
-  self.specials:add(where(equal(field, 255), special, 0))
+local exact_sum = {}
 
-  local exponent = values.builtins.max(field, 1) - 1
-  local magnitude = i64(where(equal(field, 0), fraction, fraction | 0x800000)) << (exponent & 31)
-  local term = where(negative, -magnitude, magnitude)
-  for j = 0, DIGITS - 1 do
-    local low = where(equal(exponent >> 5, j), term & 0xffffffff, 0)
-    self[j]:add(low | where(equal((exponent >> 5) + 1, j), term >> 32, 0))
+---@param T Type
+---@return integer # how many digits `Sum:each_digit` can give
+function exact_sum.length(T)
+  return plans[T].count + 1
+end
+
+---@param T Type
+---@return ExactSum
+function exact_sum.new(T)
+  local plan = plans[T]
+  local sum = { type = T, plan = plan, digits = {}, flags = accumulators.new("union", u32, "a sum"),
+    bins = emit({ op = "BINS", type = i64, immediate = plan.count }) }
+  for j = plan.rare[1], plan.rare[2] do
+    sum.digits[j] = accumulators.new("sum", i64)
+  end
+  -- A CPU saves on every term by taking the biases off at the end. A GPU would pay more for the further total.
+  sum.terms = not trace.state.gpu and accumulators.new("sum", i64) or nil
+  return setmetatable(sum, Sum)
+end
+
+-- Adding this rounds a term to a multiple of digit j's unit, and leaves that multiple in the low bits.
+---@param j integer
+---@return number rounder, integer bias its bits
+function Sum:rounder(j)
+  local rounder = 1.5 * 2.0 ^ (self.plan.unit + DIGIT_BITS * j + self.type.precision - 1)
+  return rounder, types.bits_of(self.type, rounder)
+end
+
+-- Moves digits `last` down to `first` of x into their accumulators.
+---@param x any
+---@param first integer
+---@param last integer
+---@param is_biased boolean?
+---@return any # what is left of x
+function Sum:extract(x, first, last, is_biased)
+  for j = last, first, -1 do
+    local rounder, bias = self:rounder(j)
+    local rounded = x + rounder
+    local bits = builtins.number_bits(rounded)
+    self.digits[j]:add(i64(is_biased and bits or (self.type.bits == 32 and i32 or i64)(bits - bias)))
+    x = x - (rounded - rounder)
+  end
+  return x
+end
+
+-- Takes any x, by integer arithmetic on its bits.
+---@param x any
+function Sum:add_to_bins(x)
+  local T, plan = self.type, self.plan
+  local fraction_bits, highest_field = T.precision - 1, (1 << T.bits - T.precision) - 1
+  local bits, is_negative = bitcast(T.unsigned, x), less(x, 0)
+  local field, fraction = u32(bits >> fraction_bits) & highest_field, bits & (1 << fraction_bits) - 1
+  local is_special = equal(field, highest_field)
+  local magnitude = i64(where(is_special, 0, where(equal(field, 0), fraction, fraction | 1 << fraction_bits)))
+  local place = builtins.max(field, 1) + (-(highest_field // 2) - fraction_bits - plan.unit)
+  local j, shift, term = place // DIGIT_BITS, place % DIGIT_BITS, where(is_negative, -magnitude, magnitude)
+  local infinity = where(is_negative, u32(NEGATIVE_INFINITY), POSITIVE_INFINITY)
+  self.flags:add(where(is_special, where(equal(fraction, 0), infinity, NAN), u32(3 << FIRST_BINS_BIT) << (j >> 2)))
+
+  local piece, rest = term << shift, term >> DIGIT_BITS - shift
+  for k = 0, plan.pieces - 1 do
+    piece = k < plan.pieces - 1 and piece & (1 << DIGIT_BITS) - 1 or piece
+    emit({ op = "BIN_ADD", type = i64, a = self.bins, b = i64(j + k), c = piece })
+    piece, rest = rest, rest >> DIGIT_BITS
   end
 end
 
----@param digits any[]
----@param sign any
----@return any[] # sign * digits, with carries moved up into one more digit
-local function normalised(digits, sign)
-  local result, carry = {}, 0
-  for j = 0, DIGITS - 1 do
-    local total = digits[j] * sign + carry
-    result[j], carry = total & 0xffffffff, total >> 32
+---@param x any
+---@param j integer
+---@return any # whether x is a NaN, or too large for digit j
+function Sum:exceeds(x, j)
+  return rarely(less(abs(x), 2.0 ^ (self.plan.unit + DIGIT_BITS * (j + 1) - 1)) ~ true)
+end
+
+function Sum:add(term)
+  local common, rare = self.plan.common, self.plan.rare
+  local x = values.typed(self.type, term)
+  x = choose(self:exceeds(x, common[2]), function()
+    self.flags:add(RARE_DIGITS)
+    return self:extract(choose(self:exceeds(x, rare[2]), function()
+      self:add_to_bins(x)
+      return self.type(0)
+    end, function() return x end), common[2] + 1, rare[2])
+  end, function() return x end)
+
+  x = self:extract(x, common[1], common[2], self.terms ~= nil)
+  if self.terms then
+    self.terms:add(1)
   end
-  result[DIGITS] = carry
-  return result
+
+  choose(rarely(unequal(x, 0)), function()
+    self.flags:add(RARE_DIGITS)
+    local rest = self:extract(x, rare[1], common[1] - 1)
+    choose(rarely(unequal(rest, 0)), function() self:add_to_bins(rest) end)
+  end)
+end
+
+-- Passes carries upwards, so that digits come out between -2^22 and 2^22. The sign of the whole is then that of its
+-- leading digit, and lower digits cannot cancel it.
+---@param visit fun(j: any, digit: any)
+---@return fun(j: any, total: any, is_last: boolean?) # takes the digits' totals in ascending order
+local function with_carries(visit)
+  local carry = variable(i64(0))
+  return function(j, total, is_last)
+    total = total + carry:get()
+    local above = is_last and 0 or total + (1 << DIGIT_BITS - 1) >> DIGIT_BITS
+    carry:set(above)
+    visit(j, total - (above << DIGIT_BITS))
+  end
+end
+
+-- Reads the sum, after the sweeps that add to it.
+---@param visit fun(j: any, digit: any) gets the digits that may be in use, from the lowest up
+---@param is_compact boolean? the leading digit may take its carry along, and exceed 23 bits
+---@return any flags
+function Sum:each_digit(visit, is_compact)
+  local plan, totals = self.plan, {}
+  local flags, terms = self.flags:get(), self.terms and self.terms:get()
+  for j = plan.common[1], plan.common[2] do
+    totals[j] = self.digits[j]:get()
+    totals[j] = terms and totals[j] - terms * select(2, self:rounder(j)) or totals[j]
+  end
+  local take = with_carries(visit)
+  choose(rarely(unequal(flags, 0)), function()
+    local held = {}
+    for j = plan.rare[1], plan.rare[2] do
+      held[j] = totals[j] or self.digits[j]:get()
+    end
+    local has_bins = unequal(flags >> FIRST_BINS_BIT, 0)
+    local stop = where(has_bins, plan.count, plan.rare[2] + 1)
+    control.each(iteration.range(where(has_bins, 0, plan.rare[1]), stop), function(j)
+      local total = choose(unequal(flags >> FIRST_BINS_BIT + (j >> 2) & 1, 0), function()
+        local bin = accumulators.new("sum", i64)
+        emit({ op = "BIN_COLLECT", type = i64, a = bin.node, b = self.bins, c = j })
+        return bin:get()
+      end, function() return i64(0) end)
+      for k = plan.rare[1], plan.rare[2] do
+        total = total + where(equal(j, k), held[k], 0)
+      end
+      take(j, total)
+    end)
+    take(stop, 0, true)
+  end, function()
+    for j = plan.common[1], plan.common[2] + (is_compact and 0 or 1) do
+      take(j, totals[j] or 0, is_compact and j == plan.common[2] or not totals[j])
+    end
+  end)
+  return flags
+end
+
+---@param T Type
+---@param exponent any an i32, within the range of normal numbers
+---@return any
+local function power_of_two(T, exponent)
+  return bitcast(T, T.unsigned(exponent + (1 << T.bits - T.precision - 1) - 1) << T.precision - 1)
+end
+
+-- Keeps the 60 leading bits of the digits so far, rounded to odd, so that one more rounding gives that of the whole.
+---@param T Type
+---@param each_digit fun(visit: fun(j: any, digit: any)): any gives the flags
+---@return any
+local function rounded(T, each_digit)
+  local leading, place = variable(i64(0)), variable(i32(0)) -- the sum is leading * 2^place units of digit 0
+  local flags = each_digit(function(j, digit)
+    local room = builtins.max(i32(builtins.leading_zeros(abs(digit))) - 3, 0)
+    local new_place, lower = i32(j) * DIGIT_BITS - room, leading:get()
+    local dropped, is_zero = min(new_place - place:get(), 63), equal(digit, 0)
+    local kept = lower >> dropped
+    leading:set(where(is_zero, lower, (digit << room) + kept | i64(unequal(kept << dropped, lower))))
+    place:set(where(is_zero, place:get(), new_place))
+  end)
+  -- In two steps, since the whole power may be out of range. Only an overflow rounds: a subnormal sum is exact.
+  local exponent = place:get() + plans[T].unit
+  local total = T(leading:get()) * power_of_two(T, exponent >> 1) * power_of_two(T, exponent - (exponent >> 1))
+  local special = flags & NAN
+  return where(equal(special, 0), total, where(equal(special, NAN), 0 / 0,
+    where(equal(special, POSITIVE_INFINITY), T(math.huge), -math.huge)))
 end
 
 function Sum:get()
-  local digits = {}
-  for j = 0, DIGITS - 1 do
-    digits[j] = self[j]:get()
-  end
-  local sign = where(less(normalised(digits, 1)[DIGITS], 0), -1, 1)
-  digits = normalised(digits, sign)
-
-  -- The two leading digits, with a sticky bit for the rest, round as the whole number would.
-  local leading, scale, lower = u64(digits[0]), f64(2.0 ^ -149), i64(0)
-  for j = 1, DIGITS do
-    local used = unequal(digits[j], 0)
-    leading = where(used, u64(digits[j] << 32 | digits[j - 1]) | u64(unequal(lower, 0)), leading)
-    scale, lower = where(used, 2.0 ^ (32 * (j - 1) - 149), scale), lower | digits[j - 1]
-  end
-  local total, specials = f32(f64(f32(leading)) * scale * f64(sign)), self.specials:get()
-  total = where(equal(specials, POSITIVE_INFINITY), math.huge, where(equal(specials, NEGATIVE_INFINITY), -math.huge,
-    total))
-  return where(equal(specials, NAN), 0 / 0, total)
+  return rounded(self.type, function(visit) return self:each_digit(visit, true) end)
 end
 
-local class = objects.seal({ __index = arguments.methods(Sum, "Accumulator", "accumulator") }, "a sum",
-  "read it with ':get()'", "Accumulator")
-
----@param accumulators table
----@return table
-return function(accumulators)
-  local sum = { specials = accumulators.union(u32) }
-  for j = 0, DIGITS - 1 do
-    sum[j] = accumulators.sum(i64)
-  end
-  return setmetatable(sum, class)
+-- The value of a sum whose digits several groups have added up in memory.
+---@param T Type
+---@param digits Tensor of i64
+---@param flags any
+---@return any
+function exact_sum.of_digits(T, digits, flags)
+  return rounded(T, function(visit)
+    local take, length = with_carries(visit), exact_sum.length(T)
+    control.each(iteration.range(length), function(j) take(j, digits[j]) end)
+    take(length, 0, true)
+    return flags
+  end)
 end
+
+return exact_sum

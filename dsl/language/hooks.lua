@@ -10,7 +10,7 @@ local values = require("language.values")
 local is_staged = trace.is_staged
 
 local hooks = { branch = control.branch, loop = control.loop, negate = control.negate, table = trace.own,
-  key = objects.key }
+  key = objects.key, exit = require("language.exits") }
 
 -- Comparing a staged value with nil, a string or a table is a build-time question about what it is.
 ---@param x any
@@ -239,7 +239,8 @@ end
 ---@param outermost Flow
 function hooks.jump(word, outermost)
   if trace.region ~= outermost.start then
-    fail("'%s' cannot leave a staged branch or loop; assign a local, and use 'else' or 'break'", word)
+    fail("'%s' cannot leave a staged branch or loop here, since this function has a label in the middle of a block; "
+      .. "use 'else' or 'break' in place of that label", word)
   end
 end
 

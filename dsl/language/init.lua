@@ -1,6 +1,7 @@
 -- The front end's entry points, which compiler/frontend/frontend.c calls.
 
 local host = require("host")
+require("language.conversions")
 local descriptor = require("language.descriptor")
 local errors = require("language.errors")
 local header = require("language.header")

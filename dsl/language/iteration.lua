@@ -15,10 +15,10 @@ local iteration = {}
 ---@param variables (fun(index: Node): ...)?
 ---@return table
 local function parallel(open, variables)
-  local leave
+  local node, leave
   return setmetatable({
     enter = function(loop)
-      local node = open()
+      node = open()
       leave = loop:open_parallel(node)
       node.outer, node.region = node.region, node.body -- the index lives inside
       if variables then
@@ -27,6 +27,9 @@ local function parallel(open, variables)
       return node
     end,
     leave = function()
+      for _, action in ipairs(node.at_end or {}) do
+        action()
+      end
       leave()
     end,
   }, control.Iteration)
@@ -73,7 +76,7 @@ function iteration.groups(count, ...)
     end
     threads = max(min(trace.is_staged(threads) and values.index(threads, "threads") or threads, most) & ~31, 32)
     return emit({ op = "KERNEL", type = i64, a = total, b = values.index(threads, "threads"), immediate = most,
-      c = options.blocks and values.index(options.blocks, "'blocks'"), text = options.name })
+      c = options.blocks and values.index(options.blocks, "'blocks'"), text = options.name, at_end = {} })
   end, inner and function(group)
     local outer = i64(types.u64(group) // types.u64(inner))
     return outer, group - outer * inner

@@ -8,6 +8,8 @@
 ---@field line integer
 ---@field before string? text that the rewriter inserts
 ---@field after string?
+---@field is_unstructured boolean? of `function`: it has a label in the middle of a block
+---@field returns_early boolean? of `function`: it returns from inside a branch or a loop
 
 local keywords = {}
 for word in ([[and break do else elseif end false for function goto if in local nil not or repeat return then

@@ -16,7 +16,8 @@ local sealed = setmetatable({}, { __mode = "k" })
 ---@type table<table, string> the names of the arguments that a call may leave out, by their staged form
 local optional = setmetatable({}, { __mode = "k" })
 
----@type table<table, true> each whole workspace and scratch. `if buffer then` can only ask whether one was made
+-- Each whole workspace, scratch and table of constants. `if buffer then` can only ask whether one was made.
+---@type table<table, true>
 objects.always_true = setmetatable({}, { __mode = "k" })
 
 ---@param x any
@@ -153,7 +154,7 @@ end
 ---@return any key
 function objects.key(key, t)
   if is_staged(key) or objects.remedy(key) and has_numbers_as_keys(t) then
-    fail("a Lua table exists only at build time, and cannot take %s as a key; use where, or copy it to scratch",
+    fail("a Lua table exists only at build time, and cannot take %s as a key; use constants(T, { ... })",
       objects.describe(key))
   end
   return key

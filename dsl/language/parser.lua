@@ -1,4 +1,4 @@
--- The walk over tokens, and the rewriting of expressions. rewriter.lua adds functions and statements.
+-- The walk over tokens, and the rewriting of expressions. rewriter.lua adds statements, and jumps.lua jumps.
 
 local priority = { -- left and right, as in the Lua manual
   ["or"] = { 1, 1 }, ["and"] = { 2, 2 },
@@ -22,10 +22,15 @@ local logic_before_or = { ["and"] = "guard", ["or"] = "alternative" }
 ---@field constructs Construct[]
 ---@field fn integer
 ---@field varargs integer uses of `...` so far in this function
----@field births integer
+---@field numbers integer how many names have been made up
+---@field assignments { variable: Local, line: integer }[] all so far
+---@field owner Lexeme the keyword of the function that is being read
+---@field exits string[] those that the statement being read may jump to
+---@field labels table<string, string> the exit of each
 local Parser = {}
 Parser.__index = Parser
 Parser.HOOKS = "_Hooks_"
+Parser.ends_block = { ["end"] = true, ["else"] = true, ["elseif"] = true, ["until"] = true, eof = true }
 
 ---@param token Lexeme
 ---@param text string
@@ -61,6 +66,12 @@ end
 ---@return Lexeme?
 function Parser:accept(kind)
   return self:peek().kind == kind and self:take() or nil
+end
+
+---@return integer
+function Parser:new_number()
+  self.numbers = self.numbers + 1
+  return self.numbers
 end
 
 -- Wraps the text from `first` to the last token taken in a call of a hook.
@@ -144,7 +155,7 @@ function Parser:operand()
   elseif token.kind == "{" then
     self:constructor()
   elseif self:accept("function") then
-    self:function_body()
+    self:function_body(token)
   elseif token.kind == "name" or token.kind == "(" then
     self:suffixed()
   elseif self:take().kind == "..." then

@@ -11,6 +11,7 @@
 -- `locals` are the outer locals that the construct assigns, with functions that read and write them.
 
 local lex = require("language.lexer")
+require("language.jumps")
 
 ---@class Parser
 local Parser = require("language.parser")
@@ -19,6 +20,7 @@ local H, prefix, suffix = Parser.HOOKS, Parser.prefix, Parser.suffix
 ---@class Local
 ---@field name string
 ---@field fn integer how many functions enclose it
+---@field place integer among the locals in scope
 ---@field depth integer how many constructs enclose it
 ---@field anchor Lexeme where a note of its region can be inserted
 ---@field side "before"|"after"
@@ -32,14 +34,13 @@ local H, prefix, suffix = Parser.HOOKS, Parser.prefix, Parser.suffix
 ---@field assigned Local[]
 ---@field lines table<Local, integer>
 
-local ends_block = { ["end"] = true, ["else"] = true, ["elseif"] = true, ["until"] = true, eof = true }
-
 ---@param names Lexeme[]
 ---@param anchor Lexeme
 ---@param side "before"|"after"
 function Parser:declare(names, anchor, side)
   for _, name in ipairs(names) do
-    local variable = { name = name.text, fn = self.fn, depth = #self.constructs, anchor = anchor, side = side }
+    local variable = { name = name.text, fn = self.fn, place = #self.locals + 1, depth = #self.constructs,
+      anchor = anchor, side = side }
     table.insert(self.locals, variable)
   end
 end
@@ -63,20 +64,22 @@ function Parser:names()
   return names
 end
 
+---@param keyword Lexeme
 ---@param is_method boolean?
-function Parser:function_body(is_method)
-  local scope, varargs = #self.locals, self.varargs
-  self.fn = self.fn + 1
+function Parser:function_body(keyword, is_method)
+  local scope, varargs, owner, exits = #self.locals, self.varargs, self.owner, self.exits
+  self.fn, self.owner, self.exits = self.fn + 1, keyword, {}
   self:take()
   local names = self:names()
   if is_method then
     names[#names + 1] = { kind = "name", text = "self", space = "", line = 0 }
   end
-  self:declare(names, self:take(), "after")
+  local opening = self:take()
+  self:declare(names, opening, "after")
   self:block()
-  self:take()
+  self:close_function(opening, self:take())
   self:close_scope(scope)
-  self.fn, self.varargs = self.fn - 1, varargs
+  self.fn, self.varargs, self.owner, self.exits = self.fn - 1, varargs, owner, exits
 end
 
 -- Constructs
@@ -90,17 +93,22 @@ function Parser:open(is_loop)
   return construct
 end
 
-function Parser:close()
-  local construct = table.remove(self.constructs)
+---@param construct { assigned: Local[], lines: table<Local, integer> }
+---@return string
+function Parser.locals_text(construct)
   local names, notes = {}, {}
   for i, variable in ipairs(construct.assigned) do
     names[i], notes[i] = variable.name, ("{%q,%d}"):format(variable.name, construct.lines[variable])
   end
   local list = table.concat(names, ",")
-  local locals = #names == 0 and ""
+  return #names == 0 and ""
     or ("{%s}, function() return %s end, function(...) %s = ... end"):format(table.concat(notes, ","), list, list)
+end
+
+function Parser:close()
+  local construct = table.remove(self.constructs)
   prefix(construct.head, ("do local %s = %s.%s(%s) "):format(construct.name, H,
-    construct.is_loop and "loop" or "branch", locals))
+    construct.is_loop and "loop" or "branch", Parser.locals_text(construct)))
   suffix(self:previous(), (" %s:finish() end "):format(construct.name))
 end
 
@@ -144,16 +152,17 @@ function Parser:if_statement()
 end
 
 function Parser:while_statement()
-  self:condition(self:open(true), "test")
+  local construct = self:open(true)
+  self:condition(construct, "test")
   self:take()
-  self:block()
+  self:block(construct)
   self:take()
   self:close()
 end
 
 function Parser:repeat_statement()
   local construct, scope = self:open(true), #self.locals
-  self:statements()
+  self:statements(construct)
   self:take()
   self:condition(construct, "done")
   self:close_scope(scope)
@@ -176,7 +185,7 @@ function Parser:for_statement()
     suffix(self:previous(), ")")
   end
   self:declare(names, self:take(), "after")
-  self:block()
+  self:block(construct)
   self:take()
   self:close_scope(scope)
   self:close()
@@ -190,6 +199,7 @@ function Parser:note_assignment(name)
   for i = #self.locals, 1, -1 do
     local variable = self.locals[i]
     if variable.name == name.text then
+      table.insert(self.assignments, { variable = variable, line = name.line })
       for depth = variable.depth + 1, #self.constructs do
         local construct = self.constructs[depth]
         if construct.fn == self.fn and not construct.lines[variable] then
@@ -200,8 +210,7 @@ function Parser:note_assignment(name)
       if variable.fn == self.fn then
         return ""
       elseif not variable.birth then
-        self.births = self.births + 1
-        variable.birth = ("_Birth%d_"):format(self.births)
+        variable.birth = ("_Birth%d_"):format(self:new_number())
         local insert = variable.side == "before" and prefix or suffix
         insert(variable.anchor, (" local %s = %s.region(); "):format(variable.birth, H))
       end
@@ -232,9 +241,10 @@ end
 
 function Parser:local_statement()
   local head = self:take()
-  if self:accept("function") then
+  local keyword = self:accept("function")
+  if keyword then
     self:declare({ self:take() }, head, "before")
-    return self:function_body()
+    return self:function_body(keyword)
   end
   local names = self:names()
   if self:accept("=") then
@@ -250,21 +260,7 @@ function Parser:function_statement()
     self:take()
   end
   prefix(head, name == self:previous() and self:note_assignment(name) or (" %s.target(%s); "):format(H, name.text))
-  self:function_body(is_method)
-end
-
-function Parser:jump()
-  local head, outermost = self:take(), self:outermost()
-  if outermost ~= "nil" then
-    prefix(head, (" %s.jump(%q, %s) "):format(H, head.kind, outermost))
-  end
-  local first = self:peek()
-  if head.kind == "goto" then
-    self:take()
-  elseif not ends_block[first.kind] and first.kind ~= ";" then
-    self:expressions()
-    self:wrap(first, "pass") -- a tail call would drop this line from error messages
-  end
+  self:function_body(head, is_method)
 end
 
 function Parser:break_statement()
@@ -293,20 +289,29 @@ local statements = {
   ["do"] = Parser.do_statement, ["::"] = Parser.label, [";"] = Parser.take,
 }
 
-function Parser:statements()
-  while not ends_block[self:peek().kind] do
+---@param loop Construct? whose body they are
+function Parser:statements(loop)
+  local list, exits = {}, self.exits
+  while not Parser.ends_block[self:peek().kind] do
     local first = self:peek()
+    local statement = { first = first, exits = {}, locals = #self.locals, assignments = #self.assignments,
+      label = first.kind == "::" and self.tokens[self.at + 1].text or nil }
+    self.exits = statement.exits
     local parse = statements[first.kind] or Parser.assignment_or_call
     parse(self)
     if first.kind == "(" then
       prefix(first, ";") -- the statement before may now end in a call
     end
+    list[#list + 1], statement.last = statement, self:previous()
   end
+  self.exits = exits
+  self:close_block(list, loop)
 end
 
-function Parser:block()
+---@param loop Construct?
+function Parser:block(loop)
   local scope = #self.locals
-  self:statements()
+  self:statements(loop)
   self:close_scope(scope)
 end
 
@@ -320,8 +325,10 @@ return function(source)
       return ("names of the form of '%s' are reserved"):format(token.text), token.line
     end
   end
-  local state = { tokens = tokens, at = 1, locals = {}, constructs = {}, fn = 0, varargs = 0, births = 0 }
-  setmetatable(state, Parser):block()
+  local state = { tokens = tokens, at = 1, locals = {}, constructs = {}, fn = 0, varargs = 0, numbers = 0,
+    assignments = {}, exits = {}, labels = {}, owner = { is_unstructured = true } } -- a file's top level is not staged
+  setmetatable(state, Parser):find_unstructured_functions()
+  state:block()
   local pieces = { ("local %s = ... return function(...) "):format(H) }
   for _, token in ipairs(tokens) do
     pieces[#pieces + 1] = token.space .. (token.before or "") .. token.text .. (token.after or "")

@@ -11,6 +11,7 @@ local errors = require("language.errors")
 local hooks = require("language.hooks")
 local iteration = require("language.iteration")
 local objects = require("language.objects")
+local reductions = require("language.reductions")
 local rewrite = require("language.rewriter")
 local signature = require("language.signature")
 local staging = require("language.staging")
@@ -35,10 +36,12 @@ local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
   keep_threads = iteration.keep_threads, is_unfolded = staging.is_unfolded, unfolded = staging.unfolded,
   workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,
+  elements = require("language.elements"), constants = require("language.constants"),
+  variable = accumulators.variable, histogram = accumulators.histogram, list = accumulators.list,
   boolean = types.boolean, strict = arguments.strict,
   sealed = function(metatable, name, remedy) return objects.seal(metatable, name, remedy) end,
 }
-for _, group in ipairs({ accumulators, checks, signature.declare, standard, values.builtins }) do
+for _, group in ipairs({ reductions, checks, signature.declare, standard, values.builtins }) do
   for name, x in pairs(group) do
     globals[name] = x
   end

@@ -170,7 +170,7 @@ local function scalar(kind, name, T, given)
   local options = argument.options
   if T == declare.any_integer and kind == "scalar" then
     T, argument.either_sign = types.u64, true
-  elseif not types.is_type(T) or T.is_half then
+  elseif not types.is_type(T) or T.is_storage then
     fail("'%s' must be of an integer type, f32, f64 or boolean, not %s", name, values.describe(T))
   end
   for _, option in ipairs({ "default", "min", "max", "above", "below" }) do

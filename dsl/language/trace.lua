@@ -14,6 +14,7 @@ local fail = errors.fail
 ---@field c Node?
 ---@field immediate integer?
 ---@field text string?
+---@field bytes string? in place of a text
 ---@field position string?
 ---@field region Region? none for constants, which are laid out at each use
 ---@field body Region?
@@ -24,6 +25,8 @@ local fail = errors.fail
 ---@field constant any the plain value, if it has one
 ---@field ref integer?
 ---@field outer Region? where a KERNEL or SWEEP stands; as a value, it lives in its body
+---@field at_end fun()[]? of a KERNEL: each stages code after the author's
+---@field prefixes table[]? of a KERNEL: the prefix sums of the whole call that it adds to
 ---@field holds_ordered string? an operation in index order that stands inside this IF
 
 ---@class Region
@@ -32,6 +35,7 @@ local fail = errors.fail
 ---@field parent Region?
 ---@field open boolean
 ---@field exit Region? its BREAK's assignments; whatever follows a BREAK is dropped
+---@field left Exit? where every path through it has jumped to
 
 local MAX_INSTRUCTIONS = 500000
 local MAX_DEPTH = 150
@@ -137,6 +141,23 @@ function trace.leave()
   trace.region = trace.region.parent
 end
 
+-- Runs `action` as if it had stood just before instruction number `place` of a region that is still open.
+---@param region Region
+---@param place integer
+---@param action fun(): any
+---@return any
+function trace.insert(region, place, action)
+  local resume, rest = trace.region, table.move(region, place, #region, 1, {})
+  for i = #region, place, -1 do
+    region[i] = nil
+  end
+  trace.region = region
+  local result = action()
+  table.move(rest, 1, #rest, #region + 1, region)
+  trace.region = resume
+  return result
+end
+
 local parallel = { KERNEL = true, TILES = true, SWEEP = true }
 
 ---@param region Region? the current one by default
@@ -177,7 +198,7 @@ function Layout:intern(text)
   text = text or ""
   if not self.offsets[text] then
     self.offsets[text], self.size = self.size, self.size + #text + 1
-    table.insert(self.strings, text:gsub("%z", " ") .. "\0")
+    table.insert(self.strings, text .. "\0")
   end
   return self.offsets[text]
 end
@@ -195,8 +216,9 @@ end
 function Layout:add(node)
   local a, b, c = self:operand(node.a), self:operand(node.b), self:operand(node.c)
   node.ref = #self.code
-  table.insert(self.code, string.pack("=I2I2I4I4I4I4I4i8", host.opcodes[node.op], node.type and node.type.id or 0,
-    a, b, c, self:intern(node.position), self:intern(node.text), node.immediate or 0))
+  table.insert(self.code, string.pack("=I2I2I4I4I4I4I4i8", host.opcodes[node.op], node.type and node.type.ir or 0,
+    a, b, c, self:intern(node.position), self:intern(node.bytes or node.text and node.text:gsub("%z", " ")),
+    node.immediate or 0))
 end
 
 ---@param region Region

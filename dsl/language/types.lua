@@ -1,4 +1,4 @@
--- The types of staged values, and how a plain number becomes one. Ids are those of compiler/ir/ir.h.
+-- The types of staged values, and how a plain number becomes one.
 
 local errors = require("language.errors")
 
@@ -6,12 +6,14 @@ local fail = errors.fail
 
 ---@class Type
 ---@field name string
----@field id integer
+---@field id integer its tombola_type
+---@field ir integer its number in compiler/ir/ir.h
 ---@field bits integer
 ---@field is_integer boolean
 ---@field is_signed boolean
 ---@field is_float boolean
----@field is_half boolean
+---@field is_half boolean f16 or bf16
+---@field is_storage boolean a float of 8 or 16 bits, which must be converted for arithmetic
 ---@field lowest number
 ---@field highest number for u64, the bits of 2^64 - 1
 ---@field precision integer? significant bits of a float
@@ -20,7 +22,7 @@ local fail = errors.fail
 
 local types = {}
 
--- values.lua adds __call, which converts.
+-- conversions.lua adds __call, which converts.
 types.metatable = {
   __tostring = function(T)
     return T.name
@@ -38,7 +40,8 @@ types.stored = {}
 ---@param fields table
 local function define(fields)
   fields.id = #types.stored + 1
-  for _, flag in ipairs({ "is_integer", "is_signed", "is_float", "is_half" }) do
+  fields.ir = fields.ir or fields.id
+  for _, flag in ipairs({ "is_integer", "is_signed", "is_float", "is_half", "is_storage" }) do
     fields[flag] = fields[flag] or false
   end
   types[fields.name] = setmetatable(fields, types.metatable)
@@ -57,9 +60,14 @@ for _, float in ipairs({ { "f16", 16, 11, 15 }, { "bf16", 16, 8, 127 }, { "f32",
   local name, bits, precision, exponent = table.unpack(float)
   local highest = (2 - 2.0 ^ (1 - precision)) * 2.0 ^ exponent
   define({ name = name, bits = bits, precision = precision, is_float = true, is_half = bits == 16,
+    is_storage = bits == 16, lowest = -highest, highest = highest })
+end
+for _, float in ipairs({ { "f8e4m3", 4, 448.0 }, { "f8e5m2", 3, 57344.0 } }) do
+  local name, precision, highest = table.unpack(float)
+  define({ name = name, ir = types.u8.id, bits = 8, precision = precision, is_float = true, is_storage = true,
     lowest = -highest, highest = highest })
 end
-define({ name = "boolean", bits = 1 })
+define({ name = "boolean", ir = types.f64.id + 1, bits = 1 })
 for _, T in ipairs(types.stored) do
   T.unsigned = types["u" .. T.bits]
 end
@@ -96,7 +104,7 @@ local function integer_bits(T, x)
   return n --[[@as integer]]
 end
 
----@param T Type not f16 or bf16
+---@param T Type not one for storage
 ---@param x number|boolean
 ---@return integer
 function types.bits_of(T, x)

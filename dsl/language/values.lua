@@ -1,6 +1,5 @@
--- Staged values: literals, conversions, operators and the built-in functions on numbers.
+-- Staged values: literals, operators and the built-in functions on numbers. conversions.lua adds `T(x)`.
 
-local arguments = require("language.arguments")
 local fail = require("language.errors").fail
 local objects = require("language.objects")
 local trace = require("language.trace")
@@ -24,7 +23,7 @@ function values.typed(T, x)
   elseif type(x) ~= "number" and type(x) ~= "boolean" then
     objects.refuse(x)
     fail("expected %s, got %s", T.name, values.describe(x))
-  elseif T.is_half then
+  elseif T.is_storage then
     return T(f64(x))
   end
   local node = { op = "CONST", type = T, immediate = types.bits_of(T, x), constant = x, exact = true }
@@ -82,7 +81,7 @@ local function common_type(symbol, class, ...)
   if not T then
     fail("'%s' needs a staged value, and got %s; give a number its type, as in f32(...)", symbol,
       values.describe((...)))
-  elseif T.is_half then
+  elseif T.is_storage then
     fail("%s is for storage, so '%s' does not take it; convert with f32(...) first", T.name, symbol)
   elseif not accepts[class](T) then
     fail("'%s' takes %s, not %s%s", symbol, class, T.name, remedies[symbol] or "")
@@ -173,7 +172,7 @@ end
 
 -- The language reads a node's absent fields as nil. For an author, `x.id ~= 3` would then always hold.
 local node_fields = {}
-for name in ("a b c body constant exact immediate orelse region text type variables"):gmatch("%S+") do
+for name in ("a b c body bytes constant exact immediate orelse region text type variables"):gmatch("%S+") do
   node_fields[name] = true
 end
 
@@ -193,7 +192,7 @@ values.less, values.at_most = binary("LT", "<", "numbers", boolean), binary("LE"
 ---@param x Node
 ---@return Node
 function values.canonical(x)
-  if x.exact or not x.type.is_float then
+  if x.exact or not x.type.is_float or x.type.bits == 8 then -- 8-bit floats are made by integer arithmetic
     return x
   end
   return emit({ op = "CANONICAL", type = x.type, a = x, exact = true })
@@ -202,53 +201,8 @@ end
 ---@param T Type
 ---@param x Node
 ---@return Node
-local function reinterpret(T, x)
+function values.reinterpret(T, x)
   return x.type == T and x or emit({ op = "BITCAST", type = T, a = x, exact = true })
-end
-
----@param T Type
----@param x Node
----@return any
-local function convert(T, x)
-  return x.type == T and x or emit({ op = "CONVERT", type = T, a = x })
-end
-
--- Rounds to odd, which lets a second rounding to fewer bits give the result of a single one.
----@param x any an f64
----@return Node
-local function to_odd_f32(x)
-  local nearest = convert(f32, x)
-  local back = convert(f64, nearest)
-  local inexact = values.less(back, x) | values.less(x, back)
-  local overshot = values.less(values.builtins.abs(x), values.builtins.abs(back))
-  return reinterpret(f32, reinterpret(u32, values.canonical(nearest)) - u32(overshot) | u32(inexact))
-end
-
--- The same for a 64-bit integer: bits that f64 would round away become one sticky bit.
----@param x any
----@return Node
-local function to_odd_f64(x)
-  local huge = values.less(1 << 53, x) | (x.type.is_signed and values.less(x, -(1 << 53)))
-  local sticky = x & ~2047 | x.type(values.unequal(x & 2047, 0)) << 11
-  return convert(f64, values.builtins.where(huge, sticky, x))
-end
-
-function types.metatable.__call(T, x, ...)
-  if (...) ~= nil then
-    fail("%s", arguments.too_many(T.name, { "x" }, 1 + select("#", ...)))
-  elseif not is_staged(x) then
-    return typed(T, type(x) == "boolean" and T ~= boolean and (x and 1 or 0) or x)
-  elseif x.type == T then
-    return x
-  elseif T == boolean then
-    fail("nothing converts to boolean; compare instead, as in x ~= 0")
-  elseif x.type.is_half then
-    return T(convert(f32, x))
-  elseif T.is_half and x.type ~= f32 then
-    local wide = x.type.is_integer and x.type.bits == 64 and to_odd_f64(x) or convert(f64, x)
-    return convert(T, to_odd_f32(wide))
-  end
-  return convert(T, x)
 end
 
 ---@param op string
@@ -279,6 +233,10 @@ local builtins = {
   approximate = {},
 }
 values.builtins = builtins
+
+function builtins.ceil(x)
+  return type(x) == "number" and math.ceil(x) or common_type("ceil", "floats", x) and -builtins.floor(-x)
+end
 
 function builtins.fma(x, y, z)
   local T = common_type("fma", "floats", x, y, z)
@@ -319,12 +277,12 @@ function builtins.bitcast(T, x)
     fail("bitcast takes a type and a staged value of the same width, not %s and %s", values.describe(T),
       values.describe(x))
   end
-  return reinterpret(T, values.canonical(x))
+  return values.reinterpret(T, values.canonical(x))
 end
 
 function builtins.number_bits(x)
-  local T = is_staged(x) and x.type.is_half and x.type or common_type("number_bits", "floats", x)
-  return reinterpret(T.unsigned, x)
+  local T = is_staged(x) and x.type.is_storage and x.type or common_type("number_bits", "floats", x)
+  return values.reinterpret(T.unsigned, x)
 end
 
 function builtins.rarely(condition)

@@ -10,7 +10,7 @@ static void write_argument(const char *op, const tombola_argument *argument) {
   printf("%s %s: kind %" PRIu64 " at %" PRIu64 "\n", op, argument->name, argument->kind, argument->offset);
   if (argument->flags & TOMBOLA_OPTIONAL)
     printf("%s %s: default %" PRIx64 "\n", op, argument->name, argument->fallback);
-  for (int type = TOMBOLA_I8; type <= TOMBOLA_F64; type++)
+  for (int type = TOMBOLA_I8; type <= TOMBOLA_F8_E5M2; type++)
     if (argument->types >> type & 1)
       printf("%s %s: type %d\n", op, argument->name, type);
 }

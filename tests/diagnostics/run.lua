@@ -22,7 +22,7 @@ local function outcome(source, option)
     text = ("%sexit status %d, or output left behind\n"):format(text, status)
   end
   -- The library's lines are free to move.
-  return (text:gsub("[^%s,]*/dsl", "dsl"):gsub("(dsl/%S+%.lua):%d+([^\n]*\n)[^\n]*\n", "%1%2"))
+  return (text:gsub("  in the library at [^\n]*\n[^\n]*\n", ""):gsub("[^%s,]*/dsl", "dsl"))
 end
 
 local updated, failures = { frame }, 0

@@ -31,8 +31,8 @@ local words = { "i32", "u32", "i64", "u64" }
 local function accumulator(scope)
   local kind = one({ "sum", "minimum", "maximum", "union" })
   local type = one(words)
-  if kind == "sum" and chance(0.1) then
-    type = "f32"
+  if kind == "sum" and chance(0.3) then
+    type = one({ "f32", "f32", "f64" })
   elseif (kind == "minimum" or kind == "maximum") and chance(0.5) then
     type = one({ "f32", "f32", "f64" })
   end
@@ -80,7 +80,7 @@ end
 
 -- Stores at the places that a count gives, which the compiler may pack into one access.
 local function compaction(scope)
-  local type, size = chance(0.1) and one(expressions.halves) or one(scope.palette), one({ 5, 40, 100 })
+  local type, size = chance(0.1) and one(expressions.storage) or one(scope.palette), one({ 5, 40, 100 })
   if not reserve(scope, 8 * (2 * size + 3)) then
     return false
   end

@@ -67,6 +67,8 @@ enum { SMALL, ORDINARY, EDGE, ANY_BITS, MIXED };
 
 static uint64_t random_bits(call *call, tombola_type type, int64_t style) {
   bool is_integer = type <= TOMBOLA_U64;
+  if (type >= TOMBOLA_F8_E4M3)
+    return rng_next(&call->rng); /* there are so few that this finds the edges */
   switch (style == MIXED ? rng_between(&call->rng, SMALL, ANY_BITS) : style) {
   case SMALL: {
     int64_t number = rng_between(&call->rng, -3, 8);
@@ -103,7 +105,7 @@ static tombola_type random_type(call *call, const tombola_argument *argument) {
   if (argument->same_type_as >= 0 && call->tensors[argument->same_type_as])
     return call->tensors[argument->same_type_as]->type;
   for (;;) {
-    tombola_type type = (tombola_type)rng_between(&call->rng, TOMBOLA_I8, TOMBOLA_F64);
+    tombola_type type = (tombola_type)rng_between(&call->rng, TOMBOLA_I8, TOMBOLA_F8_E5M2);
     if (!(argument->types >> type & 1))
       continue;
     bool flips = argument->flags & TOMBOLA_ANY_SIGN && type <= TOMBOLA_U64 && chance(call, 3);

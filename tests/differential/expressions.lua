@@ -5,7 +5,7 @@ local chance, one, format = choose.chance, choose.one, string.format
 
 local expressions = {
   numbers = { "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f32", "f64" },
-  halves = { "f16", "bf16" },
+  storage = { "f16", "bf16", "f16", "bf16", "f8e4m3", "f8e5m2" },
 }
 
 local function width(type)
@@ -20,8 +20,8 @@ local function is_integer(type)
   return type:match("^[iu]%d") ~= nil
 end
 
-local function is_half(type)
-  return type == "f16" or type == "bf16"
+local function is_storage(type)
+  return type == "f16" or type == "bf16" or type:find("^f8") ~= nil
 end
 
 expressions.width, expressions.is_integer = width, is_integer
@@ -46,10 +46,12 @@ local function literal(type)
   return format(value >= 0 and value < 1000 and "%d" or "0x%x", value)
 end
 
+expressions.literal = literal
+
 local value
 
 local function convert(type, from, text)
-  if is_half(from) then
+  if is_storage(from) then
     from, text = "f32", format("f32(%s)", text)
   end
   return type == from and text or format("%s(%s)", type, text)
@@ -94,8 +96,9 @@ local function load(scope, type, depth)
     return nil
   end
   local element = format("%s[%s]", buffer.name, expressions.index(scope, buffer, depth))
-  if is_half(buffer.type) and chance(0.2) then
-    return convert(type, "u16", format("bitcast(u16, %s)", element))
+  if is_storage(buffer.type) and chance(0.2) then
+    local bits = "u" .. width(buffer.type)
+    return convert(type, bits, format("bitcast(%s, %s)", bits, element))
   end
   return convert(type, buffer.type, element)
 end
@@ -148,6 +151,13 @@ local function select_one(scope, type, depth)
     local earlier = chance(0.3) and format("%s and %s or ", value(scope, "boolean", 0), value(scope, type, 0)) or ""
     return format("(%s%s and %s or %s)", earlier, value(scope, "boolean", depth - 1), value(scope, type, depth - 1),
       chance(0.25) and literal(type) or value(scope, type, depth - 1))
+  elseif chance(0.15) then
+    local pattern = one({ "if C then return X end if C then return Y end return X",
+      "for _ in range(3) do if C then return Y end end return X", "if C then return X else return Y end" })
+    return format("(function() %s end)()", (pattern:gsub("%u", function(letter)
+      return letter == "C" and value(scope, "boolean", depth - 1)
+        or letter == "Y" and chance(0.3) and literal(type) or value(scope, type, depth - 1)
+    end)))
   elseif chance(0.15) then
     return format("either(%s, function() return %s end, %s)", value(scope, "boolean", depth - 1),
       value(scope, type, depth - 1), value(scope, type, depth - 1))
@@ -226,7 +236,7 @@ local integer_rules = {
 local float_rules = {
   { 10, binary({ "(%s + %s)", "(%s - %s)", "(%s * %s)", "(%s / %s)" }) },
   { 3, binary({ "min(%s, %s)", "max(%s, %s)" }) },
-  { 5, unary({ "(-%s)", "abs(%s)", "floor(%s)", "round(%s)", "sqrt(%s)" }) },
+  { 5, unary({ "(-%s)", "abs(%s)", "floor(%s)", "ceil(%s)", "round(%s)", "sqrt(%s)" }) },
   { 2, select_one },
   { 5, conversion },
   { 1, bitcast },
@@ -236,8 +246,8 @@ local float_rules = {
     return format("fma(%s, %s, %s)", x, y, addend)
   end },
   { 1, function(scope, type, depth)
-    local half = one(expressions.halves)
-    return convert(type, half, expressions.value(scope, half, depth - 1))
+    local narrow = one(expressions.storage)
+    return convert(type, narrow, expressions.value(scope, narrow, depth - 1))
   end },
 }
 
@@ -273,9 +283,9 @@ local boolean_rules = {
 function value(scope, type, depth)
   if type == "boolean" then
     return choose.rule(boolean_rules, scope, type, depth)
-  elseif is_half(type) then
+  elseif is_storage(type) then
     if chance(0.1) then
-      return format("bitcast(%s, %s)", type, value(scope, "u16", depth))
+      return format("bitcast(%s, %s)", type, value(scope, "u" .. width(type), depth))
     end
     return format("%s(%s)", type, value(scope, chance(0.75) and "f32" or one(expressions.numbers), depth))
   elseif depth <= 0 or chance(0.15) then

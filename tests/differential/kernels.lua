@@ -35,7 +35,7 @@ end
 
 local function new_level(scope, changes)
   changes.level = { digest = name(scope, "digest") }
-  changes.may_break, changes.repeats = false, false
+  changes.may_break, changes.repeats, changes.label = false, false, false
   changes.once = changes.once or {}
   return statements.inner(scope, changes)
 end
@@ -123,9 +123,10 @@ local function sweep(scope, once)
     end)
   end
   local body = new_level(scope, { sweep = shape, buffers = buffers, rules = lane_rules, once = once })
-  return sweep_body(scope, body, format("for %s in sweep(%s%s) do", index, kernels.blurred(shape.count), hints()), index, function()
-    statements.some(body, 4)
-  end)
+  return sweep_body(scope, body, format("for %s in sweep(%s%s) do", index, kernels.blurred(shape.count), hints()),
+    index, function()
+      statements.some(body, 4)
+    end)
 end
 
 -- Gives `body` the piece number `index`, of `size` elements, of the buffers that it comes to own.
@@ -205,7 +206,7 @@ local function adopt_scratch(scope, buffer)
 end
 
 local function scratch(scope)
-  local type = chance(0.1) and one(expressions.halves) or chance(0.3) and "i32" or one(scope.palette)
+  local type = chance(0.1) and one(expressions.storage) or chance(0.3) and "i32" or one(scope.palette)
   local size = one({ 1, 5, 16, 32, 33, 64, 100, scope.is_piece and 8 or 256, scope.is_piece and 40 or 1100 })
   local planes = chance(0.1) and 2 or 1
   if not reserve(scope, planes * size * expressions.width(type) // 8) then
@@ -219,6 +220,18 @@ local function scratch(scope)
   return sweep(scope)
 end
 
+local function constant_table(scope)
+  local type, size, entries = one(scope.palette), one({ 1, 5, 16, 33, 100 }), {}
+  for position = 1, size do
+    entries[position] = expressions.literal(type)
+  end
+  local buffer = { name = name(scope, "table"), type = type, length = tostring(size), access = "read" }
+  line(scope, chance(0.7) and "local %s = constants(%s, { %s })" or "local %s = constants(%s, { { %s }, { %s } })[1]",
+    buffer.name, type, table.concat(entries, ", "), table.concat(entries, ", "))
+  table.insert(scope.buffers, buffer)
+  return sweep(scope)
+end
+
 local function keep_threads(scope)
   return not scope.in_tile and line(scope, "keep_threads(%s)", chance(0.6) and one({ 1, 32, 33, 64, 100, 2000 })
     or one({ "a.n", format("i64(%s)", value(scope, scope.index_type, 1)) })) and sweep(scope)
@@ -226,8 +239,11 @@ end
 
 kernels.sweep, kernels.tiles, kernels.reserve = sweep, tiles, reserve
 kernels.observe_all, kernels.adopt_scratch = observe_all, adopt_scratch
+kernels.new_level, kernels.shared_view = new_level, shared_view
+kernels.changed, kernels.lane_rules = changed, lane_rules
 
-kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch }, { 3, keep_threads } })
+kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratch }, { 3, keep_threads },
+  { 1, constant_table } })
 
 local function launch_options(scope)
   local threads = one({ 32, 32, 64, 64, 64, 96, 128, 256, 1024, 0 })

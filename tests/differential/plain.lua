@@ -41,7 +41,7 @@ local function inner(scope, changes)
 end
 
 local function closure(scope, depth)
-  local body = inner(scope, { outer = scope.anything and 0 or #scope, may_break = false })
+  local body = inner(scope, { outer = scope.anything and 0 or #scope, may_break = false, label = false })
   local statements = block(body, depth)
   return text("(function(...) %s return %s + select('#', ...) end)(%s, nil)", statements, integer(body, depth),
     integer(scope, depth))
@@ -158,8 +158,15 @@ local statement_rules = {
     if depth <= 0 then
       return nil
     end
-    local body, fuel, kind = inner(scope, { may_break = true }), fresh(scope), math.random(4)
-    if kind == 1 then
+    local body, fuel, kind = inner(scope, { may_break = true }), fresh(scope), math.random(6)
+    if kind == 5 then
+      body.label = one({ "continue", "next" })
+      return text("for %s in steps(3) do %s ::%s:: end", declare(body, "integer", true), block(body, depth), body.label)
+    elseif kind == 6 then
+      body.label = "continue"
+      return text("local %s = 0 while true do %s = %s + 1 if %s > (%s) & 3 then break end %s ::continue:: end", fuel,
+        fuel, fuel, fuel, variable(scope, "integer") or 2, block(body, depth))
+    elseif kind == 1 then
       return text("local %s = 0 while %s < 3 and (%s) do %s = %s + 1 %s end", fuel, fuel, condition(scope, 1), fuel,
         fuel,
         block(body, depth))
@@ -172,13 +179,20 @@ local statement_rules = {
     return text("for %s %s do %s end", declare(body, "integer", true), header, block(body, depth))
   end },
   { 4, function(scope) return scope.may_break and text("if %s then break end", condition(scope, 1)) end },
-  { 2, function(scope, depth)
-    local label = scope.anything and depth > 0 and fresh(scope)
-    return label and text("do if %s then goto %s end do %s end ::%s:: end", condition(scope, 1), label,
-      block(inner(scope), depth), label)
+  { 4, function(scope)
+    return scope.label and text(one({ "if %s then goto %s end", "if %s then do goto %s end else end" }),
+      condition(scope, 1), scope.label)
   end },
-  { 1, function(scope) return scope.anything and text("if %s then return %s end", condition(scope, 2),
-    integer(scope, 1)) end },
+  { 2, function(scope, depth)
+    local body = inner(scope, { label = fresh(scope) })
+    local ending = scope.anything and chance(0.3) and "two()" or "" -- so that the label stands in mid-block
+    return depth > 0 and text("do if %s then goto %s end do %s end ::%s:: %s end", condition(scope, 1), body.label,
+      block(body, depth), body.label, ending)
+  end },
+  { 2, function(scope)
+    return text("if %s then return %s + %s end", condition(scope, 2), scope.outer == 0 and "total" or "1",
+      integer(scope, 1))
+  end },
   { 2, function(scope)
     return scope.anything and text("object[tostring(%s)], object.last = %s, two() total = total"
       .. " + (object['true'] or 5)", condition(scope, 1), integer(scope, 1))

@@ -1,6 +1,7 @@
 -- One random operator, and its host code.
 local choose = require("choose")
 local combining = require("combining")
+local elementwise = require("elementwise")
 local expressions = require("expressions")
 local hazards = require("hazards")
 local kernels = require("kernels")
@@ -8,7 +9,7 @@ local signature = require("signature")
 local statements = require("statements")
 local chance, one, format = choose.chance, choose.one, string.format
 
-local host_rules = statements.rules({ { 8, kernels.launch } })
+local host_rules = statements.rules({ { 8, kernels.launch }, { 4, elementwise } })
 for _, rules in ipairs({ combining, hazards }) do
   table.move(rules, 1, #rules, #kernels.group_rules + 1, kernels.group_rules)
 end
@@ -36,6 +37,9 @@ local function host_code(scope)
     statements.some(scope, 2)
     statements.finish(scope)
     kernels.launch(scope)
+  end
+  if chance(0.15) then
+    elementwise(scope)
   end
   if program.advances then
     line(scope, "a.source:advance(a.n + %d)", math.random(0, 9))

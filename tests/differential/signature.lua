@@ -11,7 +11,7 @@ local chance, one, format, line = choose.chance, choose.one, string.format, stat
 local signature = {}
 
 function signature.stored_type(scope)
-  return chance(0.15) and one(expressions.halves) or one(chance(0.8) and scope.palette or expressions.numbers)
+  return chance(0.15) and one(expressions.storage) or one(chance(0.8) and scope.palette or expressions.numbers)
 end
 
 local function add_matrix(scope, entry, name, access)

@@ -170,8 +170,23 @@ local function loop(scope)
   return line(scope, "%s", ending or format("until %s >= 3 or %s", turn, value(body, "boolean", 1)))
 end
 
-local function leave_loop(scope)
-  if not scope.may_break then
+-- A block that `goto` may leave, from any depth of branches and loops.
+local function labelled_block(scope)
+  if not statements.may_nest(scope) then
+    return false
+  end
+  local body = statements.inner(scope, { label = name(scope, "skip") })
+  line(scope, "do")
+  statements.some(body, 2)
+  line(body, "if %s then goto %s end", value(body, "boolean", 1), body.label)
+  block(body)
+  line(body, "::%s::", body.label)
+  return line(scope, "end")
+end
+
+local function jump(scope)
+  local word = chance(0.5) and scope.may_break and "break" or chance(0.5) and scope.label and "goto " .. scope.label
+  if not word then
     return false
   end
   line(scope, "if %s then", value(scope, "boolean", 1))
@@ -179,7 +194,7 @@ local function leave_loop(scope)
   if chance(0.4) and statements.may_nest(scope) then
     block(inner)
   end
-  line(inner, "break")
+  line(inner, word)
   return line(scope, "end")
 end
 
@@ -285,8 +300,9 @@ end
 
 function statements.rules(more)
   local rules = {
-    { 4, new_local }, { 5, assignment }, { 3, branch }, { 2, loop }, { 5, leave_loop }, { 5, store }, { 3, load_run },
+    { 4, new_local }, { 5, assignment }, { 3, branch }, { 2, loop }, { 10, jump }, { 5, store }, { 3, load_run },
     { 2, update }, { 4, accumulate }, { 10, statements.in_order }, { 1, new_cell }, { 1, load_as },
+    { 1, labelled_block },
   }
   return table.move(more, 1, #more, #rules + 1, rules)
 end

@@ -71,3 +71,75 @@ known.in_lanes("a_statement_may_open_with_a_parenthesis", function(opaque, is)
   local cell = { opaque(i32, 7) }
   (is)(cell[1], 7)
 end)
+
+local function sign_and_size(x)
+  if x < 0 then
+    return -1, -x
+  elseif x == 0 then
+    return 0, 0
+  end
+  return 1, x
+end
+
+local function least_factor(n)
+  local factor = i32(2)
+  while true do
+    for _ = 1, 2 do
+      if n % factor == 0 then
+        return factor
+      end
+      factor = factor + 1
+    end
+  end
+end
+
+local function halved_unless_odd(x)
+  local half
+  if x & 1 == 1 then
+    return x
+  else
+    half = x >> 1
+  end
+  x = f32(half) -- a local may change its type once the other paths have left
+  return i32(x)
+end
+
+local function jumps(opaque, is)
+  for x, wanted in pairs({ [-2.5] = { -1, 2.5 }, [0] = { 0, 0 }, [7] = { 1, 7 } }) do
+    local sign, size = sign_and_size(opaque(f32, x))
+    is(sign, wanted[1])
+    is(size, wanted[2])
+  end
+  is(least_factor(opaque(i32, 91)), 7)
+  is(least_factor(opaque(i32, 10)), 2)
+  is(halved_unless_odd(opaque(i32, 10)) + halved_unless_odd(opaque(i32, 101)), 106)
+
+  local total = i64(0)
+  for i in range(opaque(i64, 10)) do
+    for j in range(4) do
+      if j > i then
+        goto continue
+      end
+      total = total + 1
+    end
+    total = total + 100
+    ::continue::
+  end
+  is(total, 1 + 2 + 3 + 7 * 104)
+end
+
+known.in_lanes("lanes_return_and_continue", jumps)
+known.in_group("groups_return_and_continue", jumps)
+
+known.in_group("a_sweep_appends_after_a_continue", function(opaque, is)
+  local odd = list(64, { i64 })
+  for i in sweep(opaque(i64, 100)) do
+    if i & 1 == 0 then
+      goto continue
+    end
+    odd:append(i)
+    ::continue::
+  end
+  is(odd:count(), 50)
+  is(odd[1][49], 99)
+end)

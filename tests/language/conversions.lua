@@ -51,3 +51,35 @@ known.in_lanes("halves_convert", function(opaque, is)
   is(f64(bitcast(bf16, opaque(u16, 0x4049))), 3.140625)
   is(f32(opaque(f64, 0x1p-150 + 0x1p-200)), 0x1p-149)
 end)
+
+-- The value of each 8-bit float that is not negative, from the formats' definition.
+for T, last in pairs({ [f8e4m3] = 0x7e, [f8e5m2] = 0x7b }) do
+  local fraction_bits, bias, list = T.precision - 1, T == f8e4m3 and 7 or 15, {}
+  for bits = 0, last do
+    local field, fraction = bits >> fraction_bits, bits % (1 << fraction_bits) / (1 << fraction_bits)
+    list[bits + 1] = field == 0 and fraction * 2.0 ^ (1 - bias) or (1 + fraction) * 2.0 ^ (field - bias)
+  end
+  local numbers = constants(f32, list)
+
+  known.in_group(T.name .. "_rounds_to_nearest_even", function(opaque, is)
+    local right = sum(i32)
+    for i in sweep(opaque(i64, 2 * last)) do
+      local below, sign, sign_bit = i >> 1, where(i & 1 == 1, f32(-1), 1), u8(i << 7)
+      local middle = (numbers[below] + numbers[below + 1]) * sign / 2
+      local function gives(x, bits)
+        right:add(i32(bitcast(u8, T(x)) == u8(bits) | sign_bit))
+      end
+      right:add(i32(f32(bitcast(T, u8(below) | sign_bit)) == numbers[below] * sign))
+      gives(numbers[below] * sign, below)
+      gives(middle, below + (below & 1))
+      gives(middle * (1 - 0x1p-23), below)
+      gives(f64(middle) * (1 + 0x1p-50), below + 1)
+    end
+    is(right:get(), 10 * last)
+    is(f32(bitcast(T, opaque(u8, last))), T.highest)
+    is(f32(bitcast(T, opaque(u8, 0xff))), 0 / 0)
+    is(bitcast(u8, T(opaque(f32, 0 / 0))), T == f8e4m3 and 0x7f or 0x7e)
+    is(f32(T(opaque(f32, -1e6))), T == f8e4m3 and -448 or -math.huge)
+    is(f32(T(opaque(f32, math.huge))), T == f8e4m3 and 448 or math.huge)
+  end)
+end

@@ -13,13 +13,13 @@ enum { PAGE = 4096, ALIGNMENT = 256 };
 static test_tensor *live_tensors;
 
 size_t test_type_size(tombola_type type) {
-  static const size_t sizes[] = {0, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  static const size_t sizes[] = {0, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8, 1, 1};
   return sizes[type];
 }
 
 const char *test_type_name(tombola_type type) {
-  static const char *const names[] = {"",    "i8",  "i16", "i32",  "i64", "u8", "u16",
-                                      "u32", "u64", "f16", "bf16", "f32", "f64"};
+  static const char *const names[] = {"",    "i8",  "i16",  "i32", "i64", "u8",     "u16",   "u32",
+                                      "u64", "f16", "bf16", "f32", "f64", "f8e4m3", "f8e5m2"};
   return names[type];
 }
 

@@ -56,6 +56,10 @@ static void add_words_to_partial(emitter *e, ir_ref ref, value words) {
 }
 
 void cpu_accumulate(emitter *e, ir_ref ref) {
+  if (e->code[ref].opcode == IR_BIN_ADD) {
+    emit_bin_add(e, ref, e->mask);
+    return;
+  }
   const ir_instruction *in = &e->code[ref], *accumulator = &e->code[in->a], *term = &e->code[in->b];
   if (e->values[in->a].partial && accumulator->immediate == IR_SUM && ir_bits(in->type) == 64 &&
       term->opcode == IR_CONVERT && e->code[term->a].type == TOMBOLA_U32 && e->of[in->b].spread) {

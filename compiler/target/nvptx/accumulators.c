@@ -41,6 +41,10 @@ static bool add_under_predicate(emitter *e, ir_ref ref) {
 }
 
 void gpu_accumulate(emitter *e, ir_ref ref) {
+  if (e->code[ref].opcode == IR_BIN_ADD) {
+    emit_bin_add(e, ref, gpu_counted_lanes(e, ref));
+    return;
+  }
   if (add_under_predicate(e, ref))
     return;
   const ir_instruction *in = &e->code[ref];

@@ -121,6 +121,8 @@ typedef enum tombola_type {
   TOMBOLA_BF16,
   TOMBOLA_F32,
   TOMBOLA_F64,
+  TOMBOLA_F8_E4M3, /* DLPack's float8_e4m3fn: up to 448, with no infinity */
+  TOMBOLA_F8_E5M2,
 } tombola_type;
 
 /* Contexts. Each serves one thread at a time, and refuses a second. Give each thread its own. */

@@ -16,7 +16,7 @@ local function checker(zero)
   return opaque, is, digest
 end
 
-local known = {}
+local known = { checker = checker }
 
 -- `cases(opaque, is)` is staged in a sweep, where its values vary by lane for all the compiler knows.
 function known.in_lanes(name, cases)
