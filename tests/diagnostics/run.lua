@@ -22,7 +22,8 @@ local function outcome(source, option)
     text = ("%sexit status %d, or output left behind\n"):format(text, status)
   end
   -- The library's lines are free to move.
-  return (text:gsub("  in the library at [^\n]*\n[^\n]*\n", ""):gsub("[^%s,]*/dsl", "dsl"))
+  text = text:gsub("  in the library at [^\n]*\n[^\n]*\n", ""):gsub("[^%s,]*/dsl", "dsl")
+  return (text:gsub("  called from dsl/[^\n]*\n", ""):gsub("  at dsl/[^\n]*\n", "  in the library\n"))
 end
 
 local updated, failures = { frame }, 0
