@@ -12,7 +12,9 @@ endif()
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/tombola")
 Python3_add_library(tombola_python MODULE
-  native/arrays.c native/contexts.c native/generator.c native/module.c native/operator.c)
+  native/arrays.c native/contexts.c native/descriptors.c native/errors.c native/generator.c native/module.c
+  native/operator.c native/xla.c)
+target_include_directories(tombola_python BEFORE PRIVATE third_party)
 target_link_libraries(tombola_python PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 add_dependencies(tombola_python tombola_ops)
 # RPATH, unlike RUNPATH, also serves the libraries that these need.
@@ -31,7 +33,17 @@ set(runtime_name libtombola.so.${PROJECT_VERSION_MAJOR})
 file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${runtime_name}" "${package}/${runtime_name}" SYMBOLIC)
 file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtombola_ops.so" "${package}/libtombola_ops.so" SYMBOLIC)
 
+# The type stubs come from the operators' descriptors, so writing them runs the package.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_custom_command(TARGET tombola_python POST_BUILD VERBATIM
+    COMMAND Python3::Interpreter -B -m tombola.stubs "${package}/libtombola_ops.so" "${package}/_stock.pyi"
+    WORKING_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  set_property(TARGET tombola_python APPEND PROPERTY LINK_DEPENDS "$<TARGET_FILE:tombola_ops>")
+endif()
+
 if(SKBUILD)
+  install(FILES "${package}/_stock.pyi" DESTINATION tombola OPTIONAL)
+  install(FILES third_party/LICENSE DESTINATION tombola RENAME LICENSE.third_party)
   # A wheel holds no links, so each library goes in under the name that it is opened by.
   install(TARGETS tombola_python DESTINATION tombola)
   install(PROGRAMS "$<TARGET_FILE:tombola>" DESTINATION tombola RENAME ${runtime_name})

@@ -71,6 +71,11 @@ static tombola_status bind_type(call_state *call, const tombola_argument *argume
     type = type <= TOMBOLA_I64 ? type + TOMBOLA_I64 : type - TOMBOLA_I64;
   if (!type || !(argument->types >> type & 1))
     return refuse_type(call, argument, tensor->dtype);
+  /* An output that takes many types may receive any number. One that takes only u8 is often a mask. */
+  if (tensor->dtype.code == DLPACK_BOOL && is_written(argument) && !(argument->flags & TOMBOLA_BOOLEAN) &&
+      argument->types != 1 << TOMBOLA_U8 && argument->same_type_as < 0)
+    return REFUSE(call, "%s cannot be an array of bools, since it may receive more than 0 and 1",
+                  argument->name);
   /* Where the argument named was left out, the first given one that names it sets the type. */
   if (argument->same_type_as >= 0)
     for (const tombola_argument *other = &call->op->arguments[argument->same_type_as]; other < argument;

@@ -1,50 +1,19 @@
-/* The base of tombola.Generator: its three words, and the runtime's functions on them. A call holds the
- * generator's lock, so threads that share one never draw the same numbers. */
+/* The base of tombola.Generator: its three words, and the runtime's functions on them. It needs no lock,
+ * since the runtime moves the offset atomically. */
 #include "native.h"
 
-generator_object *default_generator;
+PyObject *generator_type;
 
-/* A holder of the lock never needs the GIL, so waiting with the GIL cannot deadlock. */
-static tombola_generator *lock(PyObject *self) {
-  generator_object *generator = (generator_object *)self;
-  PyThread_acquire_lock(generator->lock, WAIT_LOCK);
-  return &generator->value;
-}
-
-static bool unlock(PyObject *self, tombola_status status) {
-  PyThread_release_lock(((generator_object *)self)->lock);
-  return succeeded(status);
-}
-
-static tombola_generator snapshot(PyObject *self) {
-  tombola_generator value = *lock(self);
-  unlock(self, TOMBOLA_OK);
-  return value;
+static tombola_generator *value_of(PyObject *self) {
+  return &((generator_object *)self)->value;
 }
 
 static PyObject *as_words(tombola_generator value) {
   return Py_BuildValue("KKK", value.seed, value.stream, value.offset);
 }
 
-static PyObject *create(PyTypeObject *type, PyObject *Py_UNUSED(arguments), PyObject *Py_UNUSED(keywords)) {
-  generator_object *self = (generator_object *)PyType_GenericAlloc(type, 0);
-  if (self && !(self->lock = PyThread_allocate_lock())) {
-    Py_DECREF(self);
-    return PyErr_NoMemory();
-  }
-  return (PyObject *)self;
-}
-
-static void destroy(PyObject *self) {
-  PyTypeObject *type = Py_TYPE(self);
-  if (((generator_object *)self)->lock)
-    PyThread_free_lock(((generator_object *)self)->lock);
-  ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
-  Py_DECREF(type);
-}
-
 static PyObject *get_words(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-  return as_words(snapshot(self));
+  return as_words(*value_of(self));
 }
 
 static PyObject *set_words(PyObject *self, PyObject *arguments) {
@@ -54,13 +23,13 @@ static PyObject *set_words(PyObject *self, PyObject *arguments) {
   if (value.offset % 4 != 0)
     return none_if(
         raise_error(TOMBOLA_BAD_ARGUMENT, "offset must be a multiple of 4, got %llu", value.offset));
-  *lock(self) = value;
-  return none_if(unlock(self, TOMBOLA_OK));
+  *value_of(self) = value;
+  return none_if(true);
 }
 
 static PyObject *advance(PyObject *self, PyObject *count) {
   uint64_t words = PyLong_AsUnsignedLongLong(count);
-  return none_if(!PyErr_Occurred() && unlock(self, tombola_generator_advance(lock(self), words)));
+  return none_if(!PyErr_Occurred() && succeeded(tombola_generator_advance(value_of(self), words)));
 }
 
 static PyObject *split(PyObject *self, PyObject *number) {
@@ -71,7 +40,7 @@ static PyObject *split(PyObject *self, PyObject *number) {
   if (!children)
     return PyErr_NoMemory();
   PyObject *words = NULL;
-  if (unlock(self, tombola_generator_split(lock(self), children, (size_t)count)))
+  if (succeeded(tombola_generator_split(value_of(self), children, (size_t)count)))
     words = PyBytes_FromStringAndSize((const char *)children, count * (Py_ssize_t)sizeof *children);
   PyMem_Free(children);
   return words;
@@ -79,13 +48,13 @@ static PyObject *split(PyObject *self, PyObject *number) {
 
 static PyObject *fold(PyObject *self, PyObject *number) {
   uint64_t data = PyLong_AsUnsignedLongLong(number);
-  tombola_generator parent = snapshot(self), child;
+  tombola_generator parent = *value_of(self), child;
   return !PyErr_Occurred() && succeeded(tombola_generator_fold(&parent, data, &child)) ? as_words(child)
                                                                                        : NULL;
 }
 
 static PyObject *save(PyObject *self, PyObject *for_torch) {
-  tombola_generator value = snapshot(self);
+  tombola_generator value = *value_of(self);
   char bytes[TOMBOLA_GENERATOR_BYTES];
   bool torch = for_torch == Py_True;
   if (!succeeded(
@@ -94,14 +63,15 @@ static PyObject *save(PyObject *self, PyObject *for_torch) {
   return PyBytes_FromStringAndSize(bytes, torch ? TOMBOLA_TORCH_GENERATOR_BYTES : TOMBOLA_GENERATOR_BYTES);
 }
 
+/* Not the format for bytes with a length: in a build with Python 3.13's headers it fails on older
+ * interpreters. */
 static PyObject *restore(PyObject *self, PyObject *arguments) {
-  const char *bytes;
-  Py_ssize_t size;
+  PyObject *state;
   int torch;
-  if (!PyArg_ParseTuple(arguments, "y#p", &bytes, &size, &torch))
+  if (!PyArg_ParseTuple(arguments, "Sp", &state, &torch))
     return NULL;
-  return none_if(unlock(self, (torch ? tombola_generator_restore_torch
-                                     : tombola_generator_restore)(lock(self), bytes, (size_t)size)));
+  return none_if(succeeded((torch ? tombola_generator_restore_torch : tombola_generator_restore)(
+      value_of(self), PyBytes_AsString(state), (size_t)PyBytes_Size(state))));
 }
 
 typedef struct transfer {
@@ -111,20 +81,22 @@ typedef struct transfer {
 
 static tombola_status run_transfer(tombola_context *context, void *data) {
   const transfer *job = data;
-  return job->state->written ? tombola_generator_to_tensor(context, job->generator, job->state->tensor)
-                             : tombola_generator_from_tensor(context, job->generator, job->state->tensor);
+  return is_written(job->state->argument)
+             ? tombola_generator_to_tensor(context, job->generator, job->state->tensor)
+             : tombola_generator_from_tensor(context, job->generator, job->state->tensor);
 }
 
 static PyObject *exchange(PyObject *self, PyObject *arguments) {
-  generator_object *generator = (generator_object *)self;
   PyObject *state;
   int to_array;
   if (!PyArg_ParseTuple(arguments, "Op", &state, &to_array))
     return NULL;
   array_set set = {.caller = to_array ? "to_array" : "from_array"};
-  transfer job = {&generator->value, set.arrays};
-  bool done = add_array(&set, state, "state", to_array) && export_arrays(&set, NULL) &&
-              run_in_context(&set, generator->lock, run_transfer, &job);
+  tombola_argument argument = {.name = "state",
+                               .kind = to_array ? TOMBOLA_ARGUMENT_OUTPUT : TOMBOLA_ARGUMENT_INPUT};
+  transfer job = {value_of(self), set.arrays};
+  bool done = add_array(&set, state, &argument) && export_arrays(&set, NULL) &&
+              run_without_gil(set.site, run_transfer, &job);
   release_arrays(&set);
   return none_if(done);
 }
@@ -141,8 +113,7 @@ static PyMethodDef methods[] = {
     {NULL, NULL, 0, NULL},
 };
 
-static PyType_Slot slots[] = {
-    {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0, NULL}};
+static PyType_Slot slots[] = {{Py_tp_new, PyType_GenericNew}, {Py_tp_methods, methods}, {0, NULL}};
 
 PyType_Spec generator_spec = {"tombola._native.Generator", sizeof(generator_object), 0,
                               Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};

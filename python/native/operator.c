@@ -1,5 +1,6 @@
-/* The base of tombola.Operator: a call fills the C argument struct that the descriptor lays out. The runtime
- * checks the values, so only what cannot be put into the struct is refused here. */
+/* The base of tombola.Operator. A call sorts Python's arguments by the descriptor, has _library.py make the
+ * outputs that are missing, and fills the C argument struct. The runtime checks the values, so only what
+ * cannot be put into the struct is refused here. */
 #include "native.h"
 
 typedef struct operator_object {
@@ -10,13 +11,28 @@ typedef struct operator_object {
 
 typedef struct call {
   const tombola_operator *op;
-  PyObject *values[TOMBOLA_MAX_ARGUMENTS + 1];
-  generator_object *generator;
+  PyObject *values[TOMBOLA_MAX_ARGUMENTS + 1]; /* borrowed */
+  PyObject *options;                           /* a dict of the keywords that name no argument, or null */
+  PyObject *completed; /* a list that keeps `values` alive, once outputs have been made */
+  PyObject *generator;
   size_t workspace_size;
   const DLTensor **tensor_fields[TOMBOLA_MAX_ARGUMENTS]; /* where each array's tensor goes */
   tombola_value fields[TOMBOLA_MAX_ARGUMENTS];           /* the struct; no field is larger than a value */
   array_set arrays;
 } call;
+
+/* What a value is, as _signature.py numbers it. */
+enum { ABSENT, WANTED, UNWANTED, ARRAY, OTHER };
+
+static PyObject *package_globals, *default_generator_name, *make_outputs_name;
+
+/* The name is looked up in each call, so that assigning to it works. */
+bool import_default_generator(void) {
+  PyObject *package = PyImport_ImportModule("tombola");
+  return package && (package_globals = PyModule_GetDict(package)) &&
+         (default_generator_name = PyUnicode_InternFromString("default_generator")) &&
+         (make_outputs_name = PyUnicode_InternFromString("_make_outputs"));
+}
 
 static bool is_state(const tombola_operator *op, uint64_t index) {
   return index > 0 && op->arguments[index - 1].kind == TOMBOLA_ARGUMENT_GENERATOR;
@@ -36,8 +52,12 @@ static bool collect(const operator_object *self, PyObject *positional, PyObject 
   PyObject *name, *value;
   for (Py_ssize_t position = 0; keywords && PyDict_Next(keywords, &position, &name, &value);) {
     PyObject *found = PyDict_GetItem(self->indices, name);
-    if (!found)
-      return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: there is no argument %R", op->name, name);
+    if (!found) {
+      if ((!call->options && !(call->options = PyDict_New())) ||
+          PyDict_SetItem(call->options, name, value) != 0)
+        return false;
+      continue;
+    }
     PyObject **slot = &call->values[PyLong_AsLong(found)];
     if (*slot)
       return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %S was given twice", op->name, name);
@@ -74,26 +94,83 @@ static bool read_number(const call *call, const tombola_argument *argument, PyOb
 static bool add_tensor(call *call, const tombola_argument *argument, PyObject *object,
                        const DLTensor **field) {
   call->tensor_fields[call->arrays.count] = field;
-  return add_array(&call->arrays, object, argument->name,
-                   argument->kind == TOMBOLA_ARGUMENT_OUTPUT || argument->kind == TOMBOLA_ARGUMENT_INOUT);
+  return add_array(&call->arrays, object, argument);
 }
 
 static PyObject *given(const call *call, uint64_t index) {
   return call->values[index] == Py_None ? NULL : call->values[index];
 }
 
+static bool lacks_outputs(const call *call) {
+  bool has_one = false, could_have = false;
+  for (uint64_t index = 0; index < call->op->argument_count; index++) {
+    const tombola_argument *argument = &call->op->arguments[index];
+    if (argument->kind != TOMBOLA_ARGUMENT_OUTPUT)
+      continue;
+    PyObject *object = given(call, index);
+    if (object ? PyBool_Check(object) : !(argument->flags & TOMBOLA_OPTIONAL))
+      return true;
+    could_have = true;
+    has_one |= object != NULL;
+  }
+  return call->options || (could_have && !has_one);
+}
+
+/* Returns what the call is to return. */
+static PyObject *make_outputs(PyObject *self, call *call) {
+  uint64_t count = call->op->argument_count;
+  char roles[TOMBOLA_MAX_ARGUMENTS + 1];
+  if (!(call->completed = PyList_New((Py_ssize_t)count + 1)))
+    return NULL;
+  for (uint64_t index = 0; index <= count; index++) {
+    PyObject *object = call->values[index] ? call->values[index] : Py_None;
+    PyObject *adapter = object == Py_None ? Py_None : find_adapter(object);
+    if (!adapter)
+      return NULL;
+    roles[index] = adapter != Py_None   ? ARRAY
+                   : object == Py_None  ? ABSENT
+                   : object == Py_True  ? WANTED
+                   : object == Py_False ? UNWANTED
+                                        : OTHER;
+    Py_INCREF(object);
+    PyList_SetItem(call->completed, (Py_ssize_t)index, object);
+  }
+  PyObject *pattern = PyBytes_FromStringAndSize(roles, (Py_ssize_t)count + 1), *result = NULL;
+  if (pattern)
+    result = PyObject_CallMethodObjArgs(self, make_outputs_name, call->completed, pattern,
+                                        call->options ? call->options : Py_None, NULL);
+  Py_XDECREF(pattern);
+  for (uint64_t index = 0; result && index < count; index++)
+    call->values[index] = PyList_GetItem(call->completed, (Py_ssize_t)index);
+  return result;
+}
+
+static bool is_generator(PyObject *object) {
+  return object && PyObject_TypeCheck(object, (PyTypeObject *)generator_type);
+}
+
 /* An array in a generator's place is its state tensor. */
 static bool fill_generator(call *call, uint64_t index, tombola_generator **field) {
+  const tombola_argument *argument = &call->op->arguments[index];
   PyObject *object = given(call, index);
-  if (!object || PyObject_TypeCheck(object, (PyTypeObject *)generator_type)) {
-    call->generator = object || given(call, index + 1) ? (generator_object *)object : default_generator;
-    *field = call->generator ? &call->generator->value : NULL;
+  if (!object) {
+    if (given(call, index + 1) || (argument->flags & TOMBOLA_NO_DEFAULT))
+      return true;
+    object = PyDict_GetItem(package_globals, default_generator_name);
+    if (!is_generator(object))
+      return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: tombola.default_generator must be a tombola.Generator",
+                         call->op->name);
+  }
+  if (is_generator(object)) {
+    Py_INCREF(object);
+    call->generator = object;
+    *field = &((generator_object *)object)->value;
     return true;
   }
   PyObject *adapter = find_adapter(object);
   if (adapter && (adapter == Py_None || given(call, index + 1)))
     return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s must be a tombola.Generator, got %R", call->op->name,
-                       call->op->arguments[index].name, Py_TYPE(object));
+                       argument->name, Py_TYPE(object));
   call->values[index + 1] = object;
   return adapter;
 }
@@ -135,21 +212,31 @@ static bool fill_and_run(call *call, context_task *task) {
     return false;
   for (int index = 0; index < call->arrays.count; index++)
     *call->tensor_fields[index] = call->arrays.arrays[index].tensor;
-  return run_in_context(&call->arrays, call->generator ? call->generator->lock : NULL, task, call);
+  return run_without_gil(call->arrays.site, task, call);
 }
 
 static PyObject *invoke(PyObject *object, PyObject *positional, PyObject *keywords, context_task *task) {
   const operator_object *self = (operator_object *)object;
   call call;
   call.op = self->op;
-  call.generator = NULL;
+  call.options = call.completed = call.generator = NULL;
   call.arrays.caller = self->op->name;
   call.arrays.count = 0;
   memset((void *)call.values, 0, sizeof call.values);
   memset(call.fields, 0, self->op->arguments_size);
-  bool done = collect(self, positional, keywords, &call) && fill_and_run(&call, task);
+  PyObject *result = NULL;
+  if (collect(self, positional, keywords, &call))
+    result = lacks_outputs(&call) ? make_outputs(object, &call) : none_if(true);
+  if (result && !fill_and_run(&call, task))
+    Py_CLEAR(result);
   release_arrays(&call.arrays);
-  return done && task == measure_call ? PyLong_FromSize_t(call.workspace_size) : none_if(done);
+  Py_XDECREF(call.generator);
+  Py_XDECREF(call.completed);
+  Py_XDECREF(call.options);
+  if (!result || task != measure_call)
+    return result;
+  Py_DECREF(result);
+  return PyLong_FromSize_t(call.workspace_size);
 }
 
 static PyObject *call_operator(PyObject *self, PyObject *positional, PyObject *keywords) {
@@ -170,8 +257,7 @@ static bool add_index(PyObject *indices, const char *name, uint64_t index) {
 static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UNUSED(keywords)) {
   PyObject *capsule;
   const tombola_operator *op;
-  if (!PyArg_ParseTuple(arguments, "O", &capsule) ||
-      !(op = PyCapsule_GetPointer(capsule, "tombola_operator")))
+  if (!PyArg_ParseTuple(arguments, "O", &capsule) || !(op = operator_in(capsule)))
     return NULL;
   operator_object *self = (operator_object *)PyType_GenericAlloc(type, 0);
   if (!self)
@@ -192,32 +278,7 @@ static void destroy(PyObject *self) {
   Py_DECREF(type);
 }
 
-/* Gives (name, doc, causes, arguments), where each argument is (name, doc, required, positional). */
-static PyObject *describe(PyObject *self, PyObject *Py_UNUSED(nothing)) {
-  const tombola_operator *op = ((operator_object *)self)->op;
-  PyObject *causes = PyTuple_New((Py_ssize_t)op->cause_count);
-  PyObject *arguments = causes ? PyTuple_New((Py_ssize_t)op->argument_count) : NULL;
-  for (uint64_t index = 0; !PyErr_Occurred() && index < op->cause_count; index++)
-    PyTuple_SetItem(causes, (Py_ssize_t)index, PyUnicode_FromFormat("%s", op->causes[index]));
-  for (uint64_t index = 0; !PyErr_Occurred() && index < op->argument_count; index++) {
-    const tombola_argument *argument = &op->arguments[index];
-    bool required = !(argument->flags & TOMBOLA_OPTIONAL) && argument->kind != TOMBOLA_ARGUMENT_GENERATOR;
-    PyTuple_SetItem(arguments, (Py_ssize_t)index,
-                    Py_BuildValue("sNii", argument->name,
-                                  PyUnicode_FromFormat("%s", argument->doc ? argument->doc : ""), required,
-                                  !is_state(op, index)));
-  }
-  PyObject *description = NULL;
-  if (!PyErr_Occurred())
-    description = Py_BuildValue("sNOO", op->name, PyUnicode_FromFormat("%s", op->doc ? op->doc : ""), causes,
-                                arguments);
-  Py_XDECREF(causes);
-  Py_XDECREF(arguments);
-  return description;
-}
-
 static PyMethodDef methods[] = {
-    {"_describe", describe, METH_NOARGS, NULL},
     {"workspace_size", (PyCFunction)(void (*)(void))workspace_size, METH_VARARGS | METH_KEYWORDS,
      "Takes a call's arguments, runs nothing, and gives the bytes of workspace that the call needs."},
     {NULL, NULL, 0, NULL},

@@ -1,4 +1,4 @@
-"""Generators, and the default one."""
+"""Generators, and the keys of TVM's."""
 
 from __future__ import annotations
 
@@ -17,6 +17,13 @@ def _integer(name: str, value: Any, bits: int = 64) -> int:
     return operator.index(value)
 
 
+def seed_bits(seed: Any) -> int:
+    """A negative seed counts as the bits of its i64."""
+    if not hasattr(seed, "__index__") or not -(1 << 63) <= operator.index(seed) < 1 << 64:
+        raise Error(f"seed must be an integer from -2^63 to 2^64 - 1, got {seed!r}")
+    return operator.index(seed) % (1 << 64)
+
+
 class Generator(_native.Generator):
     """A position in the random stream. With no seed, the system's entropy gives one. Threads may share it."""
 
@@ -29,7 +36,7 @@ class Generator(_native.Generator):
     def reset(self, seed: int | None = None, stream: int = 0, offset: int = 0) -> None:
         """Starts again, as a new generator would."""
         seed = secrets.randbits(64) if seed is None else seed
-        self._set_words(_integer("seed", seed), _integer("stream", stream), _integer("offset", offset))
+        self._set_words(seed_bits(seed), _integer("stream", stream), _integer("offset", offset))
 
     @property
     def seed(self) -> int:
@@ -96,15 +103,6 @@ class Generator(_native.Generator):
 
     def __repr__(self) -> str:
         return "tombola.Generator(seed={}, stream={}, offset={})".format(*self._get_words())
-
-
-default_generator = Generator()
-_native.set_default_generator(default_generator)
-
-
-def seed_all(seed: int) -> None:
-    """Seeds the generator of calls that name none, on every device."""
-    default_generator.reset(_integer("seed", seed))
 
 
 def tvm_key(seed: int) -> list[int]:

@@ -1,5 +1,8 @@
 # One CTest test for each file, so that a missing array library shows as a skip.
-foreach(name numpy torch jax)
-  tombola_add_python_test(python.${name} test_${name}.py ${name})
+foreach(name numpy outputs process)
+  tombola_add_python_test(python.${name} test_${name}.py numpy)
 endforeach()
-tombola_add_python_test(python.bench test_bench.py torch)
+foreach(name torch torch_ops bench)
+  tombola_add_python_test(python.${name} test_${name}.py torch)
+endforeach()
+tombola_add_python_test(python.jax test_jax.py jax)

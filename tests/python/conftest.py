@@ -5,6 +5,11 @@ import tombola
 
 
 @pytest.fixture(scope="session")
-def probes():
-    """The operators of tests/runtime/probes.lua."""
-    return tombola.load(pathlib.Path(tombola.__file__).parents[2] / "lib/libprobes.so")
+def probes_path():
+    """The library of tests/runtime/probes.lua."""
+    return pathlib.Path(tombola.__file__).parents[2] / "lib/libprobes.so"
+
+
+@pytest.fixture(scope="session")
+def probes(probes_path):
+    return tombola.load(probes_path)

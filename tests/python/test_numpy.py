@@ -2,6 +2,7 @@
 
 import copy
 import ctypes
+import inspect
 import pathlib
 import pickle
 import struct
@@ -22,8 +23,8 @@ def words(count=3):
 def test_workspace_size_runs_nothing(probes):
     x, out = np.ones((4, 1024), np.int32), np.zeros((4, 1024), np.int32)
     assert probes.reverse.workspace_size(x, out=out) == x.nbytes and not out.any()
-    with pytest.raises(tombola.Error, match="out is required"):
-        probes.reverse.workspace_size(x)
+    with pytest.raises(tombola.Error, match="x is required"):
+        probes.reverse.workspace_size(out=out)
 
 
 def test_a_stock_operator_gives_the_known_answer():
@@ -90,6 +91,33 @@ def test_bad_arrays_are_named(probes):
         probes.peek(5, words())
 
 
+def test_arrays_that_would_be_misread_are_refused(probes):
+    with pytest.raises(tombola.Error, match="scale: x .*its mask would be ignored"):
+        probes.scale(np.ma.masked_array([1.0, 2.0], [True, False]), np.zeros(2))
+    with pytest.raises(tombola.Error, match="randint: out cannot be an array of bools"):
+        tombola.randint(None, np.zeros(9, bool))
+    with pytest.raises(tombola.Error, match=r"targets must begin with the leading axes of logits, \[2, 3\]"):
+        tombola.logprobs(np.zeros((2, 3, 9), np.float32), np.zeros((3, 2), np.int64), np.zeros((3, 2), np.float32))
+    with pytest.raises(tombola.Error, match=r"seed must begin with the leading axes of logits, \[2, 3\]"):
+        tombola.sample(np.zeros((2, 3, 9), np.float32), np.zeros(6, np.int64), np.arange(6).reshape(3, 2), 0)
+
+
+def test_f64_parameters_and_bool_masks_are_converted():
+    logits, allowed = np.tile(np.arange(70, dtype=np.float32), (2, 1)), np.zeros((2, 70), bool)
+    allowed[0, [3, 33]] = allowed[1, [5, 68]] = True
+    tokens = np.empty(2, np.int64)
+    tombola.sample(logits, tokens, np.arange(2), 0, temperature=np.array([0.0, 0.01]), mask=allowed)
+    assert tokens.tolist() == [33, 68]
+
+
+def test_a_negative_seed_is_the_bits_of_its_i64():
+    assert tombola.Generator(-5) == tombola.Generator(2**64 - 5)
+    logits, tokens = np.zeros((1, 50000), np.float32), np.empty((4, 1), np.int64)
+    for row, seed in zip(tokens, (2**64 - 5, -5, np.array([-5]), np.array([-5], np.int32))):
+        tombola.sample(logits, row, seed, 0)
+    assert len(np.unique(tokens)) == 1
+
+
 def test_bad_data_raises_or_fills_the_status(probes):
     x, out, status = np.array([[1], [-2]], np.int32), np.zeros(2, np.int32), np.zeros(2, np.int32)
     with pytest.raises(tombola.Error, match="total: row 1: the sum is negative") as caught:
@@ -153,6 +181,7 @@ def test_calls_keep_no_references(probes):
     before = [sys.getrefcount(item) for item in (x, out, generator)]
     for _ in range(100):
         probes.peek(generator, out)
+        probes.scale(x, factor=np.array(2.0), size=3)
         with pytest.raises(tombola.Error):
             probes.scale(x, out)
         with pytest.raises(tombola.Error):
@@ -162,7 +191,11 @@ def test_calls_keep_no_references(probes):
 
 def test_operators_describe_themselves(probes):
     assert repr(probes.peek) == "<tombola operator peek(gen, out, spoil)>"
-    assert probes.scale.__doc__.startswith("out = x * factor") and "factor (optional)" in probes.scale.__doc__
+    assert probes.scale.__doc__.startswith("out = x * factor")
+    assert "factor (float32, or float32 [rows], optional)" in probes.scale.__doc__
+    assert str(inspect.signature(probes.scale)).startswith(
+        "(x: Array, out: Array | bool | None = None, factor: float | Array | None = 2.0, *, size:"
+    )
     assert probes.reverse in list(probes)
     with pytest.raises(AttributeError, match="no operator 'scales', only echo, "):
         probes.scales()
@@ -182,6 +215,16 @@ def test_the_default_generator_follows_its_seed(probes):
     probes.peek(None, out)
     assert out.tolist() == [9, 0, 8] and tombola.default_generator.offset == 16
     assert tombola.Generator().seed != tombola.Generator().seed
+
+
+def test_the_default_generator_can_be_replaced(probes, monkeypatch):
+    out = words()
+    monkeypatch.setattr(tombola, "default_generator", tombola.Generator(5, 6))
+    probes.peek(out=out)
+    assert out.tolist() == [5, 6, 0] and tombola.default_generator.offset == 8
+    monkeypatch.setattr(tombola, "default_generator", 5)
+    with pytest.raises(tombola.Error, match="default_generator must be a tombola.Generator"):
+        probes.peek(out=out)
 
 
 def test_an_array_serves_as_a_generator(probes):
@@ -216,8 +259,8 @@ def test_children_are_repeatable_and_distinct():
 @pytest.mark.parametrize(
     "action, message",
     [
-        (lambda: tombola.Generator(-1), "seed must be an integer from 0"),
-        (lambda: tombola.Generator(1.0), "seed must be an integer from 0"),
+        (lambda: tombola.Generator(2**64), "seed must be an integer from -2"),
+        (lambda: tombola.Generator(1.0), "seed must be an integer from -2"),
         (lambda: tombola.Generator(0, offset=2), "offset must be a multiple of 4"),
         (lambda: tombola.Generator(0).advance(3), "words must be a multiple of 4"),
         (lambda: tombola.Generator.from_bytes(bytes(32)), "not a saved Tombola generator"),

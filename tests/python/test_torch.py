@@ -3,6 +3,7 @@
 import pytest
 import tombola
 import torch
+from torch.fx.experimental.proxy_tensor import make_fx
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
 devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
@@ -12,7 +13,8 @@ devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=n
 def test_views_and_parameters_are_used_in_place(probes, device):
     x = torch.nn.Parameter(torch.arange(12.0, device=device).reshape(3, 4))
     whole, factor = torch.zeros(5, 3, device=device), torch.tensor([5.0], device=device).expand(4)
-    probes.scale(x.T, whole[1:], factor)
+    with torch.no_grad():
+        probes.scale(x.T, whole[1:], factor)
     assert torch.equal(whole[1:], 5 * x.T) and not whole[0].any()
 
 
@@ -20,6 +22,68 @@ def test_tensors_without_plain_memory_are_refused(probes):
     for x in (torch.ones(2, 2).to_sparse(), torch.ones(2, 2, device="meta")):
         with pytest.raises(tombola.Error, match="scale: x cannot be shared through DLPack"):
             probes.scale(x, torch.zeros(2, 2), 1)
+
+
+def test_what_pytorch_keeps_outside_memory_is_refused(probes):
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, function, types, arguments=(), keywords=None):
+            raise NotImplementedError
+
+    out = torch.zeros(2)
+    with pytest.raises(tombola.Error, match="scale: x .*a Wrapper has no memory of its own"):
+        probes.scale(torch.Tensor._make_wrapper_subclass(Wrapper, (2,)), out)
+    with pytest.raises(tombola.Error, match="scale: x is a view with the negative bit"):
+        probes.scale(torch.tensor([1j, 2j]).conj().imag, out)
+    with pytest.raises(tombola.Error, match="scale: x is being traced"):
+        make_fx(lambda x: probes.scale(x, out))(torch.ones(2))
+    with pytest.raises(tombola.Error, match="scale: x"):
+        torch.vmap(lambda x: probes.scale(x, out))(torch.ones(3, 2))
+
+
+def test_no_gradient_is_lost_or_wrong(probes):
+    weight, noise = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (weight * noise).sum()
+    tombola.normal(out=noise)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+    with pytest.raises(tombola.Error, match="scale: x requires a gradient"):
+        probes.scale(weight, noise)
+    with pytest.raises(tombola.Error, match="normal: out requires a gradient"):
+        tombola.normal(out=2 * weight)
+    tombola.normal(out=weight)
+    assert tombola.sample(weight, seed=0, position=0, temperature=0) == weight.argmax()
+    with torch.inference_mode():
+        assert probes.scale(torch.ones(1)) == 2
+
+
+@devices
+def test_outputs_are_made_beside_the_inputs_and_inputs_are_converted(device):
+    logits, allowed = torch.randn(4, 1001, device=device), torch.rand(4, 1001) < 0.01
+    temperature = torch.zeros(4, dtype=torch.float64, device=device)
+    mask = allowed.pin_memory() if device == "cuda" else allowed
+    tokens = tombola.sample(logits, seed=torch.arange(4, device=device), position=0, temperature=temperature, mask=mask)
+    assert torch.equal(tokens, logits.masked_fill(~allowed.to(device), -torch.inf).argmax(-1))
+    assert tombola.normal(size=3, dtype=torch.bfloat16, like=logits).device == logits.device
+
+
+class Noise(torch.utils.data.Dataset):
+    def __len__(self):
+        return 2
+
+    def __getitem__(self, index):
+        out = torch.empty(1 << 19)
+        tombola.set_threads(2)
+        tombola.normal(out=out)
+        return out[0].item()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_loader_workers_differ_after_pytorch_has_used_its_threads():
+    torch.set_num_threads(2)
+    torch.ones(1 << 20).exp()
+    loader = torch.utils.data.DataLoader(Noise(), num_workers=2, multiprocessing_context="fork", timeout=60)
+    assert len({float(number) for _ in range(2) for number in loader}) == 4
 
 
 @devices
