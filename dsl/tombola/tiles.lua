@@ -2,11 +2,11 @@
 -- two, and then one group per row works from those. The tuning of both launches is here.
 local tiles = {}
 
+--- The base-2 logarithm of `tiles.SIZE`.
 tiles.SHIFT = 7
+--- How many entries a tile has: 128.
 tiles.SIZE = 1 << tiles.SHIFT
 
--- A large GPU has about this many multiprocessors, each running 1,024 threads of a kernel with many registers.
-local PROCESSORS = 132
 local LOADS_IN_FLIGHT, WARP = 4, 32
 local MOST_TILES = (1 << 31) - 256
 
@@ -18,6 +18,7 @@ function tiles.count(n, shift)
   return min(max(((n - 1) >> (shift or tiles.SHIFT)) + 1, 0), MOST_TILES)
 end
 
+--- How many entries a tile has, which is fewer than 128 only for a row's last.
 ---@param n Value
 ---@param tile Value
 ---@return Value
@@ -101,13 +102,14 @@ function tiles.pass(rows, n, size, body, share)
   end
 end
 
---- The options of a launch with one group per row: as many threads as let all rows run at once.
+--- The options of a launch with one group per row: as many threads as let all rows run at once. A multiprocessor
+--- runs 1,024 threads of a kernel with many registers.
 ---@param rows Value
 ---@param n Value
 ---@return table
 function tiles.row_groups(rows, n)
-  local share = where(rows <= PROCESSORS, i64(1024), where(rows <= 2 * PROCESSORS, i64(512), 256))
-  share = where(rows <= 4 * PROCESSORS, share, 128)
+  local share = where(rows <= device.processors, i64(1024), where(rows <= 2 * device.processors, i64(512), 256))
+  share = where(rows <= 4 * device.processors, share, 128)
   return { threads = min(share, max(n // 16, 64)), max_threads = 1024 }
 end
 
@@ -134,7 +136,7 @@ end
 ---@param n Value
 ---@return table
 function tiles.busy_row_groups(rows, n)
-  return tiles.listing_row_groups(min(rows, 4 * PROCESSORS), n)
+  return tiles.listing_row_groups(min(rows, 4 * device.processors), n)
 end
 
 --- The same for a kernel that reads only a few tiles. Each further warp would repeat all its sequential code.
