@@ -50,8 +50,10 @@ local function add_stage(out, kind, is_stock)
     user_stage(out, without)
     out:close("end,", "}")
   else
+    out:line(nil, "row->is_leading = false;")
     add_filter(out, kind, is_stock)
   end
+  out:line(nil, kind ~= "edits" and kind ~= "map" and "row->is_past_maps = true;" or nil)
   out:line(nil, "if (row->cause) return;")
 end
 
@@ -99,15 +101,13 @@ local function list_of(seed)
   math.randomseed(seed)
   local out, kinds, is_stock = Writer.new(), choose_kinds()
   local after, draw = choose.one { "none", "token", "kept", "kept" }, is_stock and choose.chance(0.7) and "proposals"
-  local has_edits, is_leading = false, true
+  local has_edits = false
   out.depth = 2
   out:open("sampler.run(a, {")
   for place, kind in ipairs(kinds) do
     math.randomseed(seed, place) -- so that leaving one stage out spares the others
     if not without[place] then
-      is_leading = is_leading and (kind == "edits" or kind == "map")
       has_edits = has_edits or kind == "edits"
-      out:line(nil, not is_leading and "row->is_leading = false;" or nil)
       add_stage(out, kind, is_stock)
     end
   end

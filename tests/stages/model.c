@@ -170,6 +170,7 @@ static int by_rank(const void *left, const void *right) {
 /* Keeps the shortest prefix, of at least one token, whose weights reach `goal`. Without weights, each is 1.
  */
 static void keep_prefix(row *row, const float *keys, const uint64_t *weights, uint64_t goal) {
+  row->is_unfiltered = false;
   ranked *order = malloc((size_t)row->n * sizeof *order);
   size_t count = 0;
   for (int32_t i = 0; i < row->n; i++)
@@ -227,14 +228,14 @@ void stage_edits(row *row, const request *r) {
 }
 
 void stage_temperature(row *row, float temperature) {
-  double so_far = row->has_temperature ? row->scale : LOG2_E;
+  double so_far = row->is_past_maps ? row->scale : LOG2_E;
   row->scale = (float)fmin(so_far / (temperature == 0 ? 1 : temperature), FLT_MAX);
-  row->has_temperature = true;
   row->softmax.total = 0;
   stage_top_k(row, temperature == 0);
 }
 
 void stage_min_p(row *row, float p) {
+  row->is_unfiltered &= p == 0;
   row->least_power = (float)(log(p) * LOG2_E);
   for (int64_t i = 0; i < row->n; i++)
     row->values[i] = (row->x[i] - row->best) * row->scale >= row->least_power;

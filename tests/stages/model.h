@@ -39,7 +39,10 @@ typedef struct row {
   float *unfiltered; /* x after the leading edits and maps */
   float *values;     /* room for one value of each token */
   float best, scale, least_power;
-  bool is_leading, is_unfiltered, has_temperature, has_top_k;
+  /* Among the stages so far: only edits, maps and functions that ignore the row; any other than edits and
+   * maps. */
+  bool is_leading, is_past_maps;
+  bool is_unfiltered, has_top_k;
   softmax softmax; /* its total is 0 until it is needed */
   int64_t best_index;
   /* The results. Where the sampler writes nothing, the floats keep the bytes of a new test tensor. */

@@ -2,6 +2,10 @@
 #include "model.h"
 #include "support.h"
 
+#pragma GCC diagnostic ignored "-Wunused-variable"
+#pragma GCC diagnostic ignored "-Wunused-but-set-variable"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
 #define STAGE_LIST(name, seed)                                                                               \
   extern const tombola_operator name##_operator;                                                             \
   static void name##_twin(row *, const request *);                                                           \

@@ -160,6 +160,7 @@ local CHANGES = {
 return function(out, without)
   local scope = { levels = {}, counts = {}, flags = {}, softmaxes = {}, best_tokens = {}, without = without }
   for _ = 1, choose.one { 0, 1, 1, 1, 1, 1, 1, 1, 2, 2 } do
+    out:line(nil, "row->is_leading = false;")
     for _ = 1, math.random(0, 3) do
       choose.rule(LOOKS, out, scope)
     end
