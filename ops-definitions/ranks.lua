@@ -12,13 +12,7 @@ op "argmax" {
     selection.expect_room(a, "indices")
     keys.with(a.x, false, function(x)
       selection.best {
-        rows = a.rows, n = a.n, key_type = x.type,
-        keys = function(row)
-          return x.of(a.x[row])
-        end,
-        by_width = function(row, use)
-          x.for_maxima(a.x[row], use)
-        end,
+        rows = a.rows, n = a.n, keys = x,
         placer = function(row)
           return function(_, i)
             a.indices[row] = i

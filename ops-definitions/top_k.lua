@@ -16,13 +16,7 @@ op "top_k" {
     selection.expect_room(a, "indices")
     keys.with(a.x, not a.largest, function(x)
       selection.rows {
-        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, key_type = x.type, is_narrow = x.is_narrow,
-        keys = function(row)
-          return x.of(a.x[row])
-        end,
-        by_width = function(row, use)
-          x.for_maxima(a.x[row], use)
-        end,
+        rows = a.rows, n = a.n, k = a.k, sorted = a.sorted, keys = x,
         placer = function(row)
           return function(position, i, key)
             if a.given.indices then

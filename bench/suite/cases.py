@@ -12,7 +12,7 @@ from typing import Callable
 
 import torch
 
-from . import any_sampler, cliffs, costs, fills, floors, inputs, sampling
+from . import any_sampler, cliffs, costs, engines, fills, floors, inputs, sampling
 from .checks import Filters
 from .inputs import VOCABULARY
 from .model import FLOOR, REFERENCE, Case, Target, Work, ahead_of, at_most, device_of, scales_like, within
@@ -175,6 +175,7 @@ def all_cases() -> list[Case]:
         *with_floor(cpu_cases()),
         *any_sampler.cpu_cases(),
         *cliffs.cases("cpu", (1,)),
+        *engines.window_cases(),
         Case("build/runtime-size", costs.runtime_size, [at_most(64)], "KiB"),
         Case("build/compile-one", costs.compile_one, [at_most(3)], "s"),
         Case("build/compile-all", costs.compile_all, [at_most(240)], "s"),

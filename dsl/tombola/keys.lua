@@ -2,19 +2,23 @@
 -- everything and -0 equal to +0. Types of one width share their code, and differ in a few run-time constants.
 local keys = {}
 
+--- The element types that `keys.with` takes, for a signature.
 keys.types = { i8, u8, i16, u16, i32, u32, i64, u64, f16, bf16, f32, f64 }
 
 local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 
 ---@alias UseKeys fun(read: (fun(index: Value): Value), bits: integer, to_key?: fun(greatest: Value): Value)
 
+--- The keys of one tensor. `tombola.select` needs nothing else to read it at full speed.
 ---@class Keys
+---@field tensor Tensor
 ---@field type Type u32 or u64
 ---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
 ---@field by_width fun(view: Tensor, use: fun(key: KeyAt, bits: integer)) one loop a type
 ---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but it may compare f32 and convert the greatest
+---@field by_float_type fun(view: Tensor, use: fun(typed: Tensor), otherwise: fun()) `use` if it ranks as f32 does
 ---@field is_narrow Value whether elements have at most 16 bits
----@field element_of fun(key: Value, Bits: Type): Value, Value its bits, and whether only they have that key
+---@field element_of? fun(key: Value, Bits: Type): Value, Value its bits, and whether only they have that key
 ---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
 
 --- `value(T)` for the tensor's type.
@@ -27,6 +31,18 @@ local function by_type(tensor, value)
     result = where(tensor:is(keys.types[j]), value(keys.types[j]), result)
   end
   return result
+end
+
+---@param view Tensor of f32, bf16 or f16
+---@param use fun(typed: Tensor)
+local function by_float_type(view, use)
+  if view:is(f32) then
+    use(view:as(f32))
+  elseif view:is(bf16) then
+    use(view:as(bf16))
+  else
+    use(view:as(f16))
+  end
 end
 
 ---@param tensor Tensor
@@ -73,7 +89,7 @@ local function keys_for(tensor, reversed, widths)
     return result
   end
 
-  local result = { type = Key, is_narrow = width <= 16 }
+  local result = { tensor = tensor, type = Key, is_narrow = width <= 16 }
   function result.element_of(key, Bits)
     local signed = key ~ flip
     local bits = where(Signed(signed) < negative_below, -signed | sign, signed)
@@ -95,6 +111,13 @@ local function keys_for(tensor, reversed, widths)
         return key_of(view:as(Bits)[index])
       end, Bits.bits)
     end)
+  end
+  function result.by_float_type(view, use, otherwise)
+    if Key == u64 or reversed or not (view:is_dense() & (tensor:is(f32) | tensor:is(bf16) | tensor:is(f16))) then
+      otherwise()
+    else
+      by_float_type(view:dense(), use)
+    end
   end
   function result.for_maxima(view, use)
     local function as_floats(T)
@@ -126,6 +149,50 @@ function keys.with(tensor, reversed, action)
   else
     action(keys_for(tensor, reversed, { 32, 16, 8 }))
   end
+end
+
+--- The key of an f32.
+---@param value Value
+---@return Value key a u32
+function keys.of_float(value)
+  local bits = bitcast(u32, value + 0) -- which has one NaN and one zero
+  return bits ~ (u32(i32(bits) >> 31) | 0x80000000)
+end
+
+--- The keys for a tensor that is f16, bf16 or f32, with less code than `keys.with` makes. It has no `element_of`.
+---@param tensor Tensor
+---@param Only? Type its type, if the host code has tested that
+---@return Keys
+function keys.of_floats(tensor, Only)
+  local result = { tensor = tensor, type = u32, is_narrow = Only and Only ~= f32 or not Only and not tensor:is(f32) }
+  function result.by_float_type(view, use)
+    if Only then
+      use(view:as(Only))
+    else
+      by_float_type(view, use)
+    end
+  end
+  function result.of(view)
+    return function(index)
+      return keys.of_float(f32((Only and view:as(Only) or view)[index]))
+    end
+  end
+  function result.by_width(view, use)
+    result.by_float_type(view, function(typed)
+      use(function(index)
+        return keys.of_float(f32(typed[index]))
+      end, typed.type.bits)
+    end)
+  end
+  result.for_maxima = result.by_width
+  function result.switch(action)
+    if result.is_narrow then
+      action(u16)
+    else
+      action(u32)
+    end
+  end
+  return result
 end
 
 return keys

@@ -1,2 +1,3 @@
-tombola_add_suite(selection CHECKED LIBRARIES Tombola::ops row_cases SOURCES test_ranks.c test_top_k.c)
+tombola_add_suite(selection CHECKED LIBRARIES Tombola::ops row_cases SOURCES test_ranks.c test_top_k.c
+                  test_top_k_window.c)
 tombola_add_suite(sort CHECKED LIBRARIES row_cases SOURCES test_sort.c OPS sorts.lua)

@@ -17,7 +17,7 @@ local BUNDLES, MOST_BY_BUNDLES = 128, 64
 ---@param wanted Value
 ---@param most Value
 ---@return Cut
-local function bisect(keys, count, low, high, wanted, most)
+function gather_cpu.bisect(keys, count, low, high, wanted, most)
   local Key, size, above = low.type, count, i64(0)
   while size > most and low < high do
     local top = order.to_bits(high)
@@ -70,7 +70,7 @@ local function bound_of_tiles(row, count, k, most, tops)
       end
       tops[bundle] = top
     end
-    low = bisect(tops, i64(BUNDLES), low, row.best, k, k + (k >> 4)).key
+    low = gather_cpu.bisect(tops, i64(BUNDLES), low, row.best, k, k + (k >> 4)).key
     for tile in sweep(count, { unroll = 4 }) do
       passing:add(i32(row.maxima[tile] >= low))
     end
@@ -78,7 +78,7 @@ local function bound_of_tiles(row, count, k, most, tops)
   end
   local last = i64(order.ALL_TIES)
   if passed > min(k + (k >> 1), most) then
-    local cut = bisect(row.maxima, count, low, row.best, k, min(k + (k >> 3), most))
+    local cut = gather_cpu.bisect(row.maxima, count, low, row.best, k, min(k + (k >> 3), most))
     low, last = cut.key, cut.index
   end
   return { key = low, index = last }
@@ -145,7 +145,7 @@ function gather_cpu.gather(row, k, most, capacity)
     end
 
     if found > enough then
-      local cut = bisect(own_keys, found, lowest, row.best, k, enough)
+      local cut = gather_cpu.bisect(own_keys, found, lowest, row.best, k, enough)
       side = 1 - side
       found = keep(own_keys, found, cut, function(kept, is_within, i)
         local key, spot = own_keys[i], own_spots[i]
