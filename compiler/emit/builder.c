@@ -276,21 +276,25 @@ void build_mark_rare(block branching) {
                   LLVMMDNodeInContext(build_context, weights, 3));
 }
 
+static value is_below(emitter *e, value index, value end) {
+  return BUILD(ICmp, LLVMTypeOf(end) == I64 ? LLVMIntSLT : LLVMIntULT, index, end);
+}
+
+/* The test stands before the loop and at its end. LLVM would move it there itself, but in time that grows with the whole function for each loop. */
 counted_loop build_for(emitter *e, value first, value end, value step) {
+  counted_loop loop = {.end = end, .step = step, .exit = build_if(e, is_below(e, first, end))};
   block before = LLVMGetInsertBlock(e->builder);
-  counted_loop loop = {.step = step, .head = build_block(e)};
+  loop.head = build_block(e);
   build_enter(e, loop.head);
   loop.index = BUILD(Phi, LLVMTypeOf(first));
   LLVMAddIncoming(loop.index, &first, &before, 1);
-  loop.exit = build_if(e, BUILD(ICmp, LLVMTypeOf(end) == I64 ? LLVMIntSLT : LLVMIntULT, loop.index, end));
   return loop;
 }
 
 void build_end_for(emitter *e, counted_loop loop) {
-  value next = LLVMTypeOf(loop.step) == I64 ? BUILD(NSWAdd, loop.index, loop.step)
-                                            : BUILD(NUWAdd, loop.index, loop.step);
+  value next = LLVMTypeOf(loop.step) == I64 ? BUILD(NSWAdd, loop.index, loop.step) : BUILD(NUWAdd, loop.index, loop.step);
   block last = LLVMGetInsertBlock(e->builder);
   LLVMAddIncoming(loop.index, &next, &last, 1);
-  LLVMBuildBr(e->builder, loop.head);
+  LLVMBuildCondBr(e->builder, is_below(e, next, loop.end), loop.head, loop.exit);
   LLVMPositionBuilderAtEnd(e->builder, loop.exit);
 }

@@ -73,7 +73,7 @@ void build_mark_rare(block branching);         /* its branch is seldom taken */
 
 /* Over i64, or over i32 that are not negative. */
 typedef struct counted_loop {
-  value index, step;
+  value index, end, step;
   block head, exit;
 } counted_loop;
 counted_loop build_for(emitter *e, value first, value end, value step);
