@@ -55,6 +55,9 @@ value emit_atomic(emitter *e, ir_combine how, unsigned type, value address, valu
 /* functions.c */
 enum { FIRST_CAPTURE = 2 }; /* among a kernel's parameters: see tombola_cpu_kernel */
 emitter emit_for(LLVMModuleRef module, const analysis *program, const target *target);
+void emit_open_function(emitter *e, const char *name, LLVMTypeRef type);
+void emit_close_function(emitter *e);
+/* Those, for the one function of host code or of a kernel. */
 void emit_begin(emitter *e, const char *name, LLVMTypeRef type);
 void emit_finish(emitter *e);
 value emit_word_address(emitter *e, value words, uint64_t index);
@@ -65,6 +68,9 @@ void emit_host_constants(emitter *e, ir_ref kernel);
 /* blocks.c and launches.c */
 value emit_blocks_worth_using(emitter *e, ir_ref kernel);
 void emit_host_instruction(emitter *e, ir_ref ref);
+
+/* outline.c */
+void emit_inline_or_outlined(emitter *e, ir_ref sweep, void emit(emitter *e, ir_ref sweep));
 
 /* flow.c */
 void emit_region(emitter *e, ir_ref first, ir_ref end);

@@ -59,6 +59,7 @@ typedef struct emitter {
     bool planning; /* which of the two runs this is */
   } host;
 
+  unsigned sweeps; /* the kernel's outer ones so far */
   team team;
   /* Lane l of a thread takes iteration first + l % width + l / width * width * team.span. */
   unsigned width, lanes;

@@ -209,8 +209,8 @@ static void emit_instruction(emitter *e, ir_ref ref) {
       e->backend->keep_threads(e, ref);
     break;
   case IR_BREAK: emit_break(e, ref); break;
-  case IR_TILES: e->backend->tiles(e, ref); break;
-  case IR_SWEEP: e->backend->sweep(e, ref); break;
+  case IR_TILES: emit_inline_or_outlined(e, ref, e->backend->tiles); break;
+  case IR_SWEEP: emit_inline_or_outlined(e, ref, e->backend->sweep); break;
   default: *result = emit_computation(e, ref); break;
   }
 }

@@ -26,16 +26,26 @@ static void make_well_behaved(emitter *e) {
   build_attribute(e->function, "probe-stack", "inline-asm");
 }
 
-void emit_begin(emitter *e, const char *name, LLVMTypeRef type) {
+/* The first block holds the locals, which `prologue` adds to. */
+void emit_open_function(emitter *e, const char *name, LLVMTypeRef type) {
   e->builder = LLVMCreateBuilderInContext(build_context);
   e->prologue = LLVMCreateBuilderInContext(build_context);
   e->function = LLVMAddFunction(e->module, name, type);
-  e->values = support_zeroed(e->program->program->length, sizeof(emitted));
-  build_attribute(e->function, "nounwind", NULL);
   LLVMPositionBuilderAtEnd(e->builder, build_block(e));
   block body = build_block(e);
   LLVMPositionBuilderBefore(e->prologue, LLVMBuildBr(e->builder, body));
   LLVMPositionBuilderAtEnd(e->builder, body);
+}
+
+void emit_close_function(emitter *e) {
+  LLVMDisposeBuilder(e->builder);
+  LLVMDisposeBuilder(e->prologue);
+}
+
+void emit_begin(emitter *e, const char *name, LLVMTypeRef type) {
+  emit_open_function(e, name, type);
+  e->values = support_zeroed(e->program->program->length, sizeof(emitted));
+  build_attribute(e->function, "nounwind", NULL);
   if (!e->gpu) {
     LLVMSetLinkage(e->function, LLVMInternalLinkage);
     make_well_behaved(e);
@@ -43,8 +53,7 @@ void emit_begin(emitter *e, const char *name, LLVMTypeRef type) {
 }
 
 void emit_finish(emitter *e) {
-  LLVMDisposeBuilder(e->builder);
-  LLVMDisposeBuilder(e->prologue);
+  emit_close_function(e);
   free(e->values);
 }
 
