@@ -6,8 +6,8 @@
 void emit_bins(emitter *e, ir_ref ref) {
   emitted *bins = &e->values[ref];
   bins->lanes = build_local(e, LLVMArrayType2(I64, e->code[ref].immediate));
-  bins->first = build_local(e, LLVMInt1Type());
-  LLVMBuildStore(e->builder, LLVMConstNull(LLVMInt1Type()), bins->first);
+  bins->first = build_local(e, I1);
+  LLVMBuildStore(e->builder, LLVMConstNull(I1), bins->first);
 }
 
 static value bin_at(emitter *e, ir_ref bins, value index) {
@@ -24,7 +24,7 @@ static void zero_once(emitter *e, ir_ref bins) {
   counted_loop loop = build_for(e, build_i64(0), build_i64(e->code[bins].immediate), build_i64(1));
   LLVMBuildStore(e->builder, build_i64(0), bin_at(e, bins, loop.index));
   build_end_for(e, loop);
-  LLVMBuildStore(e->builder, LLVMConstAllOnes(LLVMInt1Type()), is_zeroed);
+  LLVMBuildStore(e->builder, LLVMConstAllOnes(I1), is_zeroed);
   build_enter(e, after);
 }
 

@@ -280,7 +280,8 @@ static value is_below(emitter *e, value index, value end) {
   return BUILD(ICmp, LLVMTypeOf(end) == I64 ? LLVMIntSLT : LLVMIntULT, index, end);
 }
 
-/* The test stands before the loop and at its end. LLVM would move it there itself, but in time that grows with the whole function for each loop. */
+/* The test stands before the loop and at its end. LLVM would move it there itself, but in time that grows
+ * with the whole function for each loop. */
 counted_loop build_for(emitter *e, value first, value end, value step) {
   counted_loop loop = {.end = end, .step = step, .exit = build_if(e, is_below(e, first, end))};
   block before = LLVMGetInsertBlock(e->builder);
@@ -292,7 +293,8 @@ counted_loop build_for(emitter *e, value first, value end, value step) {
 }
 
 void build_end_for(emitter *e, counted_loop loop) {
-  value next = LLVMTypeOf(loop.step) == I64 ? BUILD(NSWAdd, loop.index, loop.step) : BUILD(NUWAdd, loop.index, loop.step);
+  value next = LLVMTypeOf(loop.step) == I64 ? BUILD(NSWAdd, loop.index, loop.step)
+                                            : BUILD(NUWAdd, loop.index, loop.step);
   block last = LLVMGetInsertBlock(e->builder);
   LLVMAddIncoming(loop.index, &next, &last, 1);
   LLVMBuildCondBr(e->builder, is_below(e, next, loop.end), loop.head, loop.exit);

@@ -8,6 +8,11 @@
 /* LLVM's types and constants belong to a context, which only one thread may use. */
 extern _Thread_local LLVMContextRef build_context;
 
+/* These use the global context, and so would break in ways that depend on the threads' timing. */
+#pragma GCC poison LLVMGetGlobalContext LLVMIntType LLVMInt1Type LLVMInt8Type LLVMInt16Type LLVMInt32Type
+#pragma GCC poison LLVMInt64Type LLVMHalfType LLVMFloatType LLVMDoubleType LLVMVoidType LLVMStructType
+#pragma GCC poison LLVMConstStruct LLVMConstString LLVMCreateBuilder LLVMAppendBasicBlock
+
 #define INTEGER(bits) LLVMIntTypeInContext(build_context, bits)
 #define I1 INTEGER(1)
 #define I8 INTEGER(8)

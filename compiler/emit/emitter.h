@@ -48,6 +48,7 @@ typedef struct emitter {
 
   LLVMModuleRef module;
   LLVMBuilderRef builder, prologue;
+  const char *name; /* of the host code or the kernel */
   value function;
   emitted *values;
 

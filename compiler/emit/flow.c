@@ -63,7 +63,9 @@ static void emit_masked_arm(emitter *e, ir_ref branch, ir_ref first, ir_ref end,
   value outer = e->mask;
   e->mask = narrowed(e, outer, condition);
   bool always = e->in_step || (!e->gpu && !analyse_is_rare(e->program, branch) && is_cheap(e, first, end));
-  block after = build_if(e, always ? NULL : build_any(e, e->mask));
+  block here = LLVMGetInsertBlock(e->builder), after = build_if(e, always ? NULL : build_any(e, e->mask));
+  if (after && first == branch + 1 && analyse_is_rare(e->program, branch))
+    build_mark_rare(here);
   emit_region(e, first, end);
   build_enter(e, after);
   e->mask = outer;

@@ -44,6 +44,7 @@ void emit_close_function(emitter *e) {
 
 void emit_begin(emitter *e, const char *name, LLVMTypeRef type) {
   emit_open_function(e, name, type);
+  e->name = name;
   e->values = support_zeroed(e->program->program->length, sizeof(emitted));
   build_attribute(e->function, "nounwind", NULL);
   if (!e->gpu) {

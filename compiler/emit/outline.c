@@ -1,5 +1,5 @@
-/* Outlining. Many of LLVM's passes take time that grows with the square of a function's loops. So a kernel keeps only
- * its first sweeps, and each later one becomes a function of its own, which costs a call. */
+/* Outlining. Many of LLVM's passes take time that grows with the square of a function's loops. So a kernel
+ * keeps only its first sweeps, and each later one becomes a function of its own, which costs a call. */
 #include "emit/emit.h"
 #include "support.h"
 #include <stdlib.h>
@@ -26,7 +26,8 @@ static unsigned place_of(parameter_list *list, value x) {
   return list->count++;
 }
 
-/* Lists the caller's values that `draft` uses. Given the `callee` that takes them, it also uses those in their place. */
+/* Lists the caller's values that `draft` uses. Given the `callee` that takes them, it also uses those in
+ * their place. */
 static void find_arguments(parameter_list *list, value draft, value caller, value callee) {
   for (block part = LLVMGetFirstBasicBlock(draft); part; part = LLVMGetNextBasicBlock(part)) {
     for (value in = LLVMGetFirstInstruction(part); in; in = LLVMGetNextInstruction(in)) {
@@ -41,13 +42,13 @@ static void find_arguments(parameter_list *list, value draft, value caller, valu
   }
 }
 
-/* It gets the caller's attributes. No two locals overlap, so accumulators can stay in registers during the loop. */
+/* It gets the caller's attributes. No two locals overlap, so accumulators can stay in registers during the
+ * loop. */
 static value declare_callee(emitter *e, const parameter_list *list) {
   LLVMTypeRef *types = (LLVMTypeRef *)support_zeroed(list->count, sizeof *types);
   for (unsigned i = 0; i < list->count; i++)
     types[i] = LLVMTypeOf(list->arguments[i]);
-  size_t length;
-  char *name = support_format("%s_sweep_%u", LLVMGetValueName2(e->function, &length), e->sweeps);
+  char *name = support_format("%s_sweep_%u", e->name, e->sweeps);
   value callee = LLVMAddFunction(e->module, name, LLVMFunctionType(VOID, types, list->count, false));
   LLVMSetLinkage(callee, LLVMInternalLinkage);
   free(name);
@@ -67,8 +68,8 @@ static value declare_callee(emitter *e, const parameter_list *list) {
   return callee;
 }
 
-/* A sweep leaves its results in memory and in locals, so nothing comes back. Its parameters are known only once it
- * is emitted, so it goes into a draft first. */
+/* A sweep leaves its results in memory and in locals, so nothing comes back. Its parameters are known only
+ * once it is emitted, so it goes into a draft first. */
 void emit_inline_or_outlined(emitter *e, ir_ref sweep, void emit(emitter *e, ir_ref sweep)) {
   if (e->code[e->of[sweep].level].opcode != IR_KERNEL || e->sweeps++ < MOST_INLINE_SWEEPS) {
     emit(e, sweep);

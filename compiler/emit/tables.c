@@ -1,7 +1,6 @@
 /* CONSTANTS: a table that the definition gave at build time, as read-only data of the kernel's module. */
 #include "emit/emit.h"
 #include "support.h"
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,8 +19,8 @@ static value contents(const emitter *e, const ir_instruction *in) {
 }
 
 value emit_table_address(emitter *e, const ir_instruction *in) {
-  char name[32];
-  snprintf(name, sizeof name, "constants_%u", in->text); /* one table may be read in many places */
+  char *name =
+      support_format("%s_constants_%u", e->name, in->text); /* one table may be read in many places */
   value table = LLVMGetNamedGlobal(e->module, name);
   if (!table) {
     value array = contents(e, in);
@@ -31,5 +30,6 @@ value emit_table_address(emitter *e, const ir_instruction *in) {
     LLVMSetLinkage(table, LLVMPrivateLinkage);
     LLVMSetAlignment(table, 16);
   }
+  free(name);
   return BUILD(PtrToInt, table, I64);
 }

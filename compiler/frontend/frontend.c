@@ -14,7 +14,6 @@ enum { MAX_CALLERS = 12 };
 /* Stays open to the end, since the translation points into its strings. */
 static lua_State *lua;
 static char *dsl_folder;
-static const char *first_file;
 
 /* The language's own chunks have names that begin with "=", so this lists the authors' lines alone. */
 static int position(lua_State *state) {
@@ -33,7 +32,7 @@ static int position(lua_State *state) {
 }
 
 static int restart_clock(lua_State *state) {
-  budget_restart_clock(support_format("%s", luaL_optstring(state, 1, first_file)));
+  budget_restart_clock(support_format("%s", luaL_checkstring(state, 1)));
   return 0;
 }
 
@@ -144,7 +143,6 @@ static void start(const frontend_request *request) {
   free(guess);
   free(program);
 
-  first_file = request->files[0];
   lua = budget_new_state(request->time_limit, refuse_here);
   luaL_openlibs(lua);
   luaL_requiref(lua, "host", open_host, false);

@@ -39,7 +39,7 @@ local function translate(request)
   sandbox.folders = request.folders
   sandbox.open_library(request.folders[#request.folders])
   for _, path in ipairs(request.files) do
-    host.restart_clock()
+    host.restart_clock(path)
     sandbox.load(path)
   end
   if #sandbox.operators == 0 then
@@ -53,7 +53,7 @@ local function translate(request)
     end
     local programs = {}
     for number, wanted in ipairs(request.hosts) do
-      host.restart_clock()
+      host.restart_clock(operator.position:match("[^\n]*"))
       programs[number] = wanted and staging.stage(operator, number % 2 == 0, number > 2)
     end
     operators[i] = { symbol = request.prefix .. operator.name, words = descriptor.words(operator), programs = programs }

@@ -87,6 +87,14 @@ function tests.objects_can_be_unwound_and_keep_a_programs_protections(folder)
   assert(select(2, succeeds(folder, "readelf", "--notes", "out/trial.o"):gsub("IBT, SHSTK", "")) == 1)
 end
 
+-- LLVM's time grows with the square of a function's length.
+function tests.no_function_grows_with_a_kernels_sweeps(folder)
+  folder:write("scale.lua", "return { 2 }")
+  folder:write("trial.lua", (DEFINITION:gsub("for i in sweep.-\n      end", "for _ = 1, 140 do %0 end")))
+  local code = succeeds(folder, tombolac, "trial.lua", "--emit", "llvm", "--targets", "baseline")
+  assert(select(2, code:gsub("\ndefine [^\n]*_sweep_", "")) == 12, code:sub(1, 1000))
+end
+
 function tests.printed_ptx_is_one_module_of_named_kernels(folder)
   folder:write("scale.lua", MODULE)
   folder:write("trial.lua", (DEFINITION:gsub("    for row in groups.-\n    end\n", "for _ = 1, 2 do %0 end ")))

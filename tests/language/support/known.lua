@@ -35,11 +35,11 @@ function known.in_lanes(name, cases)
 end
 
 -- The same at the level of a group, where the cases may sweep.
-function known.in_group(name, cases)
+function known.in_group(name, cases, options)
   op(name) {
     output("digests", u64, { "rows" }),
     body = function(a)
-      for row in groups(a.rows, { threads = 64 }) do
+      for row in groups(a.rows, options or { threads = 64 }) do
         local opaque, is, digest = checker(a.rows >> 60)
         cases(opaque, is)
         a.digests[row] = digest[1]
