@@ -1,5 +1,8 @@
-/* What a kernel takes from the host code. Integer work on host values alone is the same in every thread of
- * every group, so the host does it once. Every opcode is total, so that is safe from under any branch. */
+/* Captures: the values of the host code that a kernel uses, and so gets as parameters.
+ *
+ * Integer work on captures alone, such as ceil_div(a.n, 128), is the same in every thread of every group. It
+ * is *hoisted*: the host does it once, and the result is a capture too. No opcode can trap, so that is safe
+ * even for work that stands under a branch. */
 #include "analysis/analysis.h"
 #include "frontend/frontend.h"
 #include "support.h"

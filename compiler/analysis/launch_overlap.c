@@ -1,6 +1,10 @@
-/* Finds what a GPU kernel may read while the launch before it is still running. That launch has waited for
- * its own predecessor by then. So if it belongs to the same call, whatever the call has not written is ready,
- * and a row's parameters need not queue up behind the wait. The runtime sees to that condition. */
+/* Launch overlap. From sm_90 on, a kernel starts while the one before it is still running, and waits for that
+ * one before it touches global memory. This pass finds the loads that need not wait, such as a row's
+ * parameters.
+ *
+ * When a kernel starts, the one before it has already done its own waiting. So if both belong to one call,
+ * all work from before the call is finished, and any tensor that the call has not written is safe to read.
+ * The runtime overlaps such a kernel only with a launch of the same call. */
 #include "analysis/analysis.h"
 
 static bool is_in_loop(const analysis *program, ir_ref ref) {

@@ -1,6 +1,7 @@
-/* Finds the loads that a GPU thread need not repeat. Two sweeps of a tile that each take a single turn, with
- * the same hints, give each thread the same iterations. What the first has read is then still in registers.
- */
+/* Load reuse on a GPU. A tile often reads its elements twice, as for a maximum and then a sum. If both sweeps
+ * take a single turn and have the same hints, each thread gets the same elements in both, and the second
+ * sweep can take them from the registers that the first filled. This pass finds such pairs of loads, and then
+ * which loads may be streamed past the cache because nothing reads their elements again. */
 #include "analysis/analysis.h"
 
 enum {

@@ -1,4 +1,5 @@
-/* The shape of a program: how its regions nest, and how much scratch its kernels hold. */
+/* How a program's regions (branches, loops, kernels and sweeps) nest, and how much scratch each kernel holds.
+ */
 #include "analysis/analysis.h"
 #include "frontend/frontend.h"
 #include "support.h"

@@ -1,5 +1,11 @@
-/* Classes each value in a sweep as uniform, stepping or varying. Only what varies needs a vector or a mask,
- * and an offset that steps by a run's length makes a wide access. Classes only widen, so the passes end. */
+/* Uniformity analysis: how each value in a sweep differs from one iteration to the next.
+ *
+ *   a.n, x[0]         uniform    the same in all lanes, so a scalar will do
+ *   base + 4 * i      stepping   by a constant, so an access there can be one wide access
+ *   x[i], i * i       varying    needs a vector, and a branch on it needs a mask
+ *
+ * Variables carry values around loops, so the pass repeats until nothing changes. A value only ever moves
+ * down this list, so that happens. */
 #include "analysis/analysis.h"
 
 enum { MAX_STEP = 1 << 16 };
@@ -8,6 +14,7 @@ static unsigned least(unsigned a, unsigned b) {
   return a < b ? a : b;
 }
 
+/* Low bits that are zero when the index is 0. They tell whether base + i is aligned, for known_alike. */
 static unsigned known_zeros(const analysis *program, const ir_instruction *in) {
   const facts *a = &program->of[in->a], *b = &program->of[in->b];
   const ir_instruction *right = &program->code[in->b];
