@@ -216,7 +216,7 @@ end
 ---@param job SortJob
 ---@param block integer
 local function sort_short_rows(job, block)
-  for row in groups(job.rows, { threads = max(job.n, 64), max_threads = 256 }) do
+  for row in groups(job.rows, { threads = max(job.n, 64), max_threads = 256, name = "sort_row" }) do
     local keys = scratch(job.key_type, block)
     for i in sweep(job.n) do
       keys[i] = job.key(row, i)
@@ -253,13 +253,13 @@ local function sort_long_rows(job, block)
     return result
   end
 
-  local function each_block(body)
-    for row, part in groups(rows, blocks) do
+  local function each_block(name, body)
+    for row, part in groups(rows, blocks, { name = name }) do
       body(row, part, part * block, min(n - part * block, block))
     end
   end
 
-  each_block(function(row, _, first, count)
+  each_block("sort_keys", function(row, _, first, count)
     for i in sweep(count) do
       keys[0][row][first + i] = job.key(row, first + i)
     end
@@ -267,7 +267,7 @@ local function sort_long_rows(job, block)
 
   for pass in range(passes) do
     local shift, from, to = pass * 8, pass & 1, 1 - (pass & 1)
-    each_block(function(row, part, first, count)
+    each_block("sort_count", function(row, part, first, count)
       local counts = histogram(DIGITS)
       for i in sweep(count, target.gpu and { unroll = 4 } or { width = 1 }) do
         counts:add(digit_of(keys[from][row][first + i], shift), 1)
@@ -277,7 +277,7 @@ local function sort_long_rows(job, block)
       end
     end)
 
-    for row, d in groups(rows, DIGITS, { threads = blocks + 31, max_threads = 1024 }) do
+    for row, d in groups(rows, DIGITS, { threads = blocks + 31, max_threads = 1024, name = "sort_offsets" }) do
       local running = prefix_sum(i64)
       for part in sweep(blocks) do
         offsets[row][d][part] = running:add(offsets[row][d][part])
@@ -285,7 +285,7 @@ local function sort_long_rows(job, block)
       totals[row][d] = running:get()
     end
 
-    each_block(function(row, part, first, count)
+    each_block("sort_move", function(row, part, first, count)
       local own, items, shifts = scratch(job.key_type, block), scratch(u16, block), scratch(i64, DIGITS)
       for i in sweep(count, { unroll = 4 }) do
         own[i] = keys[from][row][first + i]
@@ -313,7 +313,7 @@ local function sort_long_rows(job, block)
     end)
   end
 
-  each_block(function(row, _, first, count)
+  each_block("sort_place", function(row, _, first, count)
     for i in sweep(count) do
       job.place(row, first + i, origin(passes, row, first + i), keys[passes & 1][row][first + i])
     end

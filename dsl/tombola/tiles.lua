@@ -84,7 +84,8 @@ function tiles.pass(rows, n, size, body, share)
   local whole_parts = ceil_div(whole_tiles, per_piece)
   expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
   -- A short last tile has a group of its own, so that the others' length is a constant.
-  for row, part in groups(rows, whole_parts + i64(n % size > 0), { threads = threads, max_threads = 1024 }) do
+  local launch = { threads = threads, max_threads = 1024, blocks = 1, name = "tile_pass" }
+  for row, part in groups(rows, whole_parts + i64(n % size > 0), launch) do
     body(row, function(bits, visit, visit_many)
       local outer, inner = tiles.hints(bits, size, true)
       local first = i32(part) * i32(per_piece)

@@ -58,7 +58,7 @@ local function list_and_sort(job, maxima, narrow, capacity)
   local launch = tiles.listing_row_groups(job.rows, job.n)
   local is_long = k > most_with_wide_tiles()
   launch.threads = where(is_long, max(tiles.row_groups(job.rows, job.n).threads, 256), launch.threads)
-  launch.name = "by_list"
+  launch.name, launch.blocks = "by_list", 1
   local most, shift = where(is_long, i64(capacity.entries), 256), where(narrow, i64(0), i64(2))
   for row in groups(job.rows, launch) do
     local best, tops = candidates.summarise(maxima[row], tiles.count(job.n, 5 + shift))
@@ -115,7 +115,7 @@ end
 function by_list.best(job)
   local maxima = workspace(job.key_type, job.rows, tiles.count(job.n))
   find_maxima(job, maxima, false)
-  for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256, name = "best" }) do
+  for row in groups(job.rows, { threads = #maxima[0] // 4 + 31, max_threads = 256, blocks = 1, name = "best" }) do
     local greatest, first_tile, first = maximum(job.key_type), minimum(i64), minimum(i64)
     for tile in sweep(#maxima[row]) do
       greatest:add(maxima[row][tile])
