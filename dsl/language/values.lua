@@ -263,7 +263,7 @@ end
 
 function builtins.where(condition, x, y)
   if type(condition) == "boolean" then
-    return select(condition and 1 or 2, x, y)
+    return (select(condition and 1 or 2, x, y))
   end
   local T = is_staged(x) and x.type or is_staged(y) and y.type or values.natural_type(y) and values.natural_type(x)
     or fail("'where' cannot tell the type of %s and %s; give one its type, as in f32(...)", values.describe(x),
