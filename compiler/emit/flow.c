@@ -1,6 +1,9 @@
 /* The walk over a region. Each instruction goes to the code that emits it. A branch or a loop becomes jumps
  * if all lanes go the same way, and masks if they may not. */
 #include "emit/emit.h"
+#include "support.h"
+#include <stdlib.h>
+#include <string.h>
 
 enum { MOST_UNBRANCHED = 12 };
 
@@ -57,6 +60,44 @@ static bool is_cheap(const emitter *e, ir_ref first, ir_ref end) {
   return cost <= MOST_UNBRANCHED;
 }
 
+/* Whether an arm adds to bins, and does nothing else but compute and accumulate. */
+static bool is_for_bins(const emitter *e, ir_ref first, ir_ref end) {
+  bool adds = false;
+  for (ir_ref ref = first; ref < end; ref++) {
+    unsigned opcode = e->code[ref].opcode;
+    adds |= opcode == IR_BIN_ADD;
+    if (opcode != IR_BIN_ADD && opcode != IR_ACCUMULATE && opcode != IR_CONST &&
+        (opcode < IR_ADD || opcode > IR_RARELY))
+      return false;
+  }
+  return adds;
+}
+
+/* Bins take one lane at a time anyway. So their whole arm runs as a loop over the lanes that are on, which is
+ * far less code than vectors, and takes no registers from the paths that matter. */
+static void emit_arm_by_lanes(emitter *e, ir_ref first, ir_ref end) {
+  emitter wide = *e;
+  value on = BUILD(BitCast, e->mask, INTEGER(e->lanes));
+  counted_loop loop = build_for(e, build_i32(0), build_i32(e->lanes), build_i32(1));
+  value shift = BUILD(IntCast2, loop.index, LLVMTypeOf(on), false);
+  block next = build_if(e, BUILD(Trunc, BUILD(LShr, on, shift), I1));
+  emitted *narrow = memcpy(support_zeroed(end, sizeof *narrow), e->values, end * sizeof *narrow);
+  for (ir_ref ref = first; ref < end; ref++) {
+    const ir_ref operands[] = {e->code[ref].a, e->code[ref].b, e->code[ref].c};
+    for (size_t i = e->code[ref].opcode >= IR_ACCUMULATE; i < COUNT_OF(operands); i++)
+      if (operands[i] < first && e->of[operands[i]].spread)
+        narrow[operands[i]].lanes = BUILD(ExtractElement, emit_operand(e, operands[i], e->lanes), loop.index);
+  }
+  e->values = narrow;
+  e->width = e->lanes = 1;
+  e->mask = NULL;
+  emit_region(e, first, end);
+  free(narrow);
+  *e = wide;
+  build_enter(e, next);
+  build_end_for(e, loop);
+}
+
 static void emit_masked_arm(emitter *e, ir_ref branch, ir_ref first, ir_ref end, value condition) {
   if (first == end)
     return;
@@ -66,7 +107,7 @@ static void emit_masked_arm(emitter *e, ir_ref branch, ir_ref first, ir_ref end,
   block here = LLVMGetInsertBlock(e->builder), after = build_if(e, always ? NULL : build_any(e, e->mask));
   if (after && first == branch + 1 && analyse_is_rare(e->program, branch))
     build_mark_rare(here);
-  emit_region(e, first, end);
+  (e->lanes > 1 && is_for_bins(e, first, end) ? emit_arm_by_lanes : emit_region)(e, first, end);
   build_enter(e, after);
   e->mask = outer;
 }

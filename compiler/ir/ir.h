@@ -34,6 +34,10 @@ typedef enum ir_approximation { IR_SIN, IR_COS, IR_LOG2, IR_EXP2 } ir_approximat
 #define IR_SCRATCH_LENGTH(immediate) ((immediate) & UINT32_MAX)
 #define IR_SCRATCH_APPENDED(immediate) ((unsigned)((immediate) >> 32))
 
+/* A *digit* is an i64 term that is the CONVERT of an i32, and is promised to lie within 2^22 of zero. So this
+ * many can be summed in 32 bits before they are widened. */
+enum { IR_DIGITS_PER_WORD = 256 };
+
 enum { IR_MAX_RUN = 16, IR_MAX_DEPTH = 200, IR_SPOILED = 16 };
 
 typedef uint32_t ir_ref;

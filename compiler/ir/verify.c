@@ -90,7 +90,7 @@ static bool inside_loop(const verifier *v) {
 }
 
 static void check_particulars(const verifier *v, const ir_instruction *in) {
-  const ir_instruction *a = &v->program->code[in->a];
+  const ir_instruction *a = &v->program->code[in->a], *b = &v->program->code[in->b];
   bool at_home = v->homes[in->a].place == v->open[v->depth].place;
   switch (in->opcode) {
   case IR_BITCAST: need(v, ir_bits(a->type) == ir_bits(in->type), "equal widths"); break;
@@ -108,6 +108,8 @@ static void check_particulars(const verifier *v, const ir_instruction *in) {
   case IR_SCAN:
   case IR_ACCUMULATE:
     need(v, (a->immediate == IR_RUNNING) == (in->opcode == IR_SCAN), "the accumulator's kind");
+    need(v, !in->immediate || (b->opcode == IR_CONVERT && v->program->code[b->a].type == TOMBOLA_I32),
+         "a digit is a widened i32");
     break;
   case IR_TAKE: need(v, a->opcode == IR_SCRATCH && !at_home, "counts in an outer level's scratch"); break;
   case IR_TILES: need(v, v->open[v->depth].place != PLACE_TILE, "sweeps nest once"); break;

@@ -2,13 +2,12 @@
 --
 -- The sum is one long integer in digits of 23 bits, each of which is an i64 sum with room for the carries of 2^39
 -- terms. Three float additions split a digit off a term without error (Rump, Ogita and Oishi's ExtractScalar). Terms of
--- everyday size touch only a few digits, and the others cost them one test. For f32:
+-- everyday size touch only a few digits, and the others cost them two tests. For f32 on a GPU:
 --
 --     digit's unit   2^110 ... 2^41 | 2^18  | 2^-5  2^-28  2^-51 | 2^-74  2^-97 | 2^-120 ... 2^-166
 --     kept in             bins      | rare  |       common       |     rare     |       bins
 --
--- Common and rare digits are accumulators, and so live in registers. Bins live in memory, and are added to lane by
--- lane.
+-- Common and rare digits are accumulators, in registers. Bins lie in memory, and are added to lane by lane.
 
 local accumulators = require("language.accumulators")
 local control = require("language.control")
@@ -36,17 +35,19 @@ local POSITIVE_INFINITY, NEGATIVE_INFINITY, NAN, RARE_DIGITS, FIRST_BINS_BIT = 1
 
 ---@type table<Type, DigitPlan>
 local plans = {
-  [types.f32] = { unit = -166, count = 13, common = { 5, 7 }, rare = { 3, 8 }, pieces = 2 },
+  [types.f32] = { unit = -166, count = 13, common = { 5, 7 }, rare = { 1, 9 }, pieces = 2 },
   [types.f64] = { unit = -1086, count = 93, common = { 44, 47 }, rare = { 42, 49 }, pieces = 4 },
 }
+
+-- A GPU cannot spare registers for as many rare digits, and loses less by going to the bins.
+local GPU_F32 = { unit = -166, count = 13, common = { 5, 7 }, rare = { 3, 8 }, pieces = 2 }
 
 ---@class ExactSum
 ---@field type Type
 ---@field plan DigitPlan
----@field digits table<integer, Accumulator>
+---@field digits table<integer, any> accumulators
 ---@field bins Node
 ---@field flags Accumulator
----@field terms Accumulator? how many there were, if common digits are added with their bias
 local Sum = {}
 Sum.__index = Sum
 
@@ -61,37 +62,29 @@ end
 ---@param T Type
 ---@return ExactSum
 function exact_sum.new(T)
-  local plan = plans[T]
+  local plan = trace.state.gpu and T == types.f32 and GPU_F32 or plans[T]
   local sum = { type = T, plan = plan, digits = {}, flags = accumulators.new("union", u32, "a sum"),
     bins = emit({ op = "BINS", type = i64, immediate = plan.count }) }
   for j = plan.rare[1], plan.rare[2] do
     sum.digits[j] = accumulators.new("sum", i64)
   end
-  -- A CPU saves on every term by taking the biases off at the end. A GPU would pay more for the further total.
-  sum.terms = not trace.state.gpu and accumulators.new("sum", i64) or nil
   return setmetatable(sum, Sum)
-end
-
--- Adding this rounds a term to a multiple of digit j's unit, and leaves that multiple in the low bits.
----@param j integer
----@return number rounder, integer bias its bits
-function Sum:rounder(j)
-  local rounder = 1.5 * 2.0 ^ (self.plan.unit + DIGIT_BITS * j + self.type.precision - 1)
-  return rounder, types.bits_of(self.type, rounder)
 end
 
 -- Moves digits `last` down to `first` of x into their accumulators.
 ---@param x any
 ---@param first integer
 ---@param last integer
----@param is_biased boolean?
 ---@return any # what is left of x
-function Sum:extract(x, first, last, is_biased)
+function Sum:extract(x, first, last)
+  local T = self.type
   for j = last, first, -1 do
-    local rounder, bias = self:rounder(j)
+    -- Adding this rounds x to a multiple of the digit's unit, and leaves that multiple in the low bits.
+    local rounder = 1.5 * 2.0 ^ (self.plan.unit + DIGIT_BITS * j + T.precision - 1)
     local rounded = x + rounder
-    local bits = builtins.number_bits(rounded)
-    self.digits[j]:add(i64(is_biased and bits or (self.type.bits == 32 and i32 or i64)(bits - bias)))
+    local digit = builtins.number_bits(rounded) - types.bits_of(T, rounder)
+    emit({ op = "ACCUMULATE", type = i64, a = self.digits[j].node, b = i64(T.bits == 32 and i32(digit) or digit),
+      immediate = T.bits == 32 and 1 or 0 })
     x = x - (rounded - rounder)
   end
   return x
@@ -105,7 +98,8 @@ function Sum:add_to_bins(x)
   local bits, is_negative = bitcast(T.unsigned, x), less(x, 0)
   local field, fraction = u32(bits >> fraction_bits) & highest_field, bits & (1 << fraction_bits) - 1
   local is_special = equal(field, highest_field)
-  local magnitude = i64(where(is_special, 0, where(equal(field, 0), fraction, fraction | 1 << fraction_bits)))
+  local Signed = T.bits == 32 and i32 or i64
+  local magnitude = Signed(where(is_special, 0, where(equal(field, 0), fraction, fraction | 1 << fraction_bits)))
   local place = builtins.max(field, 1) + (-(highest_field // 2) - fraction_bits - plan.unit)
   local j, shift, term = place // DIGIT_BITS, place % DIGIT_BITS, where(is_negative, -magnitude, magnitude)
   local infinity = where(is_negative, u32(NEGATIVE_INFINITY), POSITIVE_INFINITY)
@@ -114,7 +108,7 @@ function Sum:add_to_bins(x)
   local piece, rest = term << shift, term >> DIGIT_BITS - shift
   for k = 0, plan.pieces - 1 do
     piece = k < plan.pieces - 1 and piece & (1 << DIGIT_BITS) - 1 or piece
-    emit({ op = "BIN_ADD", type = i64, a = self.bins, b = i64(j + k), c = piece })
+    emit({ op = "BIN_ADD", type = i64, a = self.bins, b = i64(j + k), c = i64(piece) })
     piece, rest = rest, rest >> DIGIT_BITS
   end
 end
@@ -126,27 +120,41 @@ function Sum:exceeds(x, j)
   return rarely(less(abs(x), 2.0 ^ (self.plan.unit + DIGIT_BITS * (j + 1) - 1)) ~ true)
 end
 
-function Sum:add(term)
-  local common, rare = self.plan.common, self.plan.rare
-  local x = values.typed(self.type, term)
-  x = choose(self:exceeds(x, common[2]), function()
-    self.flags:add(RARE_DIGITS)
-    return self:extract(choose(self:exceeds(x, rare[2]), function()
-      self:add_to_bins(x)
-      return self.type(0)
-    end, function() return x end), common[2] + 1, rare[2])
-  end, function() return x end)
-
-  x = self:extract(x, common[1], common[2], self.terms ~= nil)
-  if self.terms then
-    self.terms:add(1)
+-- Takes from a term what lies above digit j, two digits at a time.
+---@param term Variable
+---@param j integer
+function Sum:take_above(term, j)
+  local x = term:get()
+  local exceeds = self:exceeds(x, j)
+  if j == self.plan.rare[2] then
+    choose(exceeds, function() self:add_to_bins(x) end)
+    return term:set(where(exceeds, 0, x))
   end
-
-  choose(rarely(unequal(x, 0)), function()
+  choose(exceeds, function()
+    local last = math.min(j + 2, self.plan.rare[2])
     self.flags:add(RARE_DIGITS)
-    local rest = self:extract(x, rare[1], common[1] - 1)
-    choose(rarely(unequal(rest, 0)), function() self:add_to_bins(rest) end)
+    self:take_above(term, last)
+    term:set(self:extract(term:get(), j + 1, last))
   end)
+end
+
+-- Takes the rest of a term, which lies below digit j.
+---@param rest any
+---@param j integer
+function Sum:take_below(rest, j)
+  choose(rarely(unequal(rest, 0)), function()
+    if j == self.plan.rare[1] then
+      return self:add_to_bins(rest)
+    end
+    self.flags:add(RARE_DIGITS)
+    self:take_below(self:extract(rest, j - 2, j - 1), j - 2)
+  end)
+end
+
+function Sum:add(x)
+  local term, first, last = variable(values.typed(self.type, x)), table.unpack(self.plan.common)
+  self:take_above(term, last)
+  self:take_below(self:extract(term:get(), first, last), first)
 end
 
 -- Passes carries upwards, so that digits come out between -2^22 and 2^22. The sign of the whole is then that of its
@@ -169,10 +177,9 @@ end
 ---@return any flags
 function Sum:each_digit(visit, is_compact)
   local plan, totals = self.plan, {}
-  local flags, terms = self.flags:get(), self.terms and self.terms:get()
+  local flags = self.flags:get()
   for j = plan.common[1], plan.common[2] do
     totals[j] = self.digits[j]:get()
-    totals[j] = terms and totals[j] - terms * select(2, self:rounder(j)) or totals[j]
   end
   local take = with_carries(visit)
   choose(rarely(unequal(flags, 0)), function()

@@ -2,3 +2,5 @@
 
 file(GLOB definitions CONFIGURE_DEPENDS *.lua)
 add_differential_suite(language ${definitions})
+
+tombola_add_suite(long_sum SOURCES long/test_long_sum.c OPS long/repeated.lua TARGETS v3 gpu)

@@ -104,3 +104,18 @@ op "accumulators_span_the_call" {
     end
   end,
 }
+
+-- Each term has a digit of nearly the greatest size, which a CPU first sums in 32 bits.
+known.in_group("many_large_digits_do_not_overflow", function(opaque, is)
+  local once, thrice, x = sum(f32), sum(f32), opaque(f32, 0x1.fffffep16)
+  for _ in sweep(opaque(i64, 1 << 14)) do
+    once:add(x)
+  end
+  for _ in sweep(opaque(i64, 1 << 13)) do
+    thrice:add(-x)
+    thrice:add(-x)
+    thrice:add(-2 * 0x1.fffffep15)
+  end
+  is(once:get(), 0x1.fffffep30)
+  is(thrice:get(), -3 * 0x1.fffffep29)
+end)

@@ -1,8 +1,11 @@
 /* A CPU's accumulators. During a wide loop each is a register of partial results, one in each lane, which is
  * folded into the scalar when the loop ends. A float extreme has a second register that notes NaNs, since
- * minimum and maximum instructions drop them. */
+ * minimum and maximum instructions drop them. A sum of digits (see ir.h) has lanes of 32 bits, and so its
+ * loop must end before they overflow. */
 #include "target/cpu/cpu.h"
 #include <math.h>
+
+enum { MOST_DIGITS_AN_ITERATION = 8 };
 
 static value identity(const ir_instruction *accumulator) {
   return emit_identity((ir_combine)accumulator->immediate, accumulator->type);
@@ -61,18 +64,51 @@ void cpu_accumulate(emitter *e, ir_ref ref) {
     return;
   }
   const ir_instruction *in = &e->code[ref], *accumulator = &e->code[in->a], *term = &e->code[in->b];
-  if (e->values[in->a].partial && accumulator->immediate == IR_SUM && ir_bits(in->type) == 64 &&
-      term->opcode == IR_CONVERT && e->code[term->a].type == TOMBOLA_U32 && e->of[in->b].spread) {
+  bool is_wide = e->lanes > 1 && e->values[in->a].partial;
+  if (is_wide && accumulator->immediate == IR_SUM && ir_bits(in->type) == 64 && term->opcode == IR_CONVERT &&
+      e->code[term->a].type == TOMBOLA_U32 && e->of[in->b].spread) {
     add_words_to_partial(e, in->a, emit_operand(e, term->a, e->lanes));
     return;
   }
-  value x = emit_operand(e, in->b, e->lanes);
+  bool is_narrow = in->immediate && is_wide &&
+                   build_lane_count(build_read(e, e->values[in->a].partial)) == e->target->register_lanes;
+  value x = emit_operand(e, is_narrow ? term->a : in->b, e->lanes);
   if (e->mask)
-    x = BUILD(Select, e->mask, x, build_splat(e, identity(accumulator), e->lanes));
-  if (e->values[in->a].partial)
+    x = BUILD(Select, e->mask, x,
+              is_narrow ? LLVMConstNull(LLVMTypeOf(x)) : build_splat(e, identity(accumulator), e->lanes));
+  if (is_wide)
     add_to_partial(e, in->a, x);
   else
     add_to_scalar(e, in->a, x);
+}
+
+/* How many digits an iteration adds to the accumulator, if that is all it adds and they are few; otherwise 0.
+ */
+static unsigned digits_added(const emitter *e, ir_ref sweep, ir_ref accumulator) {
+  unsigned count = 0;
+  for (ir_ref ref = sweep + 1; ref < e->of[sweep].end; ref++) {
+    if (e->code[ref].opcode != IR_ACCUMULATE || e->code[ref].a != accumulator)
+      continue;
+    for (ir_ref outer = e->of[ref].parent; outer != sweep; outer = e->of[outer].parent)
+      if (e->code[outer].opcode == IR_LOOP)
+        return 0;
+    if (!e->code[ref].immediate || ++count > MOST_DIGITS_AN_ITERATION)
+      return 0;
+  }
+  return count;
+}
+
+/* The most iterations between cpu_open_partials and cpu_close_partials, as a power of two; 0 for any number.
+ * It leaves room for a last, masked turn. */
+int64_t cpu_partials_capacity(const emitter *e, ir_ref sweep) {
+  unsigned most = 0;
+  for (ir_ref ref = sweep + 1; ref < e->of[sweep].end; ref++)
+    if (e->code[ref].opcode == IR_ACCUMULATE && e->code[ref].immediate) {
+      unsigned count = digits_added(e, sweep, e->code[ref].a);
+      most = count > most ? count : most;
+    }
+  unsigned per_lane = most > 1 ? IR_DIGITS_PER_WORD / MOST_DIGITS_AN_ITERATION : IR_DIGITS_PER_WORD;
+  return most ? (int64_t)per_lane * e->target->register_lanes : 0;
 }
 
 void cpu_open_partials(emitter *e, ir_ref sweep) {
@@ -83,6 +119,8 @@ void cpu_open_partials(emitter *e, ir_ref sweep) {
       continue;
     value start =
         build_splat(e, identity(&e->code[in->a]), e->target->register_lanes * 32 / ir_bits(in->type));
+    if (in->immediate && digits_added(e, sweep, in->a))
+      start = LLVMConstNull(LLVMVectorType(I32, e->target->register_lanes));
     state->partial = build_local_holding(e, start);
     state->seen_nan = ir_is_float(in->type) ? build_local_holding(e, start) : NULL;
   }
@@ -94,7 +132,8 @@ void cpu_close_partials(emitter *e, ir_ref sweep) {
     emitted *state = &e->values[in->a];
     if (in->opcode != IR_ACCUMULATE || !state->partial)
       continue;
-    value x = folded(e, &e->code[in->a], build_read(e, state->partial), 1);
+    value x = build_read(e, state->partial);
+    x = folded(e, &e->code[in->a], in->immediate ? BUILD(SExt, x, build_type_like(x, I64)) : x, 1);
     if (state->seen_nan) {
       value seen = build_read(e, state->seen_nan);
       x = BUILD(Select, build_any(e, BUILD(FCmp, LLVMRealUNO, seen, seen)), build_float_like(x, NAN), x);

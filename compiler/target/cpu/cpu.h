@@ -6,6 +6,7 @@
 #include "emit/emit.h"
 
 /* accumulators.c */
+int64_t cpu_partials_capacity(const emitter *e, ir_ref sweep);
 void cpu_open_partials(emitter *e, ir_ref sweep);
 void cpu_close_partials(emitter *e, ir_ref sweep);
 void cpu_accumulate(emitter *e, ir_ref ref);

@@ -2,12 +2,30 @@
  * mask. */
 #include "target/cpu/cpu.h"
 
+/* The whole turns up to `end`, with the partial results open. Where those can overflow, they are closed and
+ * opened again after each stretch that they can hold. */
+static void emit_whole_turns(emitter *e, ir_ref ref, value end) {
+  int64_t capacity = cpu_partials_capacity(e, ref);
+  if (!capacity || e->of[e->code[ref].a].range.highest <= capacity) {
+    emit_turns(e, ref, build_i32(0), end, build_i32(e->lanes));
+    return;
+  }
+  cpu_close_partials(e, ref);
+  counted_loop stretch = build_for(e, build_i64(0), end, build_i64((uint64_t)capacity));
+  value stop = build_math(e, "llvm.smin", (value[]){BUILD(Add, stretch.index, stretch.step), end}, 2);
+  cpu_open_partials(e, ref);
+  emit_turns(e, ref, stretch.index, stop, build_i32(e->lanes));
+  cpu_close_partials(e, ref);
+  build_end_for(e, stretch);
+  cpu_open_partials(e, ref);
+}
+
 /* Returns how many iterations it covers. */
 static value emit_wide_loop(emitter *e, ir_ref ref, value count) {
   value covered = BUILD(And, count, build_i64(-(uint64_t)e->lanes));
   block after = build_if(e, BUILD(IsNotNull, covered));
   cpu_open_partials(e, ref);
-  emit_turns(e, ref, build_i32(0), covered, build_i32(e->lanes));
+  emit_whole_turns(e, ref, covered);
   cpu_close_partials(e, ref);
   build_enter(e, after);
   return covered;
@@ -38,7 +56,7 @@ static void emit_masked_sweep(emitter *e, ir_ref ref, value count) {
   value covered = BUILD(And, count, build_i64(-(uint64_t)e->lanes));
   cpu_open_partials(e, ref);
   if (most >= 2 * (int64_t)e->lanes) {
-    emit_turns(e, ref, build_i32(0), covered, build_i32(e->lanes));
+    emit_whole_turns(e, ref, covered);
   } else if (most >= e->lanes) {
     block after = build_if(e, BUILD(IsNotNull, covered));
     emit_stepping(e, ref, build_i64(0));
@@ -53,7 +71,9 @@ void cpu_sweep(emitter *e, ir_ref ref) {
   value count = emit_sweep_length(e, ref), covered = build_i64(0);
   uint64_t hints = e->code[ref].immediate;
   if (e->target->register_lanes > 1 && IR_HINT_WIDTH(hints) != 1 && !e->of[ref].ranks) {
-    e->width = e->lanes = e->target->register_lanes * (IR_HINT_UNROLL(hints) ? IR_HINT_UNROLL(hints) : 1);
+    /* Splitting a term into digits is a long chain, which a second register's worth hides. */
+    unsigned unroll = IR_HINT_UNROLL(hints) ? IR_HINT_UNROLL(hints) : cpu_partials_capacity(e, ref) ? 2 : 1;
+    e->width = e->lanes = e->target->register_lanes * unroll;
     if (e->target->masks_every_access)
       emit_masked_sweep(e, ref, count);
     else

@@ -49,10 +49,19 @@ void gpu_accumulate(emitter *e, ir_ref ref) {
     return;
   const ir_instruction *in = &e->code[ref];
   ir_combine how = (ir_combine)e->code[in->a].immediate;
-  value x = emit_operand(e, in->b, e->lanes), own = e->values[in->a].lanes;
+  bool is_digit = in->immediate;
+  ir_ref term_ref = is_digit ? e->code[in->b].a : in->b;
+  value x = emit_operand(e, term_ref, e->lanes), own = e->values[in->a].lanes;
   value counts = gpu_counted_lanes(e, ref);
   if (counts)
-    x = BUILD(Select, counts, x, build_splat(e, emit_identity(how, in->type), e->lanes));
+    x = BUILD(Select, counts, x, build_splat(e, emit_identity(how, e->code[term_ref].type), e->lanes));
+  if (is_digit) {
+    value sum = build_lane(e, x, 0);
+    for (unsigned lane = 1; lane < e->lanes; lane++)
+      sum = BUILD(Add, sum, build_lane(e, x, lane));
+    LLVMBuildStore(e->builder, BUILD(Add, build_read(e, own), BUILD(SExt, sum, I64)), own);
+    return;
+  }
   for (unsigned lane = 0; lane < e->lanes; lane++) {
     value term = build_lane(e, x, lane);
     LLVMBuildStore(e->builder, ptx_combine(e, how, in->type, build_read(e, own), term), own);
