@@ -6,6 +6,8 @@
 
 enum {
   MAX_BLOCKS = 0x7fffffff,
+  /* A second block hides the first one's waits for memory. More only add to the cost of their barriers. */
+  BLOCKS_PER_PROCESSOR = 2,
   /* Older drivers cannot capture a programmatic launch in a graph. */
   OLDEST_DRIVER_FOR_OVERLAP = 12030,
 };
@@ -96,21 +98,6 @@ static CUlaunchAttribute cluster_of(unsigned blocks) {
   return (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {blocks, 1, 1}};
 }
 
-/* Which sizes exist depends on the chip, and on the part of it that this process has. The driver refuses the
- * others, whose counts stay 0. */
-static void count_resident_clusters(const cuda_state *cuda, const tombola_kernel *kernel, uint64_t max_blocks,
-                                    cuda_entry *loaded) {
-  cuda->driver.cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
-  for (unsigned size = 0; size < CLUSTER_SIZES && 2U << size <= max_blocks; size++) {
-    CUlaunchAttribute cluster = cluster_of(2U << size);
-    CUlaunchConfig config = {2U << size,   1, 1, (unsigned)kernel->max_threads, 1, 1, .attrs = &cluster,
-                             .numAttrs = 1};
-    int count = 0;
-    if (cuda->driver.cuOccupancyMaxActiveClusters(&count, loaded->function, &config) == CUDA_SUCCESS)
-      loaded->resident_clusters[size] = count;
-  }
-}
-
 /* `too_new`: the driver does not know this version of PTX. */
 static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
                                 const tombola_code *code, cuda_entry *loaded, bool *too_new) {
@@ -130,8 +117,7 @@ static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *ke
     return status;
   }
   loaded->overlaps_launch = code->overlaps && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP;
-  if (code->max_blocks > 1)
-    count_resident_clusters(cuda, kernel, code->max_blocks, loaded);
+  loaded->max_blocks = code->max_blocks < LARGEST_CLUSTER ? (uint8_t)code->max_blocks : LARGEST_CLUSTER;
   return TOMBOLA_OK;
 }
 
@@ -165,27 +151,59 @@ static tombola_status find_kernel(cuda_state *cuda, const tombola_operator *op, 
   return TOMBOLA_OK;
 }
 
+/* Which sizes exist depends on the chip, and on the part of it that this process has. The driver refuses the
+ * others, whose counts stay 0. */
+static void count_resident_clusters(const cuda_state *cuda, const tombola_kernel *kernel,
+                                    cuda_entry *loaded) {
+  cuda->driver.cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
+  loaded->resident_clusters[1] = 1;
+  for (unsigned blocks = 2; blocks <= loaded->max_blocks; blocks++) {
+    CUlaunchAttribute cluster = cluster_of(blocks);
+    CUlaunchConfig config = {blocks,       1, 1, (unsigned)kernel->max_threads, 1, 1, .attrs = &cluster,
+                             .numAttrs = 1};
+    int count = 0;
+    if (cuda->driver.cuOccupancyMaxActiveClusters(&count, loaded->function, &config) == CUDA_SUCCESS)
+      loaded->resident_clusters[blocks] = (uint16_t)count;
+  }
+}
+
+static tombola_status find_kernel_in_cluster(cuda_state *cuda, const tombola_operator *op,
+                                             const tombola_kernel *kernel, cuda_entry **entry) {
+  TRY(find_kernel(cuda, op, kernel->in_cluster, entry));
+  if (!(*entry)->resident_clusters[1])
+    count_resident_clusters(cuda, kernel, *entry);
+  return TOMBOLA_OK;
+}
+
 tombola_status tombola__cuda_load(tombola_context *context, const tombola_operator *op,
                                   const tombola_kernel *kernel) {
   cuda_entry *entry;
-  return find_kernel(context->cuda, op, kernel, &entry);
+  TRY(find_kernel(context->cuda, op, kernel, &entry));
+  return entry->max_blocks > 1 ? find_kernel_in_cluster(context->cuda, op, kernel, &entry) : TOMBOLA_OK;
 }
 
-/* The largest cluster that leaves each block a multiprocessor of its own, with all groups running at once. */
-static unsigned blocks_per_group(const cuda_entry *entry, int64_t groups, int64_t most, int64_t processors) {
-  for (unsigned size = CLUSTER_SIZES; size-- > 0;) {
-    unsigned blocks = 2U << size;
-    if (blocks <= most && groups <= entry->resident_clusters[size] && groups * blocks <= processors)
-      return blocks;
-  }
-  return 1;
+/* Takes the most blocks that a group has work for, and leaves how many it gets: as many as let all groups run
+ * at once. Groups that fill the device get one. */
+static tombola_status choose_blocks(call_state *call, const tombola_kernel *kernel, int64_t groups,
+                                    int64_t *blocks, cuda_entry **entry) {
+  cuda_state *cuda = call->context->cuda;
+  int64_t processors = call->frame.processors, most = *blocks;
+  *blocks = 1;
+  TRY(find_kernel(cuda, call->op, kernel, entry));
+  if (most < 2 || groups >= processors || (*entry)->max_blocks < 2)
+    return TOMBOLA_OK;
+  TRY(find_kernel_in_cluster(cuda, call->op, kernel, entry));
+  for (int64_t size = 2; size <= most && size <= (*entry)->max_blocks; size++)
+    if (groups <= (*entry)->resident_clusters[size] && groups * size <= BLOCKS_PER_PROCESSOR * processors)
+      *blocks = size;
+  return *blocks > 1 ? TOMBOLA_OK : find_kernel(cuda, call->op, kernel, entry);
 }
 
 tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
-                                    int64_t threads, int64_t most_blocks, uint64_t *parameters) {
-  cuda_state *cuda = call->context->cuda;
+                                    int64_t threads, int64_t blocks, uint64_t *parameters) {
+  const cuda_state *cuda = call->context->cuda;
   cuda_entry *entry;
-  TRY(find_kernel(cuda, call->op, kernel, &entry));
+  TRY(choose_blocks(call, kernel, groups, &blocks, &entry));
   if (call->frame.planning)
     return TOMBOLA_OK;
 
@@ -198,16 +216,15 @@ tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kern
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                             .value.programmaticStreamSerializationAllowed = 1};
   call->has_launched = true;
-  unsigned blocks = blocks_per_group(entry, groups, most_blocks, call->frame.processors);
   if (blocks > 1)
-    attributes[config.numAttrs++] = cluster_of(blocks);
+    attributes[config.numAttrs++] = cluster_of((unsigned)blocks);
   void *addresses[] = {parameters};
   uint64_t per_block = kernel->groups_per_block, most = MAX_BLOCKS * per_block;
   for (uint64_t first = 0; first < (uint64_t)groups; first += most) {
     uint64_t left = (uint64_t)groups - first, count = left < most ? left : most;
     parameters[0] = first;
     parameters[1] = first + count;
-    config.gridDimX = (unsigned)((count + per_block - 1) / per_block) * blocks;
+    config.gridDimX = (unsigned)((count + per_block - 1) / per_block * (uint64_t)blocks);
     tombola_status status = DRIVER(cuda, cuLaunchKernelEx, &config, entry->function, addresses, NULL);
     if (status != TOMBOLA_OK) {
       tombola__append(", while launching %s for %s", kernel->name, call->op->name);

@@ -15,7 +15,7 @@ typedef struct cuda_driver {
 /* Calls a driver function, and turns its failure into a status and a message. */
 #define DRIVER(cuda, name, ...) tombola__cuda_status(cuda, #name, (cuda)->driver.name(__VA_ARGS__))
 
-enum { FAULTS_PER_PAGE = 64, CLUSTER_SIZES = 4 };
+enum { FAULTS_PER_PAGE = 64, LARGEST_CLUSTER = 16 };
 
 /* One fault word for each operator that the context has met. Graphs hold the addresses, so pages never move.
  */
@@ -33,7 +33,9 @@ typedef struct cuda_entry {
   CUmodule module;
   CUfunction function;
   bool overlaps_launch;
-  int resident_clusters[CLUSTER_SIZES]; /* how many of 2, 4, 8 and 16 blocks the device runs at once */
+  uint8_t max_blocks;
+  /* For a kernel in clusters: how many of each size the device runs at once. */
+  uint16_t resident_clusters[LARGEST_CLUSTER + 1];
 } cuda_entry;
 
 struct cuda_state {

@@ -55,22 +55,29 @@ static char *name_kernel(LLVMModuleRef library, const char *prefix, const char *
   }
 }
 
-/* Its tombola_kernel. */
-static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel, bool gpu,
-                        const char *name) {
+/* Its tombola_kernel: for groups of one block, or the twin of that for clusters. Apart, neither slows the
+ * other. */
+static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel, bool gpu, const char *name,
+                        bool in_cluster) {
   const options *request = units->request;
   value codes[MAX_TARGETS];
   size_t code_count = 0;
+  bool has_twin = false;
   for (size_t i = request->target_count; i-- > 0;) {
     const target *target = request->targets[i];
-    if (target->device->gpu != gpu)
+    unsigned max_blocks = program->of[kernel].spans ? target->max_blocks : 1;
+    if (target->device->gpu != gpu || (in_cluster && max_blocks == 1))
       continue;
+    has_twin |= max_blocks > 1 && !in_cluster;
     value fields[] = {
-        build_i64(target->level), units_add(units, (unit){program, target, name, .kernel = kernel}),
-        build_i64(target->overlaps_launches), build_i64(program->of[kernel].spans ? target->max_blocks : 1)};
+        build_i64(target->level),
+        units_add(units, (unit){program, target, name, .kernel = kernel, .in_cluster = in_cluster}),
+        build_i64(target->overlaps_launches), build_i64(max_blocks)};
     _Static_assert(sizeof fields == sizeof(tombola_code), "a word for each field");
     codes[code_count++] = LLVMConstStructInContext(build_context, fields, COUNT_OF(fields), false);
   }
+  value twin = has_twin ? add_kernel(units, program, kernel, gpu, support_format("%s__cluster", name), true)
+                        : build_i64(0);
   unsigned captures = 0, packed = gpu ? groups_per_block(&program->code[kernel]) : 1;
   free(analyse_captures(program, kernel, &captures));
   value fields[] = {build_string(units->library, name, strlen(name)),
@@ -80,7 +87,8 @@ static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel
                     build_i64(FIRST_CAPTURE + captures + !gpu),
                     build_i64(packed),
                     build_i64(program->code[kernel].immediate * packed),
-                    build_i64(program->of[kernel].early)};
+                    build_i64(program->of[kernel].early),
+                    twin};
   _Static_assert(sizeof fields == sizeof(tombola_kernel), "a word for each field");
   return pointer_to_words(units->library, fields, COUNT_OF(fields));
 }
@@ -99,7 +107,7 @@ static value add_native(unit_list *units, const char *prefix, const analysis *pr
       continue;
     char *own = own_name(program, ref);
     const char *name = name_kernel(units->library, prefix, own, gpu, &symbols[ref]);
-    value descriptor = all->descriptors[all->count++] = add_kernel(units, program, ref, gpu, name);
+    value descriptor = all->descriptors[all->count++] = add_kernel(units, program, ref, gpu, name, false);
     LLVMSetLinkage(descriptor, LLVMInternalLinkage);
     LLVMSetValueName(descriptor, symbols[ref]);
     free(own);

@@ -36,6 +36,7 @@ value units_add(unit_list *list, unit added) {
 
 static void emit_unit(emitter *e, const unit *own) {
   if (own->kernel) {
+    e->in_cluster = own->in_cluster;
     e->backend->kernel(e, own->kernel, is_ptx(own) ? own->name : own->symbol);
     return;
   }

@@ -12,6 +12,7 @@ typedef struct unit {
   const analysis *program;
   const target *target;
   const char *name;
+  bool in_cluster;
   ir_ref kernel;              /* 0 for host code, which has the next two */
   const char *const *kernels; /* the symbol of each KERNEL's descriptor */
   bool launches_on_gpu;

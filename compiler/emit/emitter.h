@@ -72,9 +72,11 @@ typedef struct emitter {
 
   /* GPUs */
   ir_ref kernel;
+  bool in_cluster; /* this is the kernel's twin for groups of several blocks */
   struct {
-    value blocks;    /* a local i32: how many the group has; null if it can only ever have one */
     value block;     /* i32: which of them this is */
+    value blocks;    /* a local i32: how many there are. It becomes 1 when the others exit */
+    value has_many;  /* a local i1: whether that is above 1, which LLVM can then see from the start */
     value exchanges; /* a local i32: how many they have had so far */
   } cluster;
   value threads_left; /* a local, in a kernel that dismisses threads */

@@ -85,12 +85,11 @@ static void launch(emitter *e, ir_ref ref) {
   bool for_gpu = e->host.launches_on_gpu;
   value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count + !for_gpu);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
-  value blocks = build_i64(1);
-  if (!e->host.planning) {
+  if (!e->host.planning || e->of[ref].spans)
     compute_for_kernel(e, ref);
-    blocks = emit_blocks_worth_using(e, ref);
+  if (!e->host.planning)
     (for_gpu ? write_gpu_captures : write_cpu_captures)(e, words, captures, count);
-  }
+  value blocks = emit_blocks_worth_using(e, ref);
   value threads =
       for_gpu ? BUILD(Mul, e->values[in->b].lanes, build_i64(groups_per_block(in))) : build_i64(1);
   value status = build_call(

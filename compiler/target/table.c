@@ -32,7 +32,7 @@ const target targets[] = {
      .max_blocks = 1},
     {"sm_90", NVPTX, .processor = "sm_90", .features = "+ptx81", .level = 90, .by_default = true,
      .converts_bf16 = true, .reduces_in_warp = true, .extremes_keep_nan = true, .overlaps_launches = true,
-     .max_blocks = 1},
+     .max_blocks = 16},
 };
 // clang-format on
 

@@ -248,7 +248,7 @@ kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratc
 local function launch_options(scope)
   local threads = one({ 32, 32, 64, 64, 64, 96, 128, 256, 1024, 0 })
   -- The driver's rows are too short for the compiler to choose a cluster.
-  local blocks = chance(0.7) and ", blocks = " .. one({ 2, 4, 16, 16, "a.n" }) or ""
+  local blocks = chance(0.7) and ", blocks = " .. one({ 2, 3, 5, 16, 16, "a.n" }) or ""
   if threads == 0 then
     return "", 256
   elseif chance(0.15) then

@@ -360,13 +360,17 @@ static stand_in_launch first_launch(void) {
 TEST_ONCE(a_group_spans_as_many_blocks_as_leave_the_device_room) {
   kernels[0].codes = &(tombola_code){90, .ptx = ".entry k", .max_blocks = 16};
   kernels[0].groups_per_block = 1;
+  tombola_kernel in_cluster = kernels[0];
+  in_cluster.codes = &(tombola_code){90, .ptx = ".entry k_cluster", .max_blocks = 16};
+  kernels[0].in_cluster = &in_cluster;
   /* Groups, the most blocks that one has work for, and the blocks that it gets. */
-  const int cases[][3] = {{1, 1, 1},  {1, 7, 4},   {1, 99, 16}, {7, 16, 16},
-                          {8, 16, 8}, {32, 16, 4}, {66, 16, 2}, {67, 16, 1}};
+  const int cases[][3] = {{1, 1, 1},   {1, 7, 7},   {1, 99, 16},  {7, 16, 16},
+                          {8, 16, 15}, {32, 16, 8}, {131, 16, 2}, {132, 16, 1}};
   for (size_t index = 0; index < COUNT_OF(cases); index++) {
     group_count = cases[index][0];
     most_blocks = cases[index][1];
     stand_in_launch launch = first_launch();
+    ck_assert_str_eq(launch.ptx, cases[index][2] > 1 ? ".entry k_cluster" : ".entry k");
     ck_assert_int_eq(launch.cluster_blocks, cases[index][2]);
     ck_assert_int_eq(launch.blocks, group_count * cases[index][2]);
   }

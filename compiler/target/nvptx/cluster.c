@@ -1,5 +1,5 @@
-/* What the blocks of a cluster do together: analysis/clusters.c has the scheme. The same code serves a group
- * of one block, which jumps over all of this. */
+/* What the blocks of a cluster do together: analysis/clusters.c has the scheme. Once keep_threads has left
+ * the first block alone, it jumps over all of this. */
 #include "target/nvptx/nvptx.h"
 #include <stdio.h>
 
@@ -7,7 +7,7 @@
 enum { MERGED_AT_ONCE = 8 };
 
 bool cluster_spans(const emitter *e, ir_ref ref) {
-  return e->cluster.blocks && e->of[ref].spans;
+  return e->in_cluster && e->of[ref].spans;
 }
 
 value cluster_blocks(emitter *e) {
@@ -15,7 +15,13 @@ value cluster_blocks(emitter *e) {
 }
 
 value cluster_has_many(emitter *e) {
-  return BUILD(ICmp, LLVMIntUGT, cluster_blocks(e), build_i32(1));
+  return build_read(e, e->cluster.has_many);
+}
+
+/* Counts on from this block, so that the blocks of a cluster do not all turn to the same one at once. */
+value cluster_block_after(emitter *e, value distance) {
+  value block = BUILD(Add, e->cluster.block, distance);
+  return build_math(e, "llvm.umin", (value[]){block, BUILD(Sub, block, cluster_blocks(e))}, 2);
 }
 
 value cluster_is_first(emitter *e) {
@@ -62,9 +68,10 @@ static value shared_address(emitter *e, value pointer) {
 void cluster_begin(emitter *e) {
   value blocks = ptx_pure(e, "mov.u32 $0, %cluster_nctarank;", "=r", I32, NULL, 0);
   e->cluster.blocks = build_local_holding(e, blocks);
-  e->cluster.block = BUILD(And, ptx_register(e, "ctaid.x"), BUILD(Sub, blocks, build_i32(1)));
+  e->cluster.block = ptx_pure(e, "mov.u32 $0, %cluster_ctarank;", "=r", I32, NULL, 0);
+  e->cluster.has_many = build_local_holding(e, LLVMConstAllOnes(I1));
   e->cluster.exchanges = build_local_holding(e, build_i32(0));
-  block after = build_if(e, cluster_has_many(e)), ready = build_if(e, warp_is_leader(e));
+  block ready = build_if(e, warp_is_leader(e));
   value barriers = shared_address(e, mail_word(e, build_i32(0)));
   ptx_collective(e,
                  "mbarrier.init.shared.b64 [$0], 1; mbarrier.init.shared.b64 [$0+8], 1; "
@@ -72,7 +79,6 @@ void cluster_begin(emitter *e) {
                  "r,~{memory}", VOID, &barriers, 1);
   build_enter(e, ready);
   meet(e); /* every block has now started, and may be written to */
-  build_enter(e, after);
 }
 
 static void send(emitter *e, value place, value barrier, value receiver, value x) {
@@ -114,7 +120,8 @@ void cluster_exchange(emitter *e, value *parts, const value *otherwise, unsigned
       e,
       "{ .reg .pred p; wait${:uid}: mbarrier.try_wait.parity.shared.b64 p, [$0], $1; @!p bra wait${:uid}; }",
       "r,r,~{memory}", VOID, (value[]){barrier, phase}, 2);
-  value lane = warp_lane(e), sender = BUILD(And, lane, BUILD(Sub, blocks, build_i32(1)));
+  value lane = warp_lane(e),
+        sender = build_math(e, "llvm.umin", (value[]){lane, BUILD(Sub, blocks, build_i32(1))}, 2);
   for (unsigned i = 0; i < count; i++) {
     value place = build_element(e, I64, mailbox, BUILD(Add, build_i32((uint64_t)i * MAX_BLOCKS), sender));
     parts[i] = BUILD(Select, BUILD(ICmp, LLVMIntULT, lane, blocks), BUILD(Load2, LLVMTypeOf(parts[i]), place),
@@ -155,7 +162,7 @@ static value merged_element(emitter *e, const ir_instruction *use, value index) 
   value parts[MERGED_AT_ONCE];
   for (unsigned i = 0; i < MERGED_AT_ONCE; i++) {
     value owner = BUILD(Add, loop.index, build_i32(i)), part = build_local_holding(e, identity);
-    value address = element_in(e, use, BUILD(And, owner, BUILD(Sub, blocks, build_i32(1))), index);
+    value address = element_in(e, use, owner, index);
     block after = build_if(e, BUILD(ICmp, LLVMIntULT, owner, blocks));
     LLVMBuildStore(e->builder, BUILD(Load2, LLVMTypeOf(identity), address), part);
     build_enter(e, after);
@@ -176,8 +183,7 @@ static void merge_copies(emitter *e, const ir_instruction *use) {
       build_for(e, BUILD(Add, run, lane), scratch_length(e, use), BUILD(Mul, e->team.size, blocks));
   value x = merged_element(e, use, elements.index);
   counted_loop owners = build_for(e, build_i32(0), blocks, build_i32(1));
-  LLVMBuildStore(e->builder, x,
-                 element_in(e, use, BUILD(Xor, owners.index, e->cluster.block), elements.index));
+  LLVMBuildStore(e->builder, x, element_in(e, use, cluster_block_after(e, owners.index), elements.index));
   build_end_for(e, owners);
   build_end_for(e, elements);
 }

@@ -1,7 +1,9 @@
 /* Single PTX instructions that LLVM would not choose. They are inline assembly, since the names of LLVM's
  * intrinsics for them change between versions. */
+#include "support.h"
 #include "target/nvptx/nvptx.h"
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 value ptx_register(emitter *e, const char *name) {
@@ -40,16 +42,18 @@ value ptx_collective(emitter *e, const char *text, const char *constraints, LLVM
   return call;
 }
 
-/* An array in shared memory. Without a name, a new one each time. */
+/* An array in shared memory. Without a name, a new one each time. Its symbol differs from those of other
+ * kernels. */
 value ptx_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count) {
-  value array = name ? LLVMGetNamedGlobal(e->module, name) : NULL;
+  char *symbol = support_format("%s_%s", e->name, name ? name : "scratch");
+  value array = name ? LLVMGetNamedGlobal(e->module, symbol) : NULL;
   if (!array) {
-    array = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(type, count), name ? name : "scratch",
-                                        SHARED_SPACE);
+    array = LLVMAddGlobalInAddressSpace(e->module, LLVMArrayType2(type, count), symbol, SHARED_SPACE);
     LLVMSetInitializer(array, LLVMGetUndef(LLVMArrayType2(type, count)));
     LLVMSetLinkage(array, LLVMInternalLinkage);
     LLVMSetAlignment(array, 16);
   }
+  free(symbol);
   return array;
 }
 

@@ -22,7 +22,7 @@ static bool needs_earlier_launch(const emitter *e, ir_ref ref) {
 /* A cluster's barrier is also one for each of its blocks. */
 static void place_barriers(emitter *e, ir_ref ref) {
   block after = NULL;
-  if (e->cluster.blocks && e->of[ref].cluster_barrier) {
+  if (e->in_cluster && e->of[ref].cluster_barrier) {
     block alone = build_if(e, cluster_has_many(e));
     cluster_barrier(e);
     after = build_else(e, alone);
@@ -52,10 +52,11 @@ void gpu_keep_threads(emitter *e, ir_ref ref) {
   LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   warp_barrier(e);
   value exits = BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size);
-  if (e->cluster.blocks) {
+  if (e->in_cluster) {
     value fits = BUILD(ICmp, LLVMIntSLE, wanted, size);
     exits = BUILD(Or, exits, BUILD(And, fits, BUILD(Not, cluster_is_first(e))));
     LLVMBuildStore(e->builder, BUILD(Select, fits, build_i32(1), cluster_blocks(e)), e->cluster.blocks);
+    LLVMBuildStore(e->builder, BUILD(And, cluster_has_many(e), BUILD(Not, fits)), e->cluster.has_many);
   }
   block stays = build_if(e, exits);
   ptx_collective(e, "exit;", "~{memory}", VOID, NULL, 0);
@@ -104,12 +105,10 @@ static void run_group(emitter *e, ir_ref kernel) {
     e->threads_left = build_local(e, I32);
     LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   }
-  value place = ptx_register(e, "ctaid.x");
-  if (e->of[kernel].spans && e->target->max_blocks > 1) {
+  if (e->in_cluster)
     cluster_begin(e);
-    place =
-        BUILD(LShr, place, build_math(e, "llvm.cttz", (value[]){cluster_blocks(e), LLVMConstAllOnes(I1)}, 2));
-  }
+  value place = e->in_cluster ? ptx_pure(e, "mov.u32 $0, %clusterid.x;", "=r", I32, NULL, 0)
+                              : ptx_register(e, "ctaid.x");
   value group = BUILD(Mul, BUILD(ZExt, place, I64), build_i64(packed));
   group = BUILD(Add, BUILD(Add, group, BUILD(ZExt, e->team.copy, I64)), BUILD(ExtractValue, parameters, 0));
   e->values[kernel].lanes = group;

@@ -42,6 +42,17 @@ static value with_packed_element(emitter *e, const access *at, value words, unsi
   return build_with_lane(e, words, i / per_word, x);
 }
 
+static sharing sharing_of(const emitter *e, ir_ref ref) {
+  return e->in_cluster ? e->of[ref].sharing : OWN_COPY;
+}
+
+static void store_to_other_blocks(emitter *e, value address, value words, unsigned alignment) {
+  counted_loop loop = build_for(e, build_i32(1), cluster_blocks(e), build_i32(1));
+  build_transfer(e, cluster_copy_in(e, address, cluster_block_after(e, loop.index)), LLVMTypeOf(words), words,
+                 alignment);
+  build_end_for(e, loop);
+}
+
 /* Moves `count` elements from element `first` of the access. A load leaves them in `loaded`, packed. */
 static void move_elements(emitter *e, const access *at, value address, unsigned first, unsigned count,
                           value loaded) {
@@ -53,6 +64,8 @@ static void move_elements(emitter *e, const access *at, value address, unsigned 
     for (unsigned i = 0; i < count; i++)
       words = with_packed_element(e, at, words, per_word, i, build_lane(e, at->data, first + i));
     build_transfer(e, address, type, words, count * at->bytes);
+    if (sharing_of(e, at->ref) == BROADCAST)
+      store_to_other_blocks(e, address, words, count * at->bytes);
     return;
   }
   value words = read_elements(e, at, address, type, count), all = build_read(e, loaded);
@@ -134,10 +147,6 @@ static value load_lanes(emitter *e, const access *at) {
   return elements;
 }
 
-static sharing sharing_of(const emitter *e, ir_ref ref) {
-  return e->cluster.blocks ? e->of[ref].sharing : OWN_COPY;
-}
-
 /* As emit_access, but it goes to the first block's copy of a scratch where all blocks must use that. */
 static access locate(emitter *e, ir_ref ref) {
   access at = emit_access(e, ref);
@@ -165,14 +174,6 @@ static block as_leader(emitter *e, ir_ref ref) {
   return build_if(e, leads);
 }
 
-/* Each block starts with another of the others, so that they do not all write to the same one. */
-static void store_to_other_blocks(emitter *e, access at) {
-  counted_loop loop = build_for(e, build_i32(1), cluster_blocks(e), build_i32(1));
-  at.buffer = cluster_copy_in(e, at.buffer, BUILD(Xor, loop.index, e->cluster.block));
-  load_or_store(e, &at);
-  build_end_for(e, loop);
-}
-
 void gpu_store(emitter *e, ir_ref ref) {
   access at = locate(e, ref);
   value parts[IR_MAX_RUN] = {0};
@@ -180,8 +181,6 @@ void gpu_store(emitter *e, ir_ref ref) {
   at.data = build_interleaving(e, parts, at.run);
   block after = as_leader(e, ref);
   load_or_store(e, &at);
-  if (sharing_of(e, ref) == BROADCAST)
-    store_to_other_blocks(e, at);
   build_enter(e, after);
 }
 

@@ -32,10 +32,11 @@ value warp_sum_before(emitter *e, value x, value lane, value *total);
 value warp_rank(emitter *e, value counter, value digit);
 
 /* cluster.c: what the blocks of a group do together */
-bool cluster_spans(const emitter *e, ir_ref ref); /* the fact, on a target that has clusters */
+bool cluster_spans(const emitter *e, ir_ref ref); /* the fact, in the kernel for clusters */
 void cluster_begin(emitter *e);
 value cluster_blocks(emitter *e);
 value cluster_has_many(emitter *e);
+value cluster_block_after(emitter *e, value distance);
 value cluster_is_first(emitter *e);
 void cluster_barrier(emitter *e);
 value cluster_copy_in(emitter *e, value scratch, value owner); /* a generic pointer to that block's copy */

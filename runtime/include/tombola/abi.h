@@ -113,7 +113,7 @@ typedef struct tombola_code {
   /* Nonzero: it runs griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be
    * launched with programmatic stream serialization. */
   uint64_t overlaps;
-  uint64_t max_blocks; /* in a cluster, which has a power of two of them */
+  uint64_t max_blocks; /* in a cluster */
 } tombola_code;
 
 typedef struct tombola_kernel {
@@ -127,6 +127,9 @@ typedef struct tombola_kernel {
   /* Nonzero: before its wait it reads tensors that the call has not written. It may then overlap only a
    * launch of the same call. */
   uint64_t reads_early;
+  /* The same kernel for groups of two blocks or more, or null. It has code wherever this one's max_blocks is
+   * above 1. */
+  const struct tombola_kernel *in_cluster;
 } tombola_kernel;
 
 typedef tombola_status tombola_host_code(tombola_frame *frame);
