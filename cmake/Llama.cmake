@@ -1,8 +1,9 @@
 # The target llama_cpp, for the example and the benchmark, if llama.cpp is installed or under TOMBOLA_LLAMA_PREFIX.
 
 set(TOMBOLA_LLAMA_PREFIX "${PROJECT_BINARY_DIR}/llama.cpp" CACHE PATH "Where llama.cpp is installed")
-find_path(TOMBOLA_LLAMA_INCLUDE_DIR llama.h HINTS "${TOMBOLA_LLAMA_PREFIX}/include")
-find_library(TOMBOLA_LLAMA_LIBRARY llama HINTS "${TOMBOLA_LLAMA_PREFIX}/lib")
+set(prefixes "${TOMBOLA_LLAMA_PREFIX}" "${PROJECT_BINARY_DIR}/hosts")
+find_path(TOMBOLA_LLAMA_INCLUDE_DIR llama.h HINTS ${prefixes} PATH_SUFFIXES include)
+find_library(TOMBOLA_LLAMA_LIBRARY llama HINTS ${prefixes} PATH_SUFFIXES lib)
 if(TOMBOLA_LLAMA_INCLUDE_DIR AND TOMBOLA_LLAMA_LIBRARY)
   add_library(llama_cpp SHARED IMPORTED)
   set_target_properties(llama_cpp PROPERTIES

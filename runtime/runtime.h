@@ -126,8 +126,8 @@ void tombola__free_workspaces(tombola_context *context);
 int tombola__default_threads(void);
 int64_t tombola__nanoseconds(void);
 /* Calls work(job) on this thread, and on up to `threads` - 1 of the team's, which it starts if need be. */
-void tombola__run_in_team(thread_team **team, int threads, void (*work)(void *job), void *job);
-void tombola__stop_team(thread_team **team);
+void tombola__run_in_team(thread_team **slot, int threads, void (*work)(void *job), void *job);
+void tombola__stop_team(thread_team **slot);
 
 /* cpu.c */
 tombola_cpu_level tombola__processor_level(void);

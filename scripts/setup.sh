@@ -31,10 +31,10 @@ need_python_packages() {
   fi
 }
 
-# need_conda_package FOLDER SPECIFICATION: installs from conda-forge into build/FOLDER.
+# need_conda_package FOLDER SPECIFICATION...: installs from conda-forge into build/FOLDER.
 need_conda_package() {
-  echo "Installing with micromamba into build/$1: $2"
-  micromamba create --quiet --yes --prefix "$PWD/build/$1" --override-channels --channel conda-forge "$2"
+  echo "Installing with micromamba into build/$1: ${*:2}"
+  micromamba create --quiet --yes --prefix "$PWD/build/$1" --override-channels --channel conda-forge "${@:2}"
 }
 
 # configure FOLDER [CMAKE OPTION...]. A folder that was configured by hand keeps its generator.

@@ -89,12 +89,17 @@ function(tombola_add_skipped_test name reason)
 endfunction()
 
 # tombola_add_python_test(<name> <file.py> <module>...): runs pytest, and skips if one of the modules is missing.
+# A test that needs more than NumPy runs in the Python of scripts/install-hosts, if that is there.
 function(tombola_add_python_test name file)
   if(NOT TARGET tombola_python)
     tombola_add_skipped_test(${name} "Python 3.9 and its headers were not found")
     return()
   endif()
-  add_test(NAME ${name} COMMAND "${TOMBOLA_PYTHON}" "${PROJECT_SOURCE_DIR}/tests/python/run.py"
+  set(python "${TOMBOLA_PYTHON}")
+  if(NOT ARGN STREQUAL numpy AND EXISTS "${PROJECT_BINARY_DIR}/hosts/complete")
+    set(python "${PROJECT_BINARY_DIR}/hosts/bin/python")
+  endif()
+  add_test(NAME ${name} COMMAND "${python}" "${PROJECT_SOURCE_DIR}/tests/python/run.py"
                                 "${CMAKE_CURRENT_SOURCE_DIR}/${file}" ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 ENVIRONMENT
                        "PYTHONPATH=${PROJECT_BINARY_DIR}/python;PYTHONDONTWRITEBYTECODE=1;OMP_WAIT_POLICY=passive")
