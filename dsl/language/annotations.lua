@@ -24,6 +24,8 @@ local annotations = {}
 ---@type string the file that declares the language's own functions
 annotations.language = ""
 
+local SCOPES = { package = true, private = true, protected = true, public = true }
+
 local parse_parameters
 
 ---@param text string
@@ -119,6 +121,9 @@ local function declarations(path)
   if not declared[path] then
     local found, class = {}, nil
     for _, line in ipairs(errors.lines(path)) do
+      line = line:gsub("^(%S+) %(%a+%)", "%1"):gsub("^(%-%-%-@field) (%a+) ([%w_%[]%S* )", function(tag, scope, name)
+        return SCOPES[scope] and tag .. " " .. name
+      end)
       local tag, name, rest = line:match("^%-%-%-@(%a+) ([^%s:]+)(.*)")
       if tag == "class" then
         class = { fields = {}, parent = rest:match("^%s*:%s*([%w_.]+)"), has_methods = false }

@@ -32,6 +32,8 @@ local MAX_RUN, SPOILED = 16, 16
 ---@field check_outer fun()? tests the indices that led to this view, which matter only once an element is touched
 ---@field read_only boolean|"constant"?
 ---@field scratch Node?
+---@field maker Node? a WORKSPACE or SCRATCH
+---@field is_named boolean?
 ---@field offset any
 ---@field axes Axis[]
 
@@ -58,6 +60,20 @@ function buffers.whole(shape)
   local view = buffers.view(shape)
   objects.always_true[view] = true
   return view
+end
+
+-- Gives a buffer that the definition has just made the name by which the definition knows it, for messages.
+---@param x any
+---@param name string
+function buffers.give_name(x, name)
+  local shape = objects.always_true[x] and shapes[x]
+  if shape and not shape.is_named then
+    shape.name, shape.is_named, (shape.maker or {}).text = name, true, name
+  elseif objects.class_of(x) == "List" then
+    for column, view in ipairs(x) do
+      buffers.give_name(view, ("%s[%d]"):format(name, column))
+    end
+  end
 end
 
 ---@param shape Shape
@@ -373,9 +389,9 @@ local function dense_buffer(name, T, extents, allocate, spare)
     count = count and count * extents[i] or spare and extents[i] + spare or extents[i]
   end
   local node = allocate(count)
-  node.text = errors.declared_name() or name
+  node.text = errors.named_by_line(name)
   return buffers.whole({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
-    memory = function() return node end })
+    maker = node, memory = function() return node end })
 end
 
 function buffers.workspace(T, ...)

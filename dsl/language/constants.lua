@@ -50,11 +50,13 @@ return function(T, list)
     fail("constants have from 1 element to %d MB, and these have %d elements", MAX_BYTES >> 20, stride)
   end
   pack(T, list, axes, 1, packed)
-  local name, bytes = errors.declared_name() or "constants", table.concat(packed)
+  local bytes = table.concat(packed)
   bytes = bytes .. ("\0"):rep(-#bytes % ALIGNMENT)
-  return buffers.whole({ name = name, types = { T }, axes = axes, read_only = "constant", memory = function()
+  local shape = { name = errors.named_by_line("constants"), types = { T }, axes = axes, read_only = "constant" }
+  function shape.memory()
     local address = trace.emit({ op = "CONSTANTS", type = types.u64, bytes = bytes, immediate = #bytes })
     local unwritten = host.abi.max_arguments + 2 -- a class of memory that no argument belongs to
-    return trace.emit({ op = "TENSOR", type = T, a = address, immediate = unwritten, text = name })
-  end })
+    return trace.emit({ op = "TENSOR", type = T, a = address, immediate = unwritten, text = shape.name })
+  end
+  return buffers.whole(shape)
 end

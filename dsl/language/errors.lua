@@ -89,11 +89,12 @@ local function source_line(place)
   return errors.sources[file] and errors.lines(file)[tonumber(line)], line
 end
 
--- The local that the running line declares, as a name for what it makes.
----@return string?
-function errors.declared_name()
-  local text = source_line(host.position():match("[^\n]*"))
-  return text and text:match("^local%s+([%w_]+)%s*=%s*%l+%b()[^,]*$")
+-- A name for something that the running line makes.
+---@param kind string
+---@return string
+function errors.named_by_line(kind)
+  local place = host.position():match("[^\n]*"):match("[^/]*$")
+  return place == "" and kind or ("%s at %s"):format(kind, place)
 end
 
 ---@param mistake table

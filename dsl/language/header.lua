@@ -58,10 +58,27 @@ local function comment(text, indent)
   return table.concat(lines, "\n")
 end
 
+-- Functions of the C library that an operator might well be named after.
+local libc = {}
+for word in ([[abort abs accept access acos acosh alarm asin asinh atan atan2 atanh bind brk bsearch cbrt ceil clock
+  clone close conj connect copysign cos cosh div drand48 dup erf erfc exit exp exp10 exp2 expm1 fabs fdim floor fma
+  fmax fmin fmod fork free frexp gamma hypot index j0 j1 jn kill ldexp lgamma link listen log log10 log1p log2 logb
+  lrint lround modf nan nice open pause pipe poll pow qsort raise rand rand_r random read remainder remove rename
+  rewind rint round select send signal significand sin sincos sinh sleep splice sqrt srand srandom stat swab sync
+  system tan tanh tee tgamma time times trunc truncate wait write y0 y1 yn]]):gmatch("%S+") do
+  libc[word] = true
+end
+
+---@param name string an operator's, with the prefix
+---@return string
+local function function_name(name)
+  return libc[name] and name .. "_op" or name
+end
+
 local CALLS = [[
 TOMBOLA_API extern const tombola_operator @_operator;
 
-static inline tombola_status @(tombola_context *context, const @_args *args) {
+static inline tombola_status $(tombola_context *context, const @_args *args) {
   return tombola_call(context, &@_operator, args, sizeof *args);
 }
 
@@ -92,7 +109,7 @@ local function declarations(operator, name)
     end
     parts[#parts + 1] = "};\n\n"
   end
-  return table.concat(parts) .. CALLS:gsub("@", name)
+  return table.concat(parts) .. CALLS:gsub("[@$]", { ["@"] = name, ["$"] = function_name(name) })
 end
 
 ---@param operators Operator[]
@@ -107,7 +124,8 @@ function header.check_names(operators, prefix)
     owners[name] = position
   end
   for _, operator in ipairs(operators) do
-    for _, suffix in ipairs({ "", "_args", "_operator", "_workspace_size" }) do
+    claim(function_name(prefix .. operator.name), operator.position)
+    for _, suffix in ipairs({ "_args", "_operator", "_workspace_size" }) do
       claim(prefix .. operator.name .. suffix, operator.position)
     end
     for _, cause in ipairs(operator.causes) do

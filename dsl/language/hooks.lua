@@ -1,5 +1,6 @@
 -- What rewritten definitions call; rewriter.lua shows where. On plain values each hook acts as Lua would.
 
+local buffers = require("language.buffers")
 local control = require("language.control")
 local fail = require("language.errors").fail
 local objects = require("language.objects")
@@ -181,6 +182,13 @@ function hooks.at(t, key)
     fail("%s cannot be indexed; only buffers and tables can", values.describe(t))
   end
   return t[computes_keys(t, "__index") and key or objects.key(key, t)]
+end
+
+function hooks.named(name, ...)
+  if (...) ~= nil then
+    buffers.give_name((...), name)
+  end
+  return ...
 end
 
 function hooks.pass(...)

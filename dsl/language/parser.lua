@@ -15,6 +15,9 @@ local comparisons = {
 local logic = { ["and"] = "both", ["or"] = "either" }
 local logic_before_or = { ["and"] = "guard", ["or"] = "alternative" }
 
+local makers = { workspace = true, scratch = true, histogram = true, list = true, constants = true }
+local MAKER_WITHIN = 40 -- tokens from the start of an expression
+
 ---@class Parser
 ---@field tokens Lexeme[]
 ---@field at integer
@@ -84,24 +87,41 @@ end
 
 -- Expressions
 
-function Parser:expressions()
+-- An expression that is assigned to a name. A buffer that it makes takes that name.
+---@param name Lexeme?
+function Parser:named_expression(name)
+  local first, start = self:peek(), self.at
+  self:expression()
+  for at = start, name and name.kind == "name" and math.min(self.at - 2, start + MAKER_WITHIN) or 0 do
+    if makers[self.tokens[at].text] and self.tokens[at + 1].kind == "(" then
+      prefix(first, (" %s.named(%q, "):format(Parser.HOOKS, name and name.text))
+      return suffix(self:previous(), ")")
+    end
+  end
+end
+
+---@param names Lexeme[]? that they are assigned to
+function Parser:expressions(names)
+  local count = 0
   repeat
-    self:expression()
+    count = count + 1
+    self:named_expression(names and names[count])
   until not self:accept(",")
 end
 
 function Parser:constructor()
   local first = self:take()
   while not self:accept("}") do
+    local name
     if self:accept("[") then
       local key = self:peek()
       self:expression()
       self:wrap(key, "key")
       self.at = self.at + 2
     elseif self:peek().kind == "name" and self.tokens[self.at + 1].kind == "=" then
-      self.at = self.at + 2
+      name, self.at = self:peek(), self.at + 2
     end
-    self:expression()
+    self:named_expression(name)
     local _ = self:accept(",") or self:accept(";")
   end
   self:wrap(first, "table")

@@ -221,11 +221,12 @@ function Parser:note_assignment(name)
 end
 
 function Parser:assignment_or_call()
-  local start, checks = self:peek(), ""
+  local start, checks, names = self:peek(), "", {}
   repeat
     local first = self:peek()
     local owner = self:suffixed(true)
     local next_kind = self:peek().kind
+    names[#names + 1] = self:previous()
     if next_kind ~= "=" and next_kind ~= "," then
       return
     elseif owner then
@@ -235,7 +236,7 @@ function Parser:assignment_or_call()
       checks = checks .. self:note_assignment(first)
     end
   until self:take().kind == "="
-  self:expressions()
+  self:expressions(names)
   prefix(start, checks)
 end
 
@@ -248,7 +249,7 @@ function Parser:local_statement()
   end
   local names = self:names()
   if self:accept("=") then
-    self:expressions()
+    self:expressions(names)
   end
   self:declare(names, head, "before")
 end

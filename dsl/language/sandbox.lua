@@ -112,8 +112,10 @@ end
 ---@param message string from Lua's parser
 ---@return string
 local function explained(message)
-  if message:find("C stack overflow") or message:find("C levels") or message:find("^control structure too long") then
+  if message:find("C stack overflow") or message:find("C levels") then
     return "blocks or expressions nest too deeply for Lua; split them up with locals or functions"
+  elseif message:find("^control structure too long") then
+    return "the loop that ends here has too long a body for Lua; move parts of it into functions"
   elseif message:find("near '<\\[12]%d%d>'$") then
     return "only strings and comments may go beyond ASCII; look for a no-break space, a curly quote or an accent"
   end

@@ -212,6 +212,25 @@ function tests.sm_75_gets_its_own_instructions(folder)
   assert(succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90,sm_75") == newer)
 end
 
+function tests.a_header_stands_beside_those_of_libc(folder)
+  folder:write("trial.lua", [[for _, name in ipairs({ "gamma", "select" }) do
+    op(name) { output("x", f32, {}), body = function() end }
+  end]])
+  succeeds(folder, tombolac, "trial.lua", "-o", ".", "--targets", "baseline")
+  folder:write("host.c", [[#include <math.h>
+    #include <sys/select.h>
+    #include "trial.h"
+    int call(void) { return gamma_op(0, &(gamma_args){0}) + select_op(0, &(select_args){0}) + (int)gamma(3); }]])
+  succeeds(folder, "cc", "-Werror", "-fsyntax-only", "-I", arg[2], "host.c")
+end
+
+function tests.a_long_loop_is_not_said_to_nest(folder)
+  local body = ("x = x * x + x * x + x * x - x * x\n"):rep(10000)
+  folder:write("trial.lua", "local x = 0\nfor _ = 1, 2 do\n" .. body .. "end\n")
+  local _, text = folder:run(tombolac, "trial.lua", "-o", ".")
+  assert(text:find("trial.lua:10003: error: the loop that ends here has too long a body", 1, true), text)
+end
+
 function tests.a_wrong_command_line_is_named(folder)
   compile(folder, DEFINITION, MODULE, ".", "--targets", "baseline")
   for _, case in ipairs({
