@@ -70,7 +70,7 @@ value emit_blocks_worth_using(emitter *e, ir_ref kernel);
 void emit_host_instruction(emitter *e, ir_ref ref);
 
 /* outline.c */
-void emit_inline_or_outlined(emitter *e, ir_ref sweep, void emit(emitter *e, ir_ref sweep));
+void emit_inline_or_outlined(emitter *e, ir_ref region, void emit(emitter *e, ir_ref region));
 
 /* flow.c */
 void emit_region(emitter *e, ir_ref first, ir_ref end);

@@ -60,7 +60,8 @@ typedef struct emitter {
     bool planning; /* which of the two runs this is */
   } host;
 
-  unsigned sweeps; /* the kernel's outer ones so far */
+  bool is_outlined; /* this function is a part of the kernel */
+  unsigned sweeps;  /* the kernel's outer ones so far */
   team team;
   /* Lane l of a thread takes iteration first + l % width + l / width * width * team.span. */
   unsigned width, lanes;

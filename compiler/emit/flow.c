@@ -246,7 +246,7 @@ static void emit_instruction(emitter *e, ir_ref ref) {
   case IR_GET: *result = build_read(e, e->values[in->a].lanes); break;
   case IR_SET: emit_set(e, in); break;
   case IR_IF:
-  case IR_LOOP: emit_branch_or_loop(e, ref); break;
+  case IR_LOOP: emit_inline_or_outlined(e, ref, emit_branch_or_loop); break;
   case IR_KEEP_THREADS:
     if (e->backend->keep_threads)
       e->backend->keep_threads(e, ref);

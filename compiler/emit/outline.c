@@ -1,11 +1,38 @@
-/* Outlining. Many of LLVM's passes take time that grows with the square of a function's loops. So a kernel
- * keeps only its first sweeps, and each later one becomes a function of its own, which costs a call. */
+/* Outlining: parts of a large kernel become functions of their own. Many of LLVM's passes take time that
+ * grows with the square of a function's length, and its register allocator does better by a loop that has a
+ * function to itself. */
 #include "emit/emit.h"
 #include "support.h"
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_INLINE_SWEEPS = 128 };
+/* Lengths count instructions of the IR. */
+enum {
+  LONGEST_WHOLE_KERNEL = 3000, /* on a CPU */
+  LONGEST_PART = 1000,         /* a longer branch or loop is taken apart further */
+  SHORTEST_PART = 12,          /* a call would cost as much */
+  MOST_INLINE_SWEEPS = 128,    /* on a GPU, where a call moves variables from registers to memory */
+};
+
+static bool holds_sweep(const emitter *e, ir_ref region) {
+  for (ir_ref ref = region; ref < e->of[region].end; ref++)
+    if (e->code[ref].opcode == IR_SWEEP || e->code[ref].opcode == IR_TILES)
+      return true;
+  return false;
+}
+
+/* A CPU's parts are as large as they may be, so that a loop around a short sweep makes no call in each turn.
+ */
+static bool is_outlined(emitter *e, ir_ref region) {
+  ir_ref kernel = e->of[region].level, length = e->of[region].end - region;
+  bool is_sweep = e->code[region].opcode == IR_SWEEP || e->code[region].opcode == IR_TILES;
+  if (e->is_outlined || e->code[kernel].opcode != IR_KERNEL)
+    return false;
+  if (is_sweep && e->sweeps++ >= MOST_INLINE_SWEEPS)
+    return true;
+  return !e->gpu && e->of[kernel].end - kernel > LONGEST_WHOLE_KERNEL && length >= SHORTEST_PART &&
+         (is_sweep || (length <= LONGEST_PART && !e->of[region].breaks && holds_sweep(e, region)));
+}
 
 typedef struct parameter_list {
   value *arguments;
@@ -44,11 +71,11 @@ static void find_arguments(parameter_list *list, value draft, value caller, valu
 
 /* It gets the caller's attributes. No two locals overlap, so accumulators can stay in registers during the
  * loop. */
-static value declare_callee(emitter *e, const parameter_list *list) {
+static value declare_callee(emitter *e, ir_ref region, const parameter_list *list) {
   LLVMTypeRef *types = (LLVMTypeRef *)support_zeroed(list->count, sizeof *types);
   for (unsigned i = 0; i < list->count; i++)
     types[i] = LLVMTypeOf(list->arguments[i]);
-  char *name = support_format("%s_sweep_%u", e->name, e->sweeps);
+  char *name = support_format("%s_part_%u", e->name, region);
   value callee = LLVMAddFunction(e->module, name, LLVMFunctionType(VOID, types, list->count, false));
   LLVMSetLinkage(callee, LLVMInternalLinkage);
   free(name);
@@ -68,22 +95,23 @@ static value declare_callee(emitter *e, const parameter_list *list) {
   return callee;
 }
 
-/* A sweep leaves its results in memory and in locals, so nothing comes back. Its parameters are known only
+/* A region leaves its results in memory and in locals, so nothing comes back. Its parameters are known only
  * once it is emitted, so it goes into a draft first. */
-void emit_inline_or_outlined(emitter *e, ir_ref sweep, void emit(emitter *e, ir_ref sweep)) {
-  if (e->code[e->of[sweep].level].opcode != IR_KERNEL || e->sweeps++ < MOST_INLINE_SWEEPS) {
-    emit(e, sweep);
+void emit_inline_or_outlined(emitter *e, ir_ref region, void emit(emitter *e, ir_ref region)) {
+  if (!is_outlined(e, region)) {
+    emit(e, region);
     return;
   }
   emitter draft = *e;
+  draft.is_outlined = true;
   emit_open_function(&draft, "draft", LLVMFunctionType(VOID, NULL, 0, false));
-  emit(&draft, sweep);
+  emit(&draft, region);
   LLVMBuildRetVoid(draft.builder);
   emit_close_function(&draft);
 
   parameter_list list = {0};
   find_arguments(&list, draft.function, e->function, NULL);
-  value callee = declare_callee(e, &list);
+  value callee = declare_callee(e, region, &list);
   find_arguments(&list, draft.function, e->function, callee);
   for (block part; (part = LLVMGetFirstBasicBlock(draft.function));) {
     LLVMRemoveBasicBlockFromParent(part);

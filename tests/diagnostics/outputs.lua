@@ -91,8 +91,8 @@ end
 function tests.no_function_grows_with_a_kernels_sweeps(folder)
   folder:write("scale.lua", "return { 2 }")
   folder:write("trial.lua", (DEFINITION:gsub("for i in sweep.-\n      end", "for _ = 1, 140 do %0 end")))
-  local code = succeeds(folder, tombolac, "trial.lua", "--emit", "llvm", "--targets", "baseline")
-  assert(select(2, code:gsub("\ndefine [^\n]*_sweep_", "")) == 12, code:sub(1, 1000))
+  local code = succeeds(folder, tombolac, "trial.lua", "--emit", "llvm", "--targets", "sm_75")
+  assert(select(2, code:gsub("\ndefine [^\n]*_part_", "")) == 12, code:sub(1, 1000))
 end
 
 function tests.printed_ptx_is_one_module_of_named_kernels(folder)

@@ -274,6 +274,9 @@ function kernels.launch(scope, first)
     line(scope, "for %s in groups(a.rows%s) do", row, options)
   end
   line(body, "local %s = u32(%s)", body.level.digest, part or row)
+  if chance(0.1) then
+    line(body, "for _ = 1, 1500 do local _ = %s + 1 end", row) -- a CPU's long kernels are split into functions
+  end
   statements.index(body, row)
   for _, matrix in ipairs(program.matrices) do
     local function view(tensor, index)
