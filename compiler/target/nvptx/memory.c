@@ -117,10 +117,12 @@ static value load_or_store(emitter *e, const access *at) {
   LLVMBuildStore(e->builder, LLVMConstNull(packed_type(at, count)), loaded);
   bool one_alignment = at->lanes == 1 || (emit_is_consecutive(e, at) && !e->mask);
   unsigned chunk = one_alignment && at->lanes > 1 ? e->width : 1, piece = 1;
-  while (one_alignment && piece * at->bytes < 16 && chunk * at->run % (2 * piece) == 0)
+  while (piece * at->bytes < 16 && chunk * at->run % (2 * piece) == 0)
     piece *= 2;
   if (piece > 1) {
     value address = BUILD(PtrToInt, emit_lane_address(e, at, 0), I32);
+    for (unsigned lane = 1; lane < at->lanes && !one_alignment; lane++) /* scattered runs */
+      address = BUILD(Or, address, BUILD(PtrToInt, emit_lane_address(e, at, lane), I32));
     block unaligned = build_if(e, BUILD(IsNull, BUILD(And, address, build_i32(piece * at->bytes - 1))));
     move_pieces(e, at, chunk, piece, loaded);
     block after = build_else(e, unaligned);
