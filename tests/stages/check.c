@@ -298,6 +298,7 @@ static void check_case(const tombola_operator *op, void (*twin)(row *, const req
     for (int64_t i = 0; i < b.n; i++)
       logits[i] = (float)tensor_get(b.logits, first * b.n + i);
     row model = row_new(logits, b.n, &b.requests[first]);
+    model.operators_token = tensor_get_int(b.tokens, first);
     if (!model.cause)
       twin(&model, &b.requests[first]);
     for (int64_t r = first; r < b.rows; r += b.distinct)

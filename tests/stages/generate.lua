@@ -101,6 +101,7 @@ local function list_of(seed)
   math.randomseed(seed)
   local out, kinds, is_stock = Writer.new(), choose_kinds()
   local after, draw = choose.one { "none", "token", "kept", "kept" }, is_stock and choose.chance(0.7) and "proposals"
+  draw = draw or choose.chance(0.2) and "stable"
   local has_edits = false
   out.depth = 2
   out:open("sampler.run(a, {")

@@ -8,7 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TILE = 128, TILE_BITS = 30, PROPOSALS = 64, TAG_DRAW = 0, TAG_PROPOSAL = 1 };
+enum {
+  TILE = 128,
+  TILE_BITS = 30,
+  PROPOSALS = 64,
+  TAG_DRAW = 0,
+  TAG_PROPOSAL = 1,
+  TAG_TILE_NOISE = 4,
+  TAG_NOISE = 5
+};
 
 #define LOG2_E 0x1.71547652b82fep0
 #define UNIT_SCALE ((float)LOG2_E)
@@ -312,4 +320,30 @@ void draw_by_proposals(row *row) {
     }
   }
   free(q);
+}
+
+static double exponential(double steps) {
+  return -log1p(-fmin(steps * 0x1p-32, 1 - 0x1p-24));
+}
+
+/* In f64, so only nearly the operator's. */
+static double stable_score(const row *row, int64_t index) {
+  block of_tile = block_of(row, TAG_TILE_NOISE, (uint32_t)(index / TILE));
+  block own = block_of(row, TAG_NOISE, (uint32_t)(index / 4));
+  double least = exponential(((double)of_tile.u + 0.5) * 0x1p-32) / TILE;
+  uint32_t word = (uint32_t)((index & 2 ? own.v : own.u) >> 32 * (index & 1));
+  double noise = -log(least + ((uint64_t)index % TILE == of_tile.v % TILE ? 0 : exponential(word + 0.5)));
+  return ((double)row->x[index] - row->best) * row->scale * M_LN2 + noise;
+}
+
+void draw_by_stable(row *row) {
+  double best = -INFINITY;
+  for (int64_t i = 0; i < row->n; i++) {
+    double score = row->x[i] > -INFINITY ? stable_score(row, i) : -INFINITY;
+    row->token = score > best ? i : row->token;
+    best = fmax(best, score);
+  }
+  int64_t rival = row->operators_token;
+  if (rival >= 0 && rival < row->n && stable_score(row, rival) > best - 1e-5)
+    row->token = rival;
 }

@@ -45,6 +45,7 @@ typedef struct row {
   bool is_unfiltered, has_top_k;
   softmax softmax; /* its total is 0 until it is needed */
   int64_t best_index;
+  int64_t operators_token; /* which settles a stable draw whose best scores are too close to call */
   /* The results. Where the sampler writes nothing, the floats keep the bytes of a new test tensor. */
   cause cause;
   int64_t token;
@@ -77,6 +78,7 @@ void stage_top_p(row *row, float p);
 
 void draw_by_inversion(row *row);
 void draw_by_proposals(row *row);
+void draw_by_stable(row *row);
 
 /* Calls the operator on random rows, and requires the results of its twin. */
 void check_stage_list(const tombola_operator *op, void (*twin)(row *, const request *), uint64_t seed);
