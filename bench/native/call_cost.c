@@ -1,5 +1,5 @@
 /* Prints what a call of `sample` costs a C host, in microseconds:
- *   bench_call_cost LIBRARY cpu|gpu first|whole|without-launches */
+ *   bench_call_cost LIBRARY cpu|gpu first|first-full|whole|without-launches */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdbool.h>
@@ -76,10 +76,10 @@ static double time_calls(tombola_context *context, const tombola_operator *op, c
 
 int main(int count, char **words) {
   if (count != 4)
-    fail("usage: bench_call_cost LIBRARY cpu|gpu first|whole|without-launches");
+    fail("usage: bench_call_cost LIBRARY cpu|gpu first|first-full|whole|without-launches");
   real_launch = (__typeof__(real_launch))dlsym(RTLD_NEXT, "tombola_launch");
   const tombola_operator *op = find_sample(words[1]);
-  bool first = strcmp(words[3], "first") == 0;
+  bool first = strncmp(words[3], "first", strlen("first")) == 0;
   tombola_context *context;
   must(strcmp(words[2], "gpu") == 0 ? tombola_context_create_cuda(0, &context)
                                     : tombola_context_create_cpu(&context));
@@ -92,7 +92,7 @@ int main(int count, char **words) {
   must(tombola_copy_to_device(context, row_memory, row, sizeof row));
   DLTensor logits = TOMBOLA_DENSE(context, row_memory, TOMBOLA_F32, 1, first ? LONG_ROW : SHORT_ROW);
   DLTensor tokens = TOMBOLA_DENSE(context, token_memory, TOMBOLA_I32, 1);
-  tombola_value arguments[TOMBOLA_MAX_ARGUMENTS] = {0};
+  static tombola_value arguments[TOMBOLA_MAX_ARGUMENTS];
   *(const DLTensor **)field(op, arguments, "logits") = &logits;
   *(const DLTensor **)field(op, arguments, "tokens") = &tokens;
   *(tombola_value *)field(op, arguments, "seed") = tombola_uint(1);
@@ -100,6 +100,20 @@ int main(int count, char **words) {
   *(tombola_value *)field(op, arguments, "temperature") = tombola_float(0.8);
   *(tombola_value *)field(op, arguments, "top_k") = tombola_int(50);
   *(tombola_value *)field(op, arguments, "top_p") = tombola_float(0.9);
+
+  /* The request with the most code: a history and a log-probability, with no top-k. */
+  void *history_memory, *logprob_memory;
+  must(tombola_allocate(context, sizeof(int32_t), &history_memory));
+  must(tombola_allocate(context, sizeof(float), &logprob_memory));
+  must(tombola_copy_to_device(context, history_memory, &(int32_t){3}, sizeof(int32_t)));
+  DLTensor history = TOMBOLA_DENSE(context, history_memory, TOMBOLA_I32, 1, 1);
+  DLTensor logprob = TOMBOLA_DENSE(context, logprob_memory, TOMBOLA_F32, 1);
+  if (strcmp(words[3], "first-full") == 0) {
+    *(const DLTensor **)field(op, arguments, "history") = &history;
+    *(const DLTensor **)field(op, arguments, "logprob") = &logprob;
+    *(tombola_value *)field(op, arguments, "repetition_penalty") = tombola_float(1.1);
+    *(tombola_value *)field(op, arguments, "top_k") = tombola_int(0);
+  }
 
   double start = microseconds();
   must(tombola_call(context, op, arguments, op->arguments_size));

@@ -49,7 +49,9 @@ ROWS = {
 
 
 def case_of(place: str, name: str, kind: str, rows: int, targets: list[Target]) -> Case:
-    has_floor = name == "all-logprob"
+    has_floor, is_published = name == "all-logprob", name in published.SAMPLERS
+    # Each shape takes torch.compile half a minute.
+    is_compiled = is_published and kind == "peaked" and (name == "top_n_sigma" or rows in (1, 1024))
 
     def prepare() -> Work:
         sets = inputs.sets_for(place, kind, rows)
@@ -58,18 +60,19 @@ def case_of(place: str, name: str, kind: str, rows: int, targets: list[Target]) 
             del work.peers[FLOOR]
         if kind != "peaked" and place == "gpu":
             work.peers.clear()
+        if not is_compiled:
+            work.peers.pop("torch.compile", None)
         if place == "cpu":
             work.yardsticks[UNIT] = sampling.sample(Filters(), sets).ours
         return work
 
-    is_published = name in published.SAMPLERS
     return Case(
         f"{place}/{name}/{kind}/{rows}",
         prepare,
         targets,
         table="bf16" if kind == "bf16" else "any-sampler",
         definitions=(published.definition_of(name),) * is_published + (floors.DEFINITION,) * has_floor,
-        has_compiled_peer=is_published and kind == "peaked",
+        has_compiled_peer=is_compiled,
     )
 
 

@@ -132,7 +132,9 @@ def gpu_cases() -> Iterator[Case]:
     yield from scaling("gpu", 32)
     yield from workspaces("gpu")
     yield from calls("gpu", 1)
-    yield Case("gpu/call/first", partial(costs.call_from_c, "gpu", "first"), [at_most(1)], "s")
+    for what in ("first", "first-full"):
+        yield Case(f"gpu/call/{what}", partial(costs.call_from_c, "gpu", what), [at_most(50)], "ms", "start-up")
+    yield Case("gpu/call/python", partial(costs.call_from_python, "cuda"), [at_most(10)], table="start-up")
 
 
 def cpu_cases() -> Iterator[Case]:
@@ -148,7 +150,7 @@ def cpu_cases() -> Iterator[Case]:
     yield from scaling("cpu", 1)
     yield from workspaces("cpu")
     yield from calls("cpu", 0.3)
-    yield Case("cpu/call/python", costs.call_from_python)
+    yield Case("cpu/call/python", partial(costs.call_from_python, "cpu"))
 
     large = [only(on_rows("cpu", work, "peaked", 64, []), FLOOR) for work in ("sample-kp", "sample-p", "top-50")]
     large.append(only(Case("cpu/fill/normal/large", partial(fills.fill, "normal", "cpu", 1 << 22))))
@@ -176,7 +178,11 @@ def all_cases() -> list[Case]:
         *any_sampler.cpu_cases(),
         *cliffs.cases("cpu", (1,)),
         *engines.window_cases(),
-        Case("build/runtime-size", costs.runtime_size, [at_most(64)], "KiB"),
+        *engines.engine_cases(),
+        Case("build/runtime-size", partial(costs.library_size, "libtombola", 1024), [at_most(64)], "KiB"),
+        Case(
+            "build/library-size", partial(costs.library_size, "libtombola_ops", 10**6), [at_most(10)], "MB", "start-up"
+        ),
         Case("build/compile-one", costs.compile_one, [at_most(3)], "s"),
         Case("build/compile-all", costs.compile_all, [at_most(240)], "s"),
     ]

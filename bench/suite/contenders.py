@@ -89,6 +89,8 @@ class Local:
 
     def time_on_gpu(self) -> Outcome:
         clock = self.entry.gpu_clock
+        if clock == "queue":
+            return Outcome(timing.to_queue(self.entry.ways[0]))
         if clock == "host":
             return Outcome(timing.on_host({"": self.turn}, timing.QUICK)[""])
         figure = min(timing.on_gpu(call, self.calls, clock == "graph") for call in self.entry.ways)

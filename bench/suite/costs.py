@@ -49,22 +49,23 @@ def call_from_c(place: str, what: str) -> Work:
         folders = os.pathsep.join(
             filter(None, [str(build.folder / "python/tombola"), os.environ.get("LD_LIBRARY_PATH")])
         )
-        environment = {"LD_LIBRARY_PATH": folders, "CUDA_CACHE_DISABLE": "1" if what == "first" else "0"}
+        environment = {"LD_LIBRARY_PATH": folders, "CUDA_CACHE_DISABLE": "1" if "first" in what else "0"}
         microseconds = float(output_of(program, build.stock, place, what, **environment))
-        return microseconds / 1e6 if what == "first" else microseconds
+        return microseconds / 1e3 if "first" in what else microseconds
 
     return Work(ours)
 
 
-def call_from_python() -> Work:
-    """What the package adds is in every figure for a CPU."""
-    x, token = torch.eye(64)[7:8] * 100, torch.zeros(1, dtype=torch.int32)
+def call_from_python(device: str) -> Work:
+    """What the package adds is in every figure for a CPU. For a GPU it is the time until the call returns."""
+    x, token = torch.eye(64, device=device)[7:8] * 100, torch.zeros(1, dtype=torch.int32, device=device)
 
     def ours(build: Build) -> Entry:
         sample = build.operator("sample")
         return Entry(
             [giving(token, lambda turn: sample(x, token, 1, turn, temperature=0.8, top_k=50, top_p=0.9))],
             lambda call: require(call(0) == 7, "the token is wrong"),
+            "queue",
         )
 
     return Work(ours)
@@ -90,11 +91,13 @@ def compile_one() -> Work:
     return Work(lambda build: compile_seconds(build, list(DEFINITIONS.glob("top_k.lua"))))
 
 
-def runtime_size() -> Work:
-    def kibibytes(build: Build) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            copy = shutil.copy(next(build.folder.glob("python/tombola/libtombola.so*")), folder)
-            output_of("strip", copy)
-            return os.path.getsize(copy) / 1024
+def library_size(name: str, unit: int) -> Work:
+    """Stripped, with the targets that the build has."""
 
-    return Work(kibibytes)
+    def size(build: Build) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            copy = shutil.copy(next(build.folder.glob(f"python/tombola/{name}.so*")), folder)
+            output_of("strip", copy)
+            return os.path.getsize(copy) / unit
+
+    return Work(size)

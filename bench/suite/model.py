@@ -86,7 +86,8 @@ class Entry:
     ways: list[Call]
     check: Callable[[Call], None]
     gpu_clock: str = "graph"
-    """`graph` replays a CUDA graph, `stream` puts events around plain calls, and `host` is for calls that wait."""
+    """`graph` replays a CUDA graph, `stream` puts events around plain calls, `host` is for calls that wait,
+    and `queue` is the host's time in calls that do not."""
 
 
 Figure = Union[Entry, float]

@@ -34,6 +34,7 @@ def pack(folder: pathlib.Path, cases: list[Case], builds: list[Build], arguments
     home = builds[0].folder
     for peer in home.glob("lib/libbench_*.so"):
         copy(peer, folder / "build/lib" / peer.name)
+    copy(home / "peers", folder / "build/peers")
     needed = {(definition, device_of(case.place)) for case in cases for definition in case.definitions}
     for index, build in enumerate(builds):
         place = "build" if build.folder == home else f"other-{index}"

@@ -51,6 +51,10 @@ def compiled(sets: Sets, function: Any) -> Call:
     """Under torch.compile, for this shape alone."""
     torch.compiler.reset()
     optimised = torch.compile(function, dynamic=False, fullgraph=True)
+    try:
+        optimised(sets[0])
+    except torch._dynamo.exc.TorchDynamoException as error:
+        raise Absent(f"torch.compile failed on one of the cases: {str(error).splitlines()[0][:100]}") from None
     return in_turn(sets, lambda x, _: optimised(x))
 
 

@@ -12,7 +12,7 @@ from .model import Call
 
 HOST_SAMPLE_SECONDS = 200e-6
 GPU_MILLISECONDS = 6
-LEAST_SAMPLES, MOST_GPU_SAMPLES = 5, 25
+LEAST_SAMPLES, MOST_GPU_SAMPLES, QUEUED_CALLS = 5, 25, 20
 
 
 class Pace(NamedTuple):
@@ -84,6 +84,18 @@ def on_gpu(call: Call, calls: int, as_graph: bool) -> float:
     (estimate,) = milliseconds_of(run, 1)
     count = min(max(int(GPU_MILLISECONDS / estimate), LEAST_SAMPLES), MOST_GPU_SAMPLES)
     return statistics.median(milliseconds_of(run, count)) * 1e3 / calls
+
+
+def to_queue(call: Call) -> float:
+    """The lowest decile, in batches so short that the GPU's queue never fills."""
+    samples = []
+    for _ in range(100):
+        torch.cuda.synchronize()
+        start = time.perf_counter()
+        for turn in range(QUEUED_CALLS):
+            call(turn)
+        samples.append((time.perf_counter() - start) / QUEUED_CALLS * 1e6)
+    return sorted(samples)[len(samples) // 10]
 
 
 def by_kernel(call: Call, calls: int) -> dict[str, float]:
