@@ -41,7 +41,8 @@ local function select_windows(a, x)
     local window = { start = where(is_good, start, 0), length = where(is_good, length, 0) }
 
     function window.take_winners(count, each_winner)
-      local bad_pages, shift = histogram(1), offset - start
+      local bad_pages, shift = scratch(i32, 1), offset - start
+      bad_pages[0] = 0
       each_winner(function(position, column)
         local i = column + shift
         a.indices[row][position] = a.given.page_table and through_pages(a.page_table[table], paging, i, bad_pages) or i

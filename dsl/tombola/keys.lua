@@ -18,6 +18,7 @@ local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 ---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but it may compare f32 and convert the greatest
 ---@field by_float_type fun(view: Tensor, use: fun(typed: Tensor), otherwise: fun()) `use` if it ranks as f32 does
 ---@field is_narrow Value whether elements have at most 16 bits
+---@field has_one_type? boolean whether the elements' type is known at build time
 ---@field element_of? fun(key: Value, Bits: Type): Value, Value its bits, and whether only they have that key
 ---@field switch fun(action: fun(Bits: Type)) runs `action` with the unsigned type of the tensor's width
 
@@ -165,6 +166,7 @@ end
 ---@return Keys
 function keys.of_floats(tensor, Only)
   local result = { tensor = tensor, type = u32, is_narrow = Only and Only ~= f32 or not Only and not tensor:is(f32) }
+  result.has_one_type = Only ~= nil
   function result.by_float_type(view, use)
     if Only then
       use(view:as(Only))

@@ -10,10 +10,10 @@ function tuning.select()
     most_with_wide_tiles = target.gpu and 128 or 256,
     -- A launch for the maxima of runs costs as much as thousands of entries, and k runs are then read again.
     longest_without_maxima = 32768,
-    entries_per_winner_for_maxima = 16,
+    entries_per_winner_for_maxima = 12,
     -- 64 KB in flight for each multiprocessor, and a few rounds of groups, so that uneven windows even out.
     maxima_threads = 256,
-    maxima_runs_in_flight = 2,
+    maxima_in_flight = 2,
     maxima_groups_per_processor = 32,
     runs_in_flight = 2,
     -- Ranking by counting is quadratic, but needs no barrier.
@@ -22,7 +22,7 @@ function tuning.select()
     -- As many threads as let all rows run at once.
     histogram_threads = function(rows, n)
       local share = where(rows <= device.processors, i64(1024), where(rows <= 2 * device.processors, i64(512), 256))
-      return min(share, max(n // 8, 256))
+      return min(share, max(n // 16, 256))
     end,
     ranking_threads = function(groups)
       return where(groups <= device.processors, i64(1024), where(groups <= 2 * device.processors, i64(512), 256))

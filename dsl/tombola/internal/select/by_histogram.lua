@@ -1,103 +1,44 @@
--- A GPU's way to any number of winners, in index order. One group reads a row twice, a *run* of 8 entries to a thread:
+-- A GPU's way to any number of winners, in index order. One group reads a row twice, or only its live runs:
 --
 --  1. A histogram of the scores shows which bin holds the last winner.
---  2. Entries of earlier bins get a bit in their run's mask. Those of that bin are listed, and ranked by their keys.
+--  2. Entries of earlier bins win for *sure*, and get a bit in a mask. Those of that bin are listed, and ranked by key.
 --  3. A prefix sum over the masks gives each winner its place.
 --
--- For a long row, a launch ahead notes the bin of each run's greatest score. The k-th best of those is a bound for the
--- k-th best entry, so the group reads only the *live* runs that reach it, which are about k.
+-- A *spot* numbers the entries that are read, in index order: 0 to 7 for the head, then the runs, then the tail.
 local bitmasks = require "tombola.internal.select.bitmasks"
 local order = require "tombola.internal.select.order"
 local radix_select = require "tombola.internal.select.radix_select"
+local run_maxima = require "tombola.internal.select.run_maxima"
+local runs = require "tombola.internal.select.runs"
 local score_bins = require "tombola.internal.select.score_bins"
 local tuning = require "tombola.internal.tuning"
 
-local RUN, WHOLE_RUN = 8, 0xff
-local MASKS = score_bins.COUNT -- they take the histogram's place
-local MOST_LIVE, LISTED_KEY_BITS = 4096, 32768
-local MAXIMA_AT_ONCE = 16
+local RUN = runs.LENGTH
+local MOST_SPOTS = 32 * score_bins.COUNT -- whose masks take the histogram's place
+local LISTED = 2048
 
---- A row's window, in runs. Runs start at multiples of 8 in the row, where loads are likely to be aligned.
----@class Runs
----@field length Value in entries
----@field count Value an i32
----@field first fun(run: Value): Value the index of its first entry
----@field read fun(run: Value): Value[], Value its scores, -inf outside the window, and a bit for each inside
----@field is_long Value whether maxima are worth having
+---@alias VisitScores fun(spot: Value, scores: Value[])
 
---- A score ranks as its key does, but several keys may share one.
----@param key Value a u32 or u64
----@return Value
-local function score_of_key(key)
-  return order.from_bits(f32, min(max(u32(key >> (key.type.bits - 32)), 0x00800000), 0xff800000))
-end
+--- The entries that a group reads.
+---@class Entries
+---@field runs Value an i32
+---@field index fun(spot: Value): Value
+---@field key KeyAt
+---@field each fun(Spot: Type, unroll: integer, visit: VisitScores, first?: Value, stop?: Value) of the spots in a range
 
----@param job Selection
----@param length Value
----@return Value
-local function is_long(job, length)
-  local schedule = tuning.select()
-  return (length > schedule.longest_without_maxima) & (length >= schedule.entries_per_winner_for_maxima * job.k)
-    & (job.k <= MOST_LIVE * 7 // 8)
-end
+--- The bin of the last winner.
+---@class Boundary
+---@field wanted Value how many of its entries win
+---@field size Value how many it has
+---@field classify fun(scores: Value[]): Value, Value the bits of sure winners, and of its own entries
 
----@param job Selection
----@param row Value
----@param window Window
----@return Runs
-local function runs_of(job, row, window)
-  local start, length = window.start, window.length
-  local origin, count = start & -RUN, i32(((start & (RUN - 1)) + length + (RUN - 1)) >> 3)
-  local head = u32(WHOLE_RUN) << i32(start & (RUN - 1)) & WHOLE_RUN
-  local tail = u32(WHOLE_RUN) >> i32(-(start + length) & (RUN - 1))
-  local key = job.keys(row)
-
-  -- The row's last run is moved back to end with the row, so that it is read as the others are.
-  local function first(run)
-    return max(min(origin + i64(run) * RUN, job.n - RUN), 0)
+---@param bits Value
+---@param visit fun(bit: Value)
+local function each_bit(bits, visit)
+  while bits ~= 0 do
+    visit(i32(bitmasks.lowest(bits)))
+    bits = bits & (bits - 1)
   end
-  local shift = i32(origin + i64(count - 1) * RUN - first(count - 1))
-
-  local function read(run)
-    local cells, scores, index = {}, {}, first(run)
-    local function take(values)
-      for i, value in ipairs(values) do
-        cells[i]:set(f32(value))
-      end
-    end
-    local function from_keys()
-      local values = {}
-      for i = 1, RUN do
-        values[i] = score_of_key(key(index + (i - 1)))
-      end
-      take(values)
-    end
-    for i = 1, RUN do
-      cells[i] = variable(f32(0))
-    end
-    if job.n >= RUN then -- in a shorter row all scores tie, which leaves the choice to the keys
-      if job.by_float_type then
-        job.by_float_type(row, function(view)
-          take(view:load(index, RUN))
-        end, from_keys)
-      else
-        from_keys()
-      end
-    end
-    local valid = u32(WHOLE_RUN)
-    if rarely((run == 0) & (head ~= WHOLE_RUN) | (run == count - 1) & (tail ~= WHOLE_RUN)) then
-      valid = where(run == 0, head, valid)
-      valid = where(run == count - 1, (valid & tail) << shift, valid)
-      for i, cell in ipairs(cells) do
-        cell:set(where(valid & 1 << (i - 1) ~= 0, cell:get(), -math.huge))
-      end
-    end
-    for i, cell in ipairs(cells) do
-      scores[i] = cell:get()
-    end
-    return scores, valid
-  end
-  return { length = length, count = count, first = first, read = read, is_long = is_long(job, length) }
 end
 
 --- A bit for each value that is not below `least`, as NaN is not.
@@ -112,195 +53,228 @@ local function reaching(values, least)
   return bits
 end
 
---- Launches the pass that notes the bin of each run's greatest score, for long windows. The host cannot know their
---- lengths, so each row is split into a few parts, however long it is.
 ---@param job Selection
----@param window_of fun(row: Value): Window
----@param maxima Tensor
-local function find_maxima(job, window_of, maxima)
-  local schedule = tuning.select()
-  local turn = schedule.maxima_threads * schedule.maxima_runs_in_flight
-  local parts = min(ceil_div(device.processors * schedule.maxima_groups_per_processor, max(job.rows, 1)),
-    ceil_div(job.n, turn * RUN))
-  for row, part in groups(job.rows, parts, { threads = schedule.maxima_threads, blocks = 1, name = "run_maxima" }) do
-    local runs = runs_of(job, row, window_of(row))
-    local padded = where(runs.is_long, (runs.count + (MAXIMA_AT_ONCE - 1)) & -MAXIMA_AT_ONCE, 0)
-    for first in range(part * turn, i64(padded), parts * turn) do
-      for step in sweep(turn, { width = 1, unroll = schedule.maxima_runs_in_flight }) do
-        local run = i32(first) + i32(step)
-        local scores = runs.read(min(run, runs.count - 1))
-        local greatest, has_nan = scores[1], scores[1] ~= scores[1]
-        for place = 2, RUN do
-          greatest, has_nan = max(greatest, scores[place]), has_nan | (scores[place] ~= scores[place])
-        end
-        local bin = where(run >= runs.count, score_bins.COUNT - 1, where(has_nan, 0, score_bins.of(greatest)))
-        if run < padded then
-          maxima[row][i64(run)] = u16(bin)
-        end
+---@param row Value
+---@param window Window
+---@param counts Tensor
+---@param maxima? Maxima
+---@return Entries
+local function entries_of(job, row, window, counts, maxima)
+  local own, live_count = runs.of(job, row, window), i32(0)
+  if maxima and run_maxima.are_worthwhile(job, window.length) then
+    live_count = run_maxima.list_live(maxima.bins[row], own.count, i32(job.k), counts, maxima.live[row])
+  end
+  local entries = { runs = where(live_count > 0, live_count, own.count), key = job.keys(row) }
+  local function run_at(slot)
+    return maxima and live_count > 0 and maxima.live[row][i64(slot)] or slot
+  end
+
+  function entries.index(spot)
+    local slot = i32(spot >> 3) - 1
+    if maxima and live_count > 0 and slot >= 0 then
+      slot = slot < live_count and run_at(slot) or own.count
+    end
+    return own.origin + i64(slot) * RUN + i64(i32(spot) & (RUN - 1))
+  end
+
+  function entries.each(Spot, unroll, visit, first, stop)
+    local first_slot = first ~= nil and i32(max((first >> 3) - 1, 0)) or 0
+    local stop_slot = stop ~= nil and i32(min((stop >> 3) - 1, i64(entries.runs))) or entries.runs
+    for step in sweep(stop_slot - first_slot, { width = 1, unroll = unroll }) do
+      local slot = first_slot + i32(step)
+      visit(Spot(slot + 1) * RUN, own.read(own.origin + i64(u32(run_at(slot))) * RUN, RUN))
+    end
+    for step in sweep(own.head + own.tail, { width = 1 }) do
+      local beyond = i32(step) - own.head
+      local spot = Spot(where(beyond < 0, 1, entries.runs + 1)) * RUN + Spot(beyond)
+      if first == nil or (spot >= first) & (spot < stop) then
+        visit(spot, own.read(own.origin + i64(where(beyond < 0, 0, own.count)) * RUN + i64(beyond), 1))
       end
     end
   end
+
+  return entries
 end
 
---- In a group: lists the runs whose maxima are among the k best, or in the same bin as the last of those.
----@param runs Runs
----@param maxima Tensor
----@param k Value an i32
+---@param entries Entries
+---@param k Value
 ---@param counts Tensor
----@param live Tensor
----@return Value count 0 if they do not fit
-local function list_live_runs(runs, maxima, k, counts, live)
-  local turns = (runs.count + (MAXIMA_AT_ONCE - 1)) // MAXIMA_AT_ONCE
-  for turn in sweep(turns, { width = 1 }) do
-    for _, bin in ipairs(maxima:load(turn * MAXIMA_AT_ONCE, MAXIMA_AT_ONCE)) do
-      counts:add(i64(bin), 1)
-    end
-  end
-  local last_bin, before, size = score_bins.find(counts, k)
-  local count = where((before + size <= MOST_LIVE) & (last_bin < score_bins.COUNT - 1), before + size, 0)
-  local listed = prefix_sum(i32)
-  for turn in sweep(where(count > 0, turns, 0), { width = 1 }) do
-    local bits = u32(0)
-    for place, bin in ipairs(maxima:load(turn * MAXIMA_AT_ONCE, MAXIMA_AT_ONCE)) do
-      bits = where(i32(bin) <= last_bin, bits | 1 << (place - 1), bits)
-    end
-    local position = listed:add(i32(popcount(bits)))
-    while bits ~= 0 do
-      live[i64(position)] = i32(turn) * MAXIMA_AT_ONCE + i32(bitmasks.lowest(bits))
-      bits, position = bits & (bits - 1), position + 1
-    end
-  end
-  return count
-end
-
---- In a group: places the k best entries of a window that has more.
----@param job Selection
----@param row Value
----@param runs Runs
----@param maxima Tensor
----@param place PlaceWinner
-local function select_in_row(job, row, runs, maxima, place)
-  local Key, key_at, schedule = job.key_type, job.keys(row), tuning.select()
-  local counts, live = histogram(score_bins.COUNT), scratch(i32, MOST_LIVE)
-  local most_listed = LISTED_KEY_BITS // Key.bits
-  local listed_keys, listed_spots = scratch(Key, most_listed), scratch(i32, most_listed)
-  local listed, masks = histogram(1), counts
-
-  local live_count = runs.is_long and list_live_runs(runs, maxima, i32(job.k), counts, live) or i32(0)
-  -- From here on, a *slot* counts the runs that are read, and a *spot* their entries.
-  local slots = where(live_count > 0, live_count, runs.count)
-  local function run_at(slot)
-    return live_count > 0 and live[i64(slot)] or slot
-  end
-  local function each_run(first, count, hints, visit)
-    for step in sweep(count, hints) do
-      local slot = first + i32(step)
-      local run = run_at(slot)
-      visit(slot, runs.first(run), runs.read(run))
-    end
-  end
-  local function each_bit(bits, visit)
-    while bits ~= 0 do
-      visit(bitmasks.lowest(bits))
-      bits = bits & (bits - 1)
-    end
-  end
-
+---@return Boundary
+local function find_boundary(entries, k, counts)
   -- A row too long for 32-bit counts is taken as one bin.
-  local bin, wanted, size, floor = i32(0), job.k, i32(i32.highest), f32(-math.huge)
-  if runs.length < i32.highest - 2 * RUN then
-    each_run(0, slots, { width = 1, unroll = schedule.runs_in_flight }, function(_, _, scores)
+  local bin, before, size, floor = i32(0), i32(0), i32(i32.highest), f32(-math.huge)
+  if entries.runs < i32.highest // RUN - 2 then
+    entries.each(i32, tuning.select().runs_in_flight, function(_, scores)
       for _, score in ipairs(scores) do
         counts:add(i64(score_bins.of(score)), 1)
       end
     end)
-    local before
-    bin, before, size = score_bins.find(counts, i32(job.k))
-    wanted, floor = wanted - i64(before), score_bins.floor(bin)
+    bin, before, size = score_bins.find(counts, i32(k))
+    floor = score_bins.floor(bin)
   end
-  local ceiling = score_bins.floor(bin - 1)
-  --- The bits of the entries that win for sure, and of those in the last winner's bin.
-  local function classify(scores, valid)
-    local sure = where(bin > 0, reaching(scores, ceiling) & valid, 0)
-    return sure, reaching(scores, floor) & valid & ~sure
-  end
+  local ceiling, may_be_sure = score_bins.floor(bin - 1), where(bin > 0, u32(u32.highest), 0)
+  return {
+    wanted = k - i64(before),
+    size = size,
+    classify = function(scores)
+      local sure = reaching(scores, ceiling) & may_be_sure
+      return sure, reaching(scores, floor) & ~sure
+    end,
+  }
+end
 
-  local cut_key, cut_index = Key(0), i64(0)
-  local has_masks = (size <= most_listed) & (slots <= MASKS)
-  if has_masks then
-    each_run(0, slots, { width = 1 }, function(slot, first, scores, valid)
-      local sure, unsure = classify(scores, valid)
-      masks[i64(slot)] = i32(sure)
-      each_bit(unsure, function(i)
-        local position = i64(listed:rank(0, { ordered = false }))
-        listed_keys[position], listed_spots[position] = key_at(first + i), slot * RUN + i32(i)
-      end)
+--- Sets the winners' bits, if the boundary's entries fit in a list.
+---@param entries Entries
+---@param boundary Boundary
+---@param masks Tensor
+---@param keys Tensor
+---@param spots Tensor
+local function mark_by_list(entries, boundary, masks, keys, spots)
+  local Key, listed, size, wanted = keys.type, scratch(i32, 1), min(boundary.size, LISTED), i32(boundary.wanted)
+  local function mark(spot, bits)
+    masks:union(i64(spot >> 5), i32(bits) << spot)
+  end
+  listed[0] = 0
+  entries.each(i32, 1, function(first, scores)
+    local sure, unsure = boundary.classify(scores)
+    mark(first, sure)
+    each_bit(unsure, function(bit)
+      local position = i64(listed:rank(0, { ordered = false }))
+      keys[position], spots[position] = entries.key(entries.index(first + bit)), first + bit
     end)
-    size = listed[0] -- without what lies outside the window
-    local function mark(spot)
-      masks:union(i64(spot >> 3), 1 << (spot & (RUN - 1)))
-    end
-    if size <= schedule.most_ranked_by_counting then
-      for position in sweep(size, { team = 8 }) do
-        local own, ahead = { key = listed_keys[position], index = listed_spots[position] - 1 }, sum(i32)
-        for other in sweep(size, { width = 1 }) do
-          ahead:add(i32(order.within(own, listed_keys[other], listed_spots[other])))
+  end)
+
+  if rarely(size > tuning.select().most_ranked_by_counting) then
+    local key, spot = radix_select.find {
+      low = Key(0), high = ~Key(0), n = i64(MOST_SPOTS), wanted = wanted, slack = i32(0),
+      each = function(visit)
+        for position in sweep(size, { width = 1 }) do
+          visit(keys[position], i64(spots[position]))
         end
-        if ahead:get() < i32(wanted) then
-          mark(own.index + 1)
-        end
-      end
-    else
-      local key, spot = radix_select.find {
-        low = Key(0), high = ~Key(0), n = i64(slots) * RUN, wanted = i32(wanted), slack = i32(0),
-        each = function(visit)
-          for position in sweep(size, { width = 1 }) do
-            visit(listed_keys[position], i64(listed_spots[position]))
-          end
-        end,
-      }
-      for position in sweep(size, { width = 1 }) do
-        if order.within({ key = key, index = spot }, listed_keys[position], i64(listed_spots[position])) then
-          mark(listed_spots[position])
-        end
-      end
+      end,
+    }
+    for position in sweep(size, { width = 1 }) do
+      mark(spots[position], order.within({ key = key, index = spot }, keys[position], i64(spots[position])))
     end
   else
+    for position in sweep(size, { team = 4 }) do
+      local own, ahead = { key = keys[position], index = spots[position] - 1 }, sum(i32)
+      for other in sweep(size, { width = 1 }) do
+        ahead:add(i32(order.within(own, keys[other], spots[other])))
+      end
+      mark(own.index + 1, ahead:get() < wanted)
+    end
+  end
+end
+
+--- Calls `visit(position, spot)` for each bit of the masks, and returns their number.
+---@param masks Tensor
+---@param words Value
+---@param visit fun(position: Value, spot: Value)
+---@return Value
+local function each_marked(masks, words, visit)
+  local found = prefix_sum(i32)
+  for word in sweep(words, { width = 1 }) do
+    local bits = u32(masks[word])
+    local position = found:add(i32(popcount(bits)))
+    while bits ~= 0 do
+      visit(position, i32(word) * 32 + i32(bitmasks.lowest(bits)))
+      bits, position = bits & (bits - 1), position + 1
+    end
+  end
+  return found:get()
+end
+
+--- For any number of entries, in the boundary and in all. A few more readings of them find the last winner.
+---@param job Selection
+---@param entries Entries
+---@param boundary Boundary
+---@param masks Tensor
+---@param are_marked Value whether the masks are complete already
+---@param place PlaceWinner
+local function place_any(job, entries, boundary, masks, are_marked, place)
+  local function each_key(first, bits, visit)
+    each_bit(bits, function(bit)
+      local index = entries.index(first + i64(bit))
+      visit(entries.key(index), index, bit)
+    end)
+  end
+  local cut_key, cut_index, placed, spots = job.key_type(0), i64(0), i64(0), (i64(entries.runs) + 2) * RUN
+  if not are_marked then
     cut_key, cut_index = radix_select.find {
-      low = Key(0), high = ~Key(0), n = job.n, wanted = wanted, slack = i64(0),
+      low = job.key_type(0), high = ~job.key_type(0), n = job.n, wanted = boundary.wanted, slack = i64(0),
       each = function(visit)
-        each_run(0, slots, { width = 1 }, function(_, first, scores, valid)
-          each_bit(select(2, classify(scores, valid)), function(i)
-            visit(key_at(first + i), first + i)
+        entries.each(i64, 1, function(first, scores)
+          each_key(first, select(2, boundary.classify(scores)), function(key, index)
+            visit(key, index)
           end)
         end)
       end,
     }
   end
-
-  local placed = i64(0)
-  for first_slot in range(0, i64(slots), MASKS) do
-    local count, found = min(i64(slots) - first_slot, MASKS), prefix_sum(i32)
-    if not has_masks then
-      each_run(i32(first_slot), count, { width = 1 }, function(slot, first, scores, valid)
-        local sure, unsure = classify(scores, valid)
-        local winners = variable(sure)
-        each_bit(unsure, function(i)
-          local wins = order.within({ key = cut_key, index = cut_index }, key_at(first + i), first + i)
-          winners:set(winners:get() | u32(wins) << i32(i))
-        end)
-        masks[i64(slot) - first_slot] = i32(winners:get())
-      end)
-    end
-    for step in sweep(count, { width = 1 }) do
-      local bits, first = u32(masks[step]), runs.first(run_at(i32(first_slot) + i32(step)))
-      local position = placed + i64(found:add(i32(popcount(bits))))
-      while bits ~= 0 do
-        place(position, first + bitmasks.lowest(bits))
-        bits, position = bits & (bits - 1), position + 1
+  for start in range(0, spots, MOST_SPOTS) do
+    if not are_marked then
+      for word in sweep(#masks) do
+        masks[word] = 0
       end
+      entries.each(i64, 1, function(first, scores)
+        local sure, unsure = boundary.classify(scores)
+        local winners = variable(sure)
+        each_key(first, unsure, function(key, index, bit)
+          winners:set(winners:get() | u32(order.within({ key = cut_key, index = cut_index }, key, index)) << bit)
+        end)
+        masks:union((first - start) >> 5, i32(winners:get() << i32(first)))
+      end, start, start + MOST_SPOTS)
     end
-    placed = placed + i64(found:get())
+    placed = placed + i64(each_marked(masks, (min(spots - start, MOST_SPOTS) + 31) >> 5, function(position, spot)
+      place(placed + i64(position), entries.index(start + i64(spot)))
+    end))
+  end
+end
+
+--- In a group: places the k best entries of a window that has more.
+---@param job Selection
+---@param row Value
+---@param window Window
+---@param maxima? Maxima
+---@param place PlaceWinner
+local function select_in_window(job, row, window, maxima, place)
+  local counts, keys, spots = score_bins.new(), scratch(job.key_type, LISTED), scratch(i32, LISTED)
+  local entries = entries_of(job, row, window, counts, maxima)
+  local boundary, masks = find_boundary(entries, job.k, counts), counts
+  local fits = (boundary.size <= LISTED) & (entries.runs <= MOST_SPOTS // RUN - 2)
+  if fits then
+    mark_by_list(entries, boundary, masks, keys, spots)
+  end
+  if rarely(not fits or job.k > LISTED) then
+    place_any(job, entries, boundary, masks, fits, place)
+  else
+    -- The loop over a word's bits keeps few threads busy, so it only lists the spots.
+    each_marked(masks, (entries.runs + 5) >> 2, function(position, spot)
+      spots[i64(position)] = spot
+    end)
+    for position in sweep(min(job.k, LISTED), { width = 1 }) do
+      place(position, entries.index(spots[position]))
+    end
+  end
+end
+
+---@param job Selection
+---@param window_of fun(row: Value): Window
+---@param maxima? Maxima
+local function launch(job, window_of, maxima)
+  local threads = tuning.select().histogram_threads(job.rows, job.n)
+  for row in groups(job.rows, { threads = threads, max_threads = 1024, blocks = 1, name = "by_histogram" }) do
+    local window = window_of(row)
+    window.take_winners(min(window.length, job.k), function(place)
+      if rarely(window.length <= job.k) then
+        for i in sweep(window.length, { width = 1 }) do
+          place(i, window.start + i)
+        end
+      elseif job.k > 0 then
+        select_in_window(job, row, window, maxima, place)
+      end
+    end)
   end
 end
 
@@ -309,23 +283,10 @@ end
 ---@param window_of fun(row: Value): Window
 return function(job, window_of)
   expect(job.n < 1 << 33, "a row has {} entries, and a GPU's limit is 2^33 - 1", job.n)
-  local room = where(is_long(job, job.n), (ceil_div(job.n, RUN) + (MAXIMA_AT_ONCE - 1)) & -MAXIMA_AT_ONCE, 0)
-  local maxima = workspace(u16, job.rows, room)
-  if room > 0 then
-    find_maxima(job, window_of, maxima)
-  end
-  local threads = tuning.select().histogram_threads(job.rows, job.n)
-  for row in groups(job.rows, { threads = threads, max_threads = 1024, blocks = 1, name = "by_histogram" }) do
-    local window = window_of(row)
-    local runs = runs_of(job, row, window)
-    window.take_winners(min(runs.length, job.k), function(place)
-      if runs.length <= job.k then
-        for i in sweep(runs.length, { width = 1 }) do
-          place(i, window.start + i)
-        end
-      elseif job.k > 0 then
-        select_in_row(job, row, runs, maxima[row], place)
-      end
-    end)
+  -- A kernel that takes no workspace can start before the call ahead of it has ended, which counts on short rows.
+  if job.has_one_type and not run_maxima.are_worthwhile(job, min(job.n, (1 << 31) - 1)) then
+    launch(job, window_of)
+  else
+    launch(job, window_of, run_maxima.find(job, window_of))
   end
 end

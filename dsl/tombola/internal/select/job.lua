@@ -9,6 +9,7 @@
 ---@field keys fun(row: Value): KeyAt
 ---@field placer fun(row: Value): PlaceWinner
 ---@field is_narrow? Value this and the rest are as in Keys, but take a row
+---@field has_one_type? boolean
 ---@field by_width? fun(row: Value, use: UseKeys)
 ---@field for_maxima? fun(row: Value, use: UseKeys)
 ---@field by_float_type? fun(row: Value, use: fun(typed: Tensor), otherwise: fun())
@@ -29,7 +30,7 @@ return function(job)
     sorted = boolean(job.sorted ~= nil and job.sorted), key_type = job.key_type, keys = job.keys }
   local keys = job.keys
   if type(keys) == "table" then
-    own.key_type, own.is_narrow = keys.type, keys.is_narrow
+    own.key_type, own.is_narrow, own.has_one_type = keys.type, keys.is_narrow, keys.has_one_type
     own.keys, own.by_width = by_row(keys, keys.of), by_row(keys, keys.by_width)
     own.for_maxima, own.by_float_type = by_row(keys, keys.for_maxima), by_row(keys, keys.by_float_type)
   elseif job.key_type ~= u32 and job.key_type ~= u64 then

@@ -28,6 +28,16 @@ function score_bins.floor(bin)
     where(bin == score_bins.COUNT - 1, -math.huge, negative))
 end
 
+--- In a group: an empty histogram.
+---@return Tensor
+function score_bins.new()
+  local counts = scratch(i32, score_bins.COUNT)
+  for four in sweep(score_bins.COUNT // 4, { width = 1 }) do
+    counts:store(four * 4, { 0, 0, 0, 0 })
+  end
+  return counts
+end
+
 --- In a group: finds the bin in which the running count reaches `wanted`, as it must, and clears the counts.
 ---@param counts Tensor
 ---@param wanted Value an i32
@@ -44,12 +54,13 @@ function score_bins.find(counts, wanted)
     end
     local before = running:add(total)
     if rarely((before < wanted) & (before + total >= wanted)) then
-      for place, size in ipairs(sizes) do
-        if (before < wanted) & (before + size >= wanted) then
-          found:store(0, { i32(eight) * 8 + (place - 1), before, size, 0 })
-        end
-        before = before + size
+      local bin, size = i32(eight) * 8, sizes[1]
+      for place = 2, 8 do
+        local falls_short = before + size < wanted
+        bin, before = bin + i32(falls_short), where(falls_short, before + size, before)
+        size = where(falls_short, sizes[place], size)
       end
+      found:store(0, { bin, before, size, 0 })
     end
   end
   return found[0], found[1], found[2]
