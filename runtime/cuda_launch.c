@@ -74,12 +74,19 @@ static tombola_status add_fault_page(cuda_state *cuda) {
   return TOMBOLA_OK;
 }
 
+static bool can_find_bad_data(const tombola_operator *op) {
+  bool can = op->cause_count;
+  for (uint64_t index = 0; !can && index < op->argument_count; index++)
+    can = op->arguments[index].kind == TOMBOLA_ARGUMENT_PER_ROW;
+  return can;
+}
+
 tombola_status tombola__cuda_fault_word(tombola_context *context, const tombola_operator *op,
                                         uint64_t *address) {
   cuda_state *cuda = context->cuda;
   cuda_entry *entry;
   *address = 0;
-  if (!op->cause_count)
+  if (!can_find_bad_data(op))
     return TOMBOLA_OK;
   TRY(find_entry(cuda, op, &entry));
   if (!entry->key) {

@@ -43,8 +43,13 @@ void tombola__set_call_message(const call_state *call, const char *format, ...) 
 
 void tombola__append_fault(const tombola_operator *op, uint64_t fault) {
   uint64_t cause = fault & ((1U << TOMBOLA_CAUSE_BITS) - 1);
-  tombola__append("%s: row %" PRIu64 ": %s", op->name, fault >> TOMBOLA_CAUSE_BITS,
-                  cause - 1 < op->cause_count ? op->causes[cause - 1] : "bad data");
+  uint64_t row = fault >> TOMBOLA_CAUSE_BITS, argument = row >> TOMBOLA_FAULT_ROW_BITS;
+  if (!cause && argument < op->argument_count)
+    tombola__append("%s: row %" PRIu64 ": %s is outside its limits", op->name,
+                    row ^ argument << TOMBOLA_FAULT_ROW_BITS, op->arguments[argument].name);
+  else
+    tombola__append("%s: row %" PRIu64 ": %s", op->name, row,
+                    cause - 1 < op->cause_count ? op->causes[cause - 1] : "bad data");
 }
 
 /* As few digits as tell the number from its neighbours, which are f32 if it is one. */

@@ -96,8 +96,8 @@ end
 local List = {}
 
 function List:append(...)
-  if select("#", ...) ~= #self then
-    fail("this list has %d columns, and append got %d values", #self, select("#", ...))
+  if select("#", ...) ~= rawlen(self) then
+    fail("this list has %d columns, and append got %d values", rawlen(self), select("#", ...))
   end
   local entry = { ... }
   local place = self.ordered and self.counted:add(1) or i64(types.u32(buffers.take(self.claimed, 0, false)))

@@ -32,7 +32,7 @@ local kinds = {
   Value = { "a number", function(x) return trace.is_staged(x) or type(x) == "number" or type(x) == "boolean" end },
   Type = { "a type such as f32", types.is_type },
   integer = { "an integer known at build time", function(x) return type(x) == "number" and math.tointeger(x) end },
-  number = { "a number known at build time", function(x) return type(x) == "number" end },
+  number = { "a number known at build time", function(x) return type(types.plain(x)) == "number" end },
   boolean = { "true or false at build time", function(x) return type(x) == "boolean" end },
   string = { "a string", function(x) return type(x) == "string" end },
   table = { "a table", function(x) return type(x) == "table" and not trace.is_staged(x) end },

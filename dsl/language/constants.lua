@@ -23,10 +23,10 @@ local function pack(T, list, axes, depth, packed)
   for _, x in ipairs(list) do
     if depth < #axes then
       pack(T, x, axes, depth + 1, packed)
-    elseif type(x) ~= "number" then
+    elseif type(types.plain(x)) ~= "number" then
       fail("the rows of constants must all be lists of the same length")
     else
-      packed[#packed + 1] = string.pack("<i8", types.bits_of(T, x)):sub(1, T.bits // 8)
+      packed[#packed + 1] = string.pack("<i8", types.bits_of(T, types.plain(x))):sub(1, T.bits // 8)
     end
   end
 end
@@ -39,7 +39,7 @@ return function(T, list)
     fail("constants are of an integer type, f32 or f64, not %s", T.name)
   end
   local axes, inner, packed = {}, list, {}
-  while type(inner) == "table" do
+  while type(types.plain(inner)) == "table" do
     axes[#axes + 1], inner = { extent = #inner }, inner[1]
   end
   local stride = 1

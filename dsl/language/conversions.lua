@@ -10,6 +10,9 @@ local values = require("language.values")
 local emit, builtins, reinterpret = trace.emit, values.builtins, values.reinterpret
 local boolean, f8e4m3, f32, f64, u32 = types.boolean, types.f8e4m3, types.f32, types.f64, types.u32
 
+-- As a plain Lua integer this would be -1, and silently convert, divide and compare as such.
+types.u64.highest = values.typed(types.u64, -1) --[[@as any]]
+
 ---@param T Type
 ---@param x Node
 ---@return any

@@ -105,7 +105,7 @@ function OnSetText(uri, original) -- luacheck: globals OnSetText
     local is_index = text:match("%f[%w_]row%f[^%w_](.?)", after) == "]" -- as in a.x[row]
     local lines = (parameters:find("%f[%w_]row%f[^%w_]") and not is_index and "---@param row Row\n" or "")
       .. (parameters:find("%f[%w_]token%f[^%w_]") and "---@param token Token\n" or "")
-    if lines ~= "" and not original:sub(1, at):find("@param[^\n]*\n%s*l$") then
+    if lines ~= "" and not original:sub(1, tonumber(at)):find("@param[^\n]*\n%s*l$") then
       annotate(at, lines)
     end
   end

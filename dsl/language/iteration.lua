@@ -136,9 +136,10 @@ function iteration.range(first, stop, step)
   end
   first, stop = values.index(first, "the start of a range"), values.index(stop, "the end of a range")
   step = values.index(step or 1, "the step of a range")
-  if trace.state.checked and not step.constant then
-    checks.assert(values.less(0, step) | values.at_most(stop, first), "the step of a range is {}, so it never ends",
+  if not step.constant or step.constant <= 0 then
+    checks.assert(values.less(0, step) | values.at_most(stop, first), "the step of a range is {}, and must be positive",
       step)
+    stop = values.builtins.where(values.less(0, step), stop, first) -- so that compiled code does not hang
   end
   local counter, index
   return setmetatable({

@@ -86,6 +86,7 @@ function objects.seal(metatable, name, remedy, class)
   sealed[fields] = { class = class, remedy = remedy }
   fields.__tostring = type(name) == "string" and function() return name end or name
   fields.__index = known_fields_only(fields)
+  fields.__len = rawget(fields, "__len") or function(x) fail("%s has no length; %s", tostring(x), remedy) end
   for event in ("add sub mul div idiv mod pow unm band bor bxor bnot shl shr lt le"):gmatch("%a+") do
     fields["__" .. event] = rawget(fields, "__" .. event) or function(x, y)
       objects.refuse(x)

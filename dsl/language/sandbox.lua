@@ -198,7 +198,7 @@ function sandbox.require(name, home)
   if type(name) ~= "string" or not name:find("^[^./\\%z][^/\\%z]*$") then
     fail("require takes a module name such as \"tombola.math\", not %s", values.describe(name))
   elseif name:find("^language%.") and (home .. "/"):find(errors.library, 1, true) == 1 then
-    return require(name) -- Tombola's own library may build on the language's internals
+    return (require(name)) -- Tombola's own library may build on the language's internals
   end
   local folders = { home, table.unpack(sandbox.folders) }
   if home ~= definition_folder then

@@ -167,7 +167,11 @@ end
 ---@return Argument
 local function scalar(kind, name, T, given)
   local argument = entry(kind, name, given)
-  local options = argument.options
+  local options = {}
+  for name_of_option, x in next, argument.options do
+    options[name_of_option] = types.plain(x)
+  end
+  argument.options = options
   if T == declare.any_integer and kind == "scalar" then
     T, argument.either_sign = types.u64, true
   elseif not types.is_type(T) or T.is_storage then
@@ -191,9 +195,9 @@ local function scalar(kind, name, T, given)
   argument.lowest = options.above and just_past(T, options.above, 1) or options.min or unbounded and -math.huge
     or T.lowest or 0
   argument.highest = options.below and just_past(T, options.below, -1) or options.max or unbounded and math.huge
-    or T.highest or 1
+    or types.plain(T.highest) or 1
   local below, default = T == types.u64 and math.ult or less, options.default
-  if T.bits == 64 and T.is_integer and (options.above == T.highest or options.below == T.lowest)
+  if T.bits == 64 and T.is_integer and (options.above == types.plain(T.highest) or options.below == T.lowest)
     or below(argument.highest, argument.lowest) then
     fail("no %s lies within the limits of '%s'", T.name, name)
   elseif type(default) == "number" and (below(default, argument.lowest) or below(argument.highest, default)) then

@@ -1,6 +1,7 @@
 -- Runs an operator's body on staged arguments, which read the tombola_frame of the call.
 
 local host = require("host")
+local accumulators = require("language.accumulators")
 local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local checks = require("language.checks")
@@ -19,6 +20,7 @@ local boolean, i64, u64 = types.boolean, types.i64, types.u64
 local abi = host.abi
 
 local GIVEN_AS_TENSOR = 2
+local FAULT_ROW_BITS = 48 -- as in tombola/abi.h
 
 local staging = {}
 
@@ -137,6 +139,39 @@ local function scalar(argument)
   return T == boolean and values.unequal(bits, 0) or T(T.is_float and values.builtins.bitcast(types.f64, bits) or bits)
 end
 
+-- Lowers the call's fault word, by which the runtime learns of the first bad row.
+---@param row any a u64
+---@param cause integer
+local function report_fault(row, cause)
+  local fault = emit({ op = "TENSOR", type = u64, a = slot(abi.fault), immediate = abi.max_arguments + 1,
+    text = "fault" })
+  emit({ op = "UPDATE", type = u64, a = fault, b = i64(0), c = row << abi.cause_bits | cause, immediate = 1 })
+end
+
+-- The runtime never reads a tensor, so it cannot test a per-row tensor's limits. An operator that declares causes, or
+-- asks `:allows`, does that itself. In any other, an entry outside them is bad data, and the nearest limit stands in
+-- for it.
+---@param argument Argument
+---@param x any an entry of the tensor
+---@param row any
+---@return any
+local function held_to_limits(argument, x, row)
+  local options, padded = argument.options, argument.length_of and trace.state.operator.named[argument.length_of.name]
+  local has_limits = options.min or options.max or options.above or options.below or options.finite
+  if not has_limits or argument.scalar == boolean or trace.state.operator.causes[1] then
+    return x
+  end
+  local highest = padded and extent_of(padded.axes[2]) or argument.highest
+  local is_bad = (values.at_most(argument.lowest, x) & values.at_most(x, highest)) ~ true
+  local held = accumulators.variable(x)
+  choose(values.builtins.rarely(is_bad & (not padded or is_tensor(padded))), function()
+    table.insert(trace.state.limit_tests, { argument = argument, branch = trace.region.owner })
+    report_fault(u64(row) | argument.number << FAULT_ROW_BITS, 0)
+    held:set(values.builtins.min(values.builtins.max(x, argument.lowest), highest))
+  end)
+  return held:get()
+end
+
 ---@param argument Argument
 ---@return any
 local function per_row(argument)
@@ -144,6 +179,7 @@ local function per_row(argument)
   local fields = { value = scalar(argument), is_tensor = is_tensor(argument), tensor = view,
     dimension = argument.axes[1] }
   fields.allows = arguments.declared(function(_, x)
+    trace.state.is_tested[argument] = true
     return argument.scalar == boolean or values.at_most(argument.lowest, x) & values.at_most(x, argument.highest)
   end, "PerRow:allows", argument.name .. ":allows")
   return setmetatable({}, objects.seal({
@@ -153,7 +189,7 @@ local function per_row(argument)
         return fields[row] or fail("a per-row argument has no '%s'%s", row, errors.suggest(row, fields))
       end
       return choose(fields.is_tensor, function()
-        return argument.scalar == boolean and values.unequal(view[row], 0) or view[row]
+        return argument.scalar == boolean and values.unequal(view[row], 0) or held_to_limits(argument, view[row], row)
       end, function() return fields.value end)
     end,
     __newindex = function()
@@ -163,7 +199,7 @@ local function per_row(argument)
     "PerRow"))
 end
 
---- One length for all rows is an argument, so it is refused if it is too long. A tensor of them is the body's to check.
+-- One length for all rows is refused before the call, if it is too long.
 ---@param padded Argument
 ---@param argument Argument
 ---@param length any its staged form
@@ -273,11 +309,7 @@ local function report(row, cause)
   row = values.index(row, "a row")
   choose(status and is_tensor(status), function()
     tensor(status)[row] = cause
-  end, cause > 0 and function()
-    local fault = emit({ op = "TENSOR", type = u64, a = slot(abi.fault), immediate = abi.max_arguments + 1,
-      text = "fault" })
-    emit({ op = "UPDATE", type = u64, a = fault, b = i64(0), c = u64(row) << abi.cause_bits | cause, immediate = 1 })
-  end or nil)
+  end, cause > 0 and function() report_fault(u64(row), cause) end or nil)
 end
 
 function staging.reject(row, cause)
@@ -313,7 +345,7 @@ end
 ---@param checked boolean
 ---@return { code: string, strings: string }
 function staging.stage(operator, gpu, checked)
-  local state = { operator = operator, gpu = gpu, checked = checked }
+  local state = { operator = operator, gpu = gpu, checked = checked, limit_tests = {}, is_tested = {} }
   for _, argument in ipairs(operator.arguments) do
     state.status = argument.is_status and argument or state.status
   end
@@ -324,6 +356,11 @@ function staging.stage(operator, gpu, checked)
   end
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
+  for _, test in ipairs(state.limit_tests) do
+    if state.is_tested[test.argument] then
+      test.branch.op, test.branch.a, test.branch.body = "NONE", nil, nil
+    end
+  end
   if state.status and state.accepts then
     table.remove(root, clearing)
   end

@@ -15,7 +15,7 @@ local fail = errors.fail
 ---@field is_half boolean f16 or bf16
 ---@field is_storage boolean a float of 8 or 16 bits, which must be converted for arithmetic
 ---@field lowest number
----@field highest number for u64, the bits of 2^64 - 1
+---@field highest number for u64 a staged constant, since Lua has no such integer
 ---@field precision integer? significant bits of a float
 ---@field unsigned Type the unsigned type of the same width
 ---@overload fun(x: any): any
@@ -84,6 +84,13 @@ function types.is_stored(x)
   return types.is_type(x) and x ~= types.boolean
 end
 
+-- For a place that needs a plain number, and should take `u64.highest` too.
+---@param x any
+---@return any
+function types.plain(x)
+  return rawequal(x, types.u64.highest) and -1 or x
+end
+
 ---@param T Type
 ---@param x number
 ---@return integer
@@ -122,6 +129,8 @@ function types.bits_of(T, x)
   local bits = string.unpack("<I4", string.pack("<f", x --[[@as number]]))
   if bits & 0x7fffffff == 0x7f800000 and math.abs(x --[[@as number]]) ~= math.huge then
     fail("%s does not fit f32", x)
+  elseif bits & 0x7fffffff == 0 and x ~= 0 then
+    fail("%s is too small for f32, and would become 0", x)
   end
   return bits
 end

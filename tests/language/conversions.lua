@@ -83,3 +83,9 @@ for T, last in pairs({ [f8e4m3] = 0x7e, [f8e5m2] = 0x7b }) do
     is(f32(T(opaque(f32, math.huge))), T == f8e4m3 and 448 or math.huge)
   end)
 end
+
+known.in_lanes("the_highest_u64_is_not_negative", function(_, is)
+  is(f64(u64.highest), 0x1p64)
+  is(u64.highest // 3, 0x5555555555555555)
+  is(u64.highest > 1, true)
+end)

@@ -15,6 +15,20 @@ op "scale" {
   end,
 }
 
+op "weigh" {
+  doc = "out = weight * length, for parameters whose limits the body does not test.",
+  ragged("x", i32, { "rows", "n" }),
+  per_row("weight", f32, "rows", { min = 1, max = 4 }),
+  per_row("tested", i32, "rows", { min = 0, default = 0 }),
+  output("out", f32, { "rows" }),
+  body = function(a)
+    for row in elements(a.rows) do
+      local tested = a.tested[row]
+      a.out[row] = where(a.tested:allows(tested), a.weight[row] * f32(a.x_length[row]), f32(tested))
+    end
+  end,
+}
+
 op "churn" {
   doc = "Takes each state through many steps: much work on little memory.",
   inout("states", u64, { "n" }),

@@ -67,6 +67,25 @@ TEST(bad_data_names_the_lowest_row_once) {
   ck_assert_mem_eq(tensor_download(status), ((int32_t[]){0, TOTAL_NEGATIVE, 0, TOTAL_NEGATIVE}), 16);
 }
 
+TEST(a_per_row_tensor_is_held_to_its_limits) {
+  test_tensor *x = TENSOR(TOMBOLA_I32, 3, 5), *lengths = TENSOR(TOMBOLA_I32, 3),
+              *weights = TENSOR(TOMBOLA_F32, 3), *out = TENSOR(TOMBOLA_F32, 3);
+  weigh_args arguments = {.x = tensor_upload(x), .out = &out->dl};
+  arguments.weight = tombola_per_row(tensor_assign(weights, (float[]){2, 9, 0}));
+  REQUIRE_ERROR(TOMBOLA_BAD_DATA, "weigh: row 1: weight is outside its limits",
+                weigh(test_context, &arguments));
+  ck_assert_mem_eq(tensor_download(out), ((float[]){10, 20, 5}), 12);
+  arguments.weight = tombola_float(1);
+  arguments.x_length = tombola_per_row(tensor_assign(lengths, (int32_t[]){0, 5, 6}));
+  REQUIRE_ERROR(TOMBOLA_BAD_DATA, "weigh: row 2: x_length is outside its limits",
+                weigh(test_context, &arguments));
+  ck_assert_mem_eq(tensor_download(out), ((float[]){0, 5, 5}), 12);
+  arguments.x_length = tombola_int(2);
+  arguments.tested = tombola_per_row(tensor_assign(lengths, (int32_t[]){0, -7, 1}));
+  REQUIRE_OK(weigh(test_context, &arguments));
+  ck_assert_mem_eq(tensor_download(out), ((float[]){2, -7, 2}), 12);
+}
+
 TEST_ONCE(the_lowest_bad_row_wins_among_threads) {
   test_tensor *x = TENSOR(TOMBOLA_I32, 4096, 128), *out = TENSOR(TOMBOLA_I32, 4096);
   for (int64_t index = 0; index < x->count; index++)

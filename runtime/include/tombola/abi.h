@@ -17,6 +17,7 @@ enum {
   TOMBOLA_MAX_FOLDS = 3,
   TOMBOLA_WORKSPACE_ALIGNMENT = 256,
   TOMBOLA_CAUSE_BITS = 8,
+  TOMBOLA_FAULT_ROW_BITS = 48,
 };
 
 /* The comments give the argument's field in the caller's struct. */
@@ -86,7 +87,8 @@ typedef struct tombola_frame {
   uint64_t workspace;      /* an aligned address; 0 while planning */
   uint64_t workspace_used; /* host code adds to it from 0, and saturates at UINT64_MAX */
   /* The address, on the device, of a word that starts as all ones. A rejected row lowers it to
-   * row << TOMBOLA_CAUSE_BITS | cause, and causes count from 1. */
+   * row << TOMBOLA_CAUSE_BITS | cause, and causes count from 1. Cause 0 is an entry of a per-row tensor that
+   * lies outside its limits, and its row has the argument's number above bit TOMBOLA_FAULT_ROW_BITS. */
   uint64_t fault;
   /* The generator before the call. Host code sets `advance`, the words it used, and the runtime adds that
    * to a host generator once the call is launched. Generated code moves a state tensor itself. The second run
