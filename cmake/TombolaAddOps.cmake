@@ -1,6 +1,6 @@
 # tombola_add_ops(<target> SOURCES <file.lua>...
 #                 [PREFIX <text>] [TARGETS <target>...] [TYPES <type>...] [INCLUDE_DIRS <folder>...]
-#                 [CHECKED] [SHARED] [STATIC_RUNTIME])
+#                 [CHECKED] [SHARED] [STATIC_RUNTIME] [PTX_ONLY])
 #
 # Compiles definitions into one library. Whatever links it can include NAME.h for each NAME.lua.
 # docs/building.md describes the options.
@@ -9,6 +9,8 @@ include_guard(GLOBAL)
 # The functions keep these policies, whatever version the calling project asks for.
 cmake_policy(VERSION 3.22)
 
+set(TOMBOLA_PTXAS "" CACHE STRING "The path of ptxas, or none for PTX alone; by default tombolac looks for it")
+
 # Adds the command that compiles one definition into `folder`, and appends its object to `objects_variable`.
 function(_tombola_compile objects_variable source folder)
   cmake_path(ABSOLUTE_PATH source NORMALIZE)
@@ -16,10 +18,14 @@ function(_tombola_compile objects_variable source folder)
   if("${folder}/${name}.o" IN_LIST ${objects_variable})
     message(FATAL_ERROR "Two definition files of one library are called ${name}.lua. Rename ${source}.")
   endif()
+  set(machine "")
+  if(TOMBOLA_PTXAS)
+    list(APPEND machine --ptxas "${TOMBOLA_PTXAS}")
+  endif()
   file(MAKE_DIRECTORY "${folder}")
   add_custom_command(
     OUTPUT "${folder}/${name}.o" "${folder}/${name}.h"
-    COMMAND Tombola::tombolac "${source}" -o "${folder}" ${ARGN}
+    COMMAND Tombola::tombolac "${source}" -o "${folder}" ${machine} ${ARGN}
     DEPENDS "${source}" Tombola::tombolac
     DEPFILE "${folder}/${name}.d"
     COMMENT "Compiling ${name}.lua"
@@ -28,7 +34,7 @@ function(_tombola_compile objects_variable source folder)
 endfunction()
 
 function(tombola_add_ops target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECKED;SHARED;STATIC_RUNTIME" "PREFIX"
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CHECKED;SHARED;STATIC_RUNTIME;PTX_ONLY" "PREFIX"
                         "SOURCES;TARGETS;TYPES;INCLUDE_DIRS")
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_SOURCES)
     message(FATAL_ERROR "Expected tombola_add_ops(${target} SOURCES file.lua ...), got: ${ARGN}")
@@ -39,7 +45,7 @@ function(tombola_add_ops target)
 
   if(arg_CHECKED)
     if(NOT arg_TARGETS)
-      set(arg_TARGETS baseline v3 v4 sm_75 sm_90)
+      set(arg_TARGETS default)
     endif()
     list(APPEND arg_TARGETS checked)
     list(REMOVE_DUPLICATES arg_TARGETS)
@@ -51,6 +57,9 @@ function(tombola_add_ops target)
   if(arg_TARGETS)
     list(JOIN arg_TARGETS "," joined)
     list(APPEND options --targets "${joined}")
+  endif()
+  if(arg_PTX_ONLY)
+    list(APPEND options --ptxas none)
   endif()
   if(arg_TYPES)
     list(JOIN arg_TYPES "," joined)

@@ -25,6 +25,7 @@ typedef struct target {
   bool masks_every_access; /* of any element type, so a sweep's tail needs no scalar code */
 
   /* GPUs */
+  unsigned oldest_ptxas;  /* that assembles it: 1208 for CUDA 12.8 */
   bool reduces_in_warp;   /* redux.sync */
   bool extremes_keep_nan; /* min.NaN and max.NaN */
   bool overlaps_launches; /* griddepcontrol */

@@ -2,7 +2,7 @@
 # <tombola/ops.h>. The committed copy is the reviewed API: `refresh_generated` rewrites it, and a test compares.
 
 set(TOMBOLA_DEFINITIONS "" CACHE STRING "Build only these stock definition files, such as \"sample;jax_fills\"")
-set(TOMBOLA_TARGETS "" CACHE STRING "Build the stock operators only for these targets, such as \"v3;sm_90\"")
+set(TOMBOLA_TARGETS "" CACHE STRING "Build the stock operators for these targets, such as \"v3;sm_90\" or all")
 
 set(root "${PROJECT_SOURCE_DIR}/ops-definitions")
 file(GLOB native CONFIGURE_DEPENDS "${root}/*.lua")

@@ -105,27 +105,34 @@ static CUlaunchAttribute cluster_of(unsigned blocks) {
   return (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value.clusterDim = {blocks, 1, 1}};
 }
 
-/* `too_new`: the driver does not know this version of PTX. */
-static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
-                                const tombola_code *code, cuda_entry *loaded, bool *too_new) {
+static tombola_status load_image(const cuda_state *cuda, const tombola_kernel *kernel, const char *image,
+                                 cuda_entry *loaded) {
   char log[1024] = "";
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, (void *)(sizeof log - 1)};
-  CUresult result = cuda->driver.cuModuleLoadDataEx(&loaded->module, code->ptx, 2, options, values);
-  *too_new = result == CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
-  tombola_status status = tombola__cuda_status(cuda, "cuModuleLoadDataEx", result);
+  tombola_status status = DRIVER(cuda, cuModuleLoadDataEx, &loaded->module, image, 2, options, values);
   if (status != TOMBOLA_OK) {
     tombola__append("%s%s", *log ? ": " : "", log);
     return status;
   }
   status = DRIVER(cuda, cuModuleGetFunction, &loaded->function, loaded->module, kernel->name);
-  if (status != TOMBOLA_OK) {
+  if (status != TOMBOLA_OK)
     cuda->driver.cuModuleUnload(loaded->module);
-    return status;
-  }
+  return status;
+}
+
+/* TOMBOLA_UNSUPPORTED: older code may do. A driver has many errors for machine code that is too new for it,
+ * or for another GPU, so all but a lack of memory count as a refusal. */
+static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
+                                const tombola_code *code, cuda_entry *loaded) {
   loaded->overlaps_launch = code->overlaps && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP;
   loaded->max_blocks = code->max_blocks < LARGEST_CLUSTER ? (uint8_t)code->max_blocks : LARGEST_CLUSTER;
-  return TOMBOLA_OK;
+  if (code->machine_code) {
+    tombola_status status = load_image(cuda, kernel, code->machine_code, loaded);
+    if (status == TOMBOLA_OK || status == TOMBOLA_OUT_OF_MEMORY)
+      return status;
+  }
+  return code->ptx ? load_image(cuda, kernel, code->ptx, loaded) : TOMBOLA_UNSUPPORTED;
 }
 
 /* Loads the newest code that both the GPU and its driver take. */
@@ -145,10 +152,9 @@ static tombola_status find_kernel(cuda_state *cuda, const tombola_operator *op, 
   CUstreamCaptureMode mode;
   TRY(tombola__cuda_relax(cuda, &mode));
   tombola_status status;
-  bool too_new;
   do
-    status = load_code(cuda, kernel, code, &loaded, &too_new);
-  while (too_new && ++code < end);
+    status = load_code(cuda, kernel, code, &loaded);
+  while (status == TOMBOLA_UNSUPPORTED && ++code < end);
   if (tombola__cuda_restore(cuda, mode, status) != TOMBOLA_OK) {
     tombola__append(", while loading %s for %s", kernel->name, op->name);
     return status;

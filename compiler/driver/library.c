@@ -69,10 +69,10 @@ static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel
     if (target->device->gpu != gpu || (in_cluster && max_blocks == 1))
       continue;
     has_twin |= max_blocks > 1 && !in_cluster;
-    value fields[] = {
-        build_i64(target->level),
-        units_add(units, (unit){program, target, name, .kernel = kernel, .in_cluster = in_cluster}),
-        build_i64(target->overlaps_launches), build_i64(max_blocks)};
+    unit_symbols own =
+        units_add(units, (unit){program, target, name, .kernel = kernel, .in_cluster = in_cluster});
+    value fields[] = {build_i64(target->level), own.code, build_i64(target->overlaps_launches),
+                      build_i64(max_blocks), own.machine_code};
     _Static_assert(sizeof fields == sizeof(tombola_code), "a word for each field");
     codes[code_count++] = LLVMConstStructInContext(build_context, fields, COUNT_OF(fields), false);
   }
@@ -114,7 +114,8 @@ static value add_native(unit_list *units, const char *prefix, const analysis *pr
   }
   return units_add(units, (unit){program, units->request->host,
                                  support_format("%s.%s_host", prefix, gpu ? "gpu" : "cpu"),
-                                 .kernels = (const char *const *)symbols, .launches_on_gpu = gpu});
+                                 .kernels = (const char *const *)symbols, .launches_on_gpu = gpu})
+      .code;
 }
 
 static value add_checked(const unit_list *units, const analysis *checked) {

@@ -1,5 +1,6 @@
 #include "driver/options.h"
 
+#include "driver/selection.h"
 #include "support.h"
 #include <getopt.h>
 #include <limits.h>
@@ -21,7 +22,9 @@ static const char help[] =
     "  --name NAME     their name; by default the first file's\n"
     "  --prefix TEXT   goes before each operator's name in C\n"
     "  -I DIR          another folder for require\n"
-    "  --targets LIST  of the targets below, and checked\n"
+    "  --targets LIST  of the targets below, checked, default and all\n"
+    "  --cpu FAMILY    x86_64 or aarch64, where no target says which; by default this machine's\n"
+    "  --ptxas PATH    NVIDIA's assembler, for the GPUs named or present; none gives PTX alone\n"
     "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
     "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
     "  --hints         point out gathers and scatters\n"
@@ -36,38 +39,21 @@ static int find_name(const char *name, const char *const *names, int count, cons
 }
 
 static void print_help(void) {
-  printf("%s\nTargets, of which those with a * are the default:\n ", help);
+  printf("%s\nTargets. The default is those with a * that suit the CPU, and this machine's GPUs:\n ", help);
   for (size_t i = 0; i < target_count; i++)
     printf(" %s%s", targets[i].name, targets[i].by_default ? "*" : "");
   putchar('\n');
 }
 
-/* A null list asks for the default. */
-static void parse_targets(options *parsed, char *list) {
-  bool wanted[MAX_TARGETS];
-  for (size_t i = 0; i < target_count; i++)
-    wanted[i] = !list && targets[i].by_default;
-  parsed->checked = false;
-  while (list) {
-    const char *name = strsep(&list, ",");
-    if (strcmp(name, "checked") == 0)
-      parsed->checked = true;
-    else if (target_named(name))
-      wanted[target_named(name) - targets] = true;
-    else
-      support_fail("--targets does not take '%s'; see tombolac --help", name);
+static void choose_targets(options *parsed, const char *list, const char *cpu) {
+  selection chosen = select_targets(list, cpu, parsed->product == PRODUCT_FILES);
+  for (size_t row = 0; row < target_count; row++) {
+    if (chosen.compiles[row])
+      parsed->targets[parsed->target_count++] = &targets[row];
+    parsed->wants_machine_code[row] = chosen.assembles[row];
   }
-  parsed->target_count = 0;
-  for (size_t i = 0; i < target_count; i++)
-    if (wanted[i])
-      parsed->targets[parsed->target_count++] = &targets[i];
-}
-
-static const target *choose_host(const options *parsed) {
-  for (size_t i = 0; i < parsed->target_count; i++)
-    if (!parsed->targets[i]->device->gpu)
-      return target_for_host(parsed->targets[i]);
-  return &targets[0];
+  parsed->host = chosen.host;
+  parsed->checked = chosen.checked;
 }
 
 /* A module of PTX is for one generation, so --emit ptx prints the newest of those asked for. */
@@ -100,9 +86,10 @@ options options_parse(int count, char **words) {
       {"targets", required_argument, NULL, 't'},    {"types", required_argument, NULL, 'y'},
       {"emit", required_argument, NULL, 'e'},       {"help", no_argument, NULL, 'h'},
       {"version", no_argument, NULL, 'v'},          {"hints", no_argument, NULL, 's'},
-      {"time-limit", required_argument, NULL, 'l'}, {0}};
+      {"time-limit", required_argument, NULL, 'l'}, {"cpu", required_argument, NULL, 'c'},
+      {"ptxas", required_argument, NULL, 'a'},      {0}};
   options parsed = {.prefix = "", .time_limit = 10};
-  parse_targets(&parsed, NULL);
+  const char *list = "default", *cpu = NULL, *ptxas = getenv("TOMBOLA_PTXAS");
   parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
   for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
     switch (letter) {
@@ -110,7 +97,9 @@ options options_parse(int count, char **words) {
     case 'I': parsed.folders[parsed.folder_count++] = optarg; break;
     case 'n': parsed.name = optarg; break;
     case 'p': parsed.prefix = optarg; break;
-    case 't': parse_targets(&parsed, optarg); break;
+    case 't': list = optarg; break;
+    case 'c': cpu = optarg; break;
+    case 'a': ptxas = optarg; break;
     case 'y': parsed.types = optarg; break;
     case 'e': parsed.product = find_name(optarg, product_names, PRODUCT_COUNT, "--emit"); break;
     case 's': parsed.hints = true; break;
@@ -123,13 +112,14 @@ options options_parse(int count, char **words) {
                    optopt ? support_format("-%c", optopt) : words[optind - 1]);
     }
   }
+  choose_targets(&parsed, list, cpu);
   parsed.files = (const char **)words + optind;
   parsed.file_count = count - optind;
   if (parsed.file_count == 0)
     support_fail("no definition file was given; see tombolac --help");
   if (!parsed.output == (parsed.product == PRODUCT_FILES))
     support_fail("give either -o DIR or --emit WHAT; see tombolac --help");
-  parsed.host = choose_host(&parsed);
+  parsed.ptxas = ptxas && *ptxas ? ptxas : NULL;
   if (parsed.product == PRODUCT_PTX)
     keep_newest_gpu(&parsed);
   if (!parsed.name)

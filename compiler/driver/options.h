@@ -21,7 +21,9 @@ typedef struct options {
   const char *output, *name, *prefix, *types;
   const target *targets[MAX_TARGETS]; /* in the order of the table */
   size_t target_count;
-  const target *host; /* for host code and descriptors */
+  bool wants_machine_code[MAX_TARGETS]; /* by row of the table */
+  const char *ptxas;                    /* a path, "none", or null to look for one */
+  const target *host;                   /* for host code and descriptors */
   bool checked;
   product product;
   bool hints;

@@ -21,17 +21,19 @@ static bool is_ptx(const unit *own) {
   return own->target->device->gpu;
 }
 
-value units_add(unit_list *list, unit added) {
+unit_symbols units_add(unit_list *list, unit added) {
   if (list->request->product == (is_ptx(&added) ? PRODUCT_ASM : PRODUCT_PTX))
-    return build_i64(0);
+    return (unit_symbols){build_i64(0), build_i64(0)};
   if (list->count == list->capacity) {
     list->capacity = 2 * list->capacity + 16;
     list->units = support_resized(list->units, list->capacity, sizeof *list->units);
   }
   added.symbol = added.kernel ? support_format("%s.%s", added.name, added.target->name) : added.name;
-  added.stand_in = declare(list->library, added.symbol);
+  added.stand_ins = (unit_symbols){declare(list->library, added.symbol), build_i64(0)};
+  if (is_ptx(&added) && list->request->product == PRODUCT_FILES)
+    added.stand_ins.machine_code = declare(list->library, "machine_code");
   list->units[list->count++] = added;
-  return added.stand_in;
+  return added.stand_ins;
 }
 
 static void emit_unit(emitter *e, const unit *own) {
@@ -81,10 +83,15 @@ static void compile_side_by_side(const unit_list *list) {
   for (size_t i = 0; i < list->count; i++)
     order[i] = &list->units[i];
   qsort((void *)order, list->count, sizeof *order, longest_first);
+  machine_code_plan plan = machine_code_prepare(list->request);
 #pragma omp parallel for schedule(dynamic)                                                                   \
     num_threads(omp_get_max_threads() < MAX_THREADS ? omp_get_max_threads() : MAX_THREADS)
-  for (size_t i = 0; i < list->count; i++)
-    order[i]->text = compile_unit(order[i], list->request->product);
+  for (size_t i = 0; i < list->count; i++) {
+    unit *own = order[i];
+    own->text = compile_unit(own, list->request->product);
+    if (is_ptx(own))
+      own->images = machine_code_make(&plan, own->target, own->name, own->text);
+  }
   free((void *)order);
 }
 
@@ -104,6 +111,12 @@ static void append_assembly(FILE *out, char *text, size_t number) {
   }
 }
 
+static void put_image(LLVMModuleRef library, value stand_in, bytes image) {
+  LLVMReplaceAllUsesWith(stand_in, image.size ? build_string(library, image.data, image.size)
+                                              : LLVMConstNull(LLVMTypeOf(stand_in)));
+  LLVMDeleteGlobal(stand_in);
+}
+
 static void link_units(const unit_list *list) {
   char *assembly = NULL;
   size_t size = 0;
@@ -111,8 +124,8 @@ static void link_units(const unit_list *list) {
   for (size_t i = 0; i < list->count; i++) {
     const unit *own = &list->units[i];
     if (is_ptx(own)) {
-      LLVMReplaceAllUsesWith(own->stand_in, build_string(list->library, own->text, strlen(own->text)));
-      LLVMDeleteGlobal(own->stand_in);
+      put_image(list->library, own->stand_ins.code, own->images.ptx);
+      put_image(list->library, own->stand_ins.machine_code, own->images.machine_code);
     } else {
       append_assembly(out, own->text, i);
     }

@@ -1,12 +1,17 @@
 /* A compilation unit is one function for one target: a kernel, or an operator's host code. Each becomes text
- * in an LLVM module of its own. So units compile side by side, and a GPU's driver compiles only the kernels
+ * in an LLVM module of its own. So units compile side by side, and a GPU's driver loads only the kernels
  * that a program launches. */
 #ifndef TOMBOLAC_UNITS_H
 #define TOMBOLAC_UNITS_H
 
 #include "analysis/analysis.h"
-#include "driver/options.h"
+#include "driver/machine_code.h"
 #include <llvm-c/Core.h>
+
+/* What stands for a unit in the library: a function or PTX, and a GPU's machine code. */
+typedef struct unit_symbols {
+  LLVMValueRef code, machine_code;
+} unit_symbols;
 
 typedef struct unit {
   const analysis *program;
@@ -19,8 +24,9 @@ typedef struct unit {
 
   /* units.c fills in the rest. */
   const char *symbol;
-  LLVMValueRef stand_in;
+  unit_symbols stand_ins;
   char *text;
+  gpu_images images;
 } unit;
 
 typedef struct unit_list {
@@ -30,10 +36,11 @@ typedef struct unit_list {
   size_t count, capacity;
 } unit_list;
 
-/* Returns what stands for the unit's code in the library. What the unit points to must last. */
-LLVMValueRef units_add(unit_list *list, unit added);
+/* What the unit points to must last. */
+unit_symbols units_add(unit_list *list, unit added);
 
-/* Compiles them into the library: a CPU's as assembly, and PTX as strings. --emit llvm and ptx print them. */
+/* Compiles them into the library: a CPU's as assembly, and a GPU's as data. --emit llvm and ptx print them.
+ */
 void units_compile(unit_list *list);
 
 #endif

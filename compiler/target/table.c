@@ -16,6 +16,10 @@ const device devices[] = {
 #define X86 .device = &devices[0], .backend = &x86_backend, .triple = "x86_64-pc-linux-gnu", .features = ""
 #define NVPTX                                                                                                \
   .device = &devices[1], .backend = &nvptx_backend, .triple = "nvptx64-nvidia-cuda", .converts_f16 = true
+#define FROM_AMPERE NVPTX, .converts_bf16 = true, .reduces_in_warp = true, .extremes_keep_nan = true
+#define AMPERE FROM_AMPERE, .max_blocks = 1
+#define HOPPER                                                                                               \
+  FROM_AMPERE, .processor = "sm_90", .features = "+ptx81", .overlaps_launches = true, .max_blocks = 16
 
 /* Within a family, by rising level. A GPU's features name the oldest PTX that has the instructions we use,
  * so that the oldest drivers take it. */
@@ -28,11 +32,15 @@ const target targets[] = {
     {"v4", X86, .processor = "x86-64-v4", .level = TOMBOLA_CPU_V4, .by_default = true,
      .register_lanes = 16, .converts_f16 = true, .masks_every_access = true},
 
-    {"sm_75", NVPTX, .processor = "sm_75", .features = "+ptx64", .level = 75, .by_default = true,
-     .max_blocks = 1},
-    {"sm_90", NVPTX, .processor = "sm_90", .features = "+ptx81", .level = 90, .by_default = true,
-     .converts_bf16 = true, .reduces_in_warp = true, .extremes_keep_nan = true, .overlaps_launches = true,
-     .max_blocks = 16},
+    {"sm_75", NVPTX, .processor = "sm_75", .features = "+ptx64", .level = 75, .oldest_ptxas = 1100,
+     .by_default = true, .max_blocks = 1},
+    {"sm_80", AMPERE, .processor = "sm_80", .features = "+ptx70", .level = 80, .oldest_ptxas = 1100},
+    {"sm_86", AMPERE, .processor = "sm_86", .features = "+ptx71", .level = 86, .oldest_ptxas = 1101},
+    {"sm_89", AMPERE, .processor = "sm_89", .features = "+ptx78", .level = 89, .oldest_ptxas = 1108},
+    {"sm_90", HOPPER, .level = 90, .oldest_ptxas = 1201, .by_default = true},
+    /* Blackwell adds no instruction that we use, so ptxas makes its machine code from Hopper's dialect. */
+    {"sm_100", HOPPER, .level = 100, .oldest_ptxas = 1208},
+    {"sm_120", HOPPER, .level = 120, .oldest_ptxas = 1208},
 };
 // clang-format on
 

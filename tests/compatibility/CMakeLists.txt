@@ -10,7 +10,7 @@ add_dependencies(write_signatures tombola_ops)
 
 foreach(version 0.1)
   set(folder "${CMAKE_CURRENT_SOURCE_DIR}/${version}")
-  tombola_add_ops(operators_${version} SOURCES "${folder}/operators.lua" TARGETS baseline v3 sm_75)
+  tombola_add_ops(operators_${version} SOURCES "${folder}/operators.lua" TARGETS baseline v3 sm_75 PTX_ONLY)
   add_executable(host_${version} "${folder}/host.c" "${folder}/layout.c")
   target_link_libraries(host_${version} PRIVATE operators_${version} Tombola::ops)
   add_test(NAME compatibility.host_${version} WORKING_DIRECTORY "${folder}"

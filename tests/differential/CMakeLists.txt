@@ -7,7 +7,7 @@ function(add_differential_suite name)
   set(objects "")
   foreach(definition IN LISTS ARGN)
     _tombola_compile(objects "${definition}" "${CMAKE_CURRENT_BINARY_DIR}/objects"
-                     --targets baseline,v3,v4,sm_75,sm_90,checked)
+                     --targets baseline,v3,v4,sm_75,sm_90,checked --ptxas none)
   endforeach()
   tombola_add_suite(${name} SOURCES "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/driver.c" ${objects}
                     LIBRARIES Tombola::check ${CMAKE_DL_LIBS})

@@ -14,7 +14,7 @@ else()
   tombola_add_skipped_test(driver_header.baseline "there is no cuda.h")
 endif()
 
-tombola_add_ops(probes SHARED SOURCES probes.lua)
+tombola_add_ops(probes SHARED SOURCES probes.lua PTX_ONLY)
 set(sources test_arguments.c test_calls.c test_generators.c test_threads.c)
 tombola_add_suite(runtime SOURCES ${sources} LIBRARIES probes)
 tombola_add_suite(streams SOURCES test_gpu.c LIBRARIES probes TARGETS gpu)

@@ -8,7 +8,14 @@
 #define DRIVER_FUNCTION(name, suffix, parameters) CUresult name##suffix parameters;
 #include "cuda_driver.def"
 
-enum { INJECTED = 999, INVALID_DEVICE = 101, NOT_READY = 600, FIRST_HANDLE = 40, MULTIPROCESSORS = 132 };
+enum {
+  INJECTED = 999,
+  INVALID_DEVICE = 101,
+  NO_BINARY_FOR_GPU = 209,
+  NOT_READY = 600,
+  FIRST_HANDLE = 40,
+  MULTIPROCESSORS = 132
+};
 
 stand_in_state stand_in = {.version = 13000, .device_count = 2, .capability = 90};
 
@@ -286,6 +293,8 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   NEEDS_CONTEXT();
   UNSAFE_IN_CAPTURE();
   NOTE_IF(count != 2 || options[0] != CU_JIT_ERROR_LOG_BUFFER);
+  if (strstr(image, "for another GPU"))
+    return NO_BINARY_FOR_GPU;
   if (strstr(image, ".version 99"))
     return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
   if (!strstr(image, ".entry")) {

@@ -392,6 +392,19 @@ TEST_ONCE(older_code_runs_if_asked_for_or_if_the_driver_is_old) {
   ck_assert_str_eq(first_launch().ptx, plain.ptx);
 }
 
+TEST_ONCE(machine_code_that_the_driver_refuses_falls_back_to_ptx) {
+  tombola_code codes[] = {{90, .ptx = ".entry k newer", .machine_code = ".entry k assembled"}, plain};
+  kernels[0].codes = codes;
+  kernels[0].code_count = 2;
+  ck_assert_str_eq(first_launch().ptx, ".entry k assembled");
+  codes[0].machine_code = ".entry k for another GPU";
+  ck_assert_str_eq(first_launch().ptx, ".entry k newer");
+  codes[0].machine_code = "damaged";
+  ck_assert_str_eq(first_launch().ptx, ".entry k newer");
+  codes[0].ptx = NULL;
+  ck_assert_str_eq(first_launch().ptx, plain.ptx);
+}
+
 TEST_ONCE(hundreds_of_operators_each_have_a_fault_word) {
   static tombola_operator operators[200];
   tombola_context *context = open_gpu();

@@ -53,7 +53,7 @@ function(tombola_add_suite name)
     list(TRANSFORM code REPLACE "^gpu$" "sm_75,sm_90")
     list(TRANSFORM code REPLACE "^checked-gpu$" checked)
     list(REMOVE_DUPLICATES code)
-    tombola_add_ops(test_${name}_ops SOURCES ${arg_OPS} TARGETS ${code}
+    tombola_add_ops(test_${name}_ops SOURCES ${arg_OPS} TARGETS ${code} PTX_ONLY
                     INCLUDE_DIRS "${PROJECT_SOURCE_DIR}/ops-definitions")
     list(PREPEND libraries test_${name}_ops)
   endif()

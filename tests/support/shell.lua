@@ -18,13 +18,15 @@ end
 local Folder = {}
 Folder.__index = Folder
 
--- Returns the exit status, which is 128 plus the signal for a crash, and both output streams.
+-- Returns the exit status, which is 128 plus the signal for a crash, and both output streams. Unless a test asks for
+-- machine code, tombolac makes none, which is quicker.
 function Folder:run(...)
   local words = { ... }
   for position, word in ipairs(words) do
     words[position] = shell.quote(word)
   end
-  local pipe = assert(io.popen(("cd %s && %s 2>&1"):format(shell.quote(self.path), table.concat(words, " "))))
+  local command = ("cd %s && TOMBOLA_PTXAS=none %s 2>&1"):format(shell.quote(self.path), table.concat(words, " "))
+  local pipe = assert(io.popen(command))
   local text = pipe:read("a")
   local _, ending, status = pipe:close()
   return ending == "signal" and 128 + status or status, text

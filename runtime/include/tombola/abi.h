@@ -109,13 +109,15 @@ typedef struct tombola_code {
   union {
     tombola_cpu_kernel *cpu;
     /* A module of its own. The entry takes the parameters as one array by value. Block b runs
-     * groups_per_block groups from first + b * groups_per_block, or cluster c runs group first + c. */
+     * groups_per_block groups from first + b * groups_per_block, or cluster c runs group first + c.
+     * It is text or a fat binary, and may be null where there is machine code. */
     const char *ptx;
   };
   /* Nonzero: it runs griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be
    * launched with programmatic stream serialization. */
   uint64_t overlaps;
-  uint64_t max_blocks; /* in a cluster */
+  uint64_t max_blocks;      /* in a cluster */
+  const char *machine_code; /* a GPU's, as a cubin or a fat binary, or null */
 } tombola_code;
 
 typedef struct tombola_kernel {

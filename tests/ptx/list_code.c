@@ -1,0 +1,25 @@
+/* Prints what the first GPU kernel of the operators linked in has for each target, as "90:machine+ptx". A
+ * fat binary's word is in capitals. */
+#include <stdio.h>
+#include <string.h>
+#include <tombola/abi.h>
+
+extern const tombola_operator_list tombola_catalog;
+
+static const char *describe(const char *image, const char *plain, const char *fat) {
+  if (!image)
+    return "";
+  return memcmp(image, "\x50\xed\x55\xba", 4) == 0 ? fat : plain;
+}
+
+int main(void) {
+  const tombola_kernel *const *kernel = (*tombola_catalog.begin)->kernels;
+  while (!(*kernel)->is_gpu)
+    kernel++;
+  for (uint64_t index = (*kernel)->code_count; index-- > 0;) {
+    const tombola_code *code = &(*kernel)->codes[index];
+    printf("%d:%s%s%s%s", (int)code->level, describe(code->machine_code, "machine", "MACHINE"),
+           code->machine_code && code->ptx ? "+" : "", describe(code->ptx, "ptx", "PTX"), index ? " " : "\n");
+  }
+  return 0;
+}
