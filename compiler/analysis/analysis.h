@@ -47,6 +47,7 @@ typedef struct facts {
 
   /* captures.c */
   ir_ref hoisted_as; /* the host computes it, as this instruction or an earlier twin; otherwise 0 */
+  bool folds; /* arithmetic in a kernel on constants alone, which the host can repeat for what it hoists */
 
   /* ranges.c */
   interval range;

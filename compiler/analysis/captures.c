@@ -1,8 +1,8 @@
 /* Captures: the values of the host code that a kernel uses, and so gets as parameters.
  *
- * Integer work on captures alone, such as ceil_div(a.n, 128), is the same in every thread of every group. It
- * is *hoisted*: the host does it once, and the result is a capture too. No opcode can trap, so that is safe
- * even for work that stands under a branch. */
+ * Arithmetic on captures alone, such as ceil_div(a.n, 128) or exp(-a.rate), is the same in every thread of
+ * every group. It is *hoisted*: the host does it once, and the result is a capture too. No opcode can trap,
+ * so that is safe even for work that stands under a branch. */
 #include "analysis/analysis.h"
 #include "frontend/frontend.h"
 #include "support.h"
@@ -10,16 +10,15 @@
 
 enum {
   MAX_CAPTURES = 500, /* a GPU launch takes 4 KB of parameters */
-  MAX_HOISTED = 160,
+  MAX_HOISTED_INTEGERS = 160,
+  MAX_HOISTED_FLOATS = 256, /* of which few are captures, since most are steps of a longer sum */
   STEPS_FROM_FRAME = 3,
 };
 
-static bool is_integer_work(const analysis *program, const ir_instruction *in) {
-  bool computes = (in->opcode >= IR_ADD && in->opcode <= IR_LEADING_ZEROS) ||
-                  (in->opcode >= IR_EQ && in->opcode <= IR_CONVERT);
-  unsigned operand = program->code[in->a].type;
-  return computes && (ir_is_integer(in->type) || in->type == IR_BOOL) &&
-         (ir_is_integer(operand) || operand == IR_BOOL);
+static bool is_arithmetic(const analysis *program, const ir_instruction *in) {
+  bool computes = in->opcode >= IR_ADD && in->opcode <= IR_CANONICAL && in->opcode != IR_APPROXIMATE &&
+                  in->opcode != IR_TRUNCATE;
+  return computes && !ir_is_half(in->type) && !ir_is_half(program->code[in->a].type);
 }
 
 static bool is_constant(const analysis *program, ir_ref ref) {
@@ -42,37 +41,45 @@ static bool same_work(const analysis *program, const ir_instruction *x, const ir
          same_value(program, x->b, y->b) && same_value(program, x->c, y->c);
 }
 
-static bool needs_only_the_host(const analysis *program, ir_ref kernel, const ir_instruction *in) {
+typedef enum origin { FROM_CONSTANTS, FROM_HOST, FROM_KERNEL } origin;
+
+static origin origin_of(const analysis *program, ir_ref kernel, const ir_instruction *in) {
   const ir_ref operands[] = {in->a, in->b, in->c};
-  bool needs_host = false;
+  origin latest = FROM_CONSTANTS;
   for (size_t i = 0; i < COUNT_OF(operands); i++) {
-    if (is_constant(program, operands[i]))
+    if (is_constant(program, operands[i]) || program->of[operands[i]].folds)
       continue;
     if (operands[i] >= kernel && !program->of[operands[i]].hoisted_as)
-      return false;
-    needs_host = true;
+      return FROM_KERNEL;
+    latest = FROM_HOST;
   }
-  return needs_host;
+  return latest;
+}
+
+static void hoist_from(analysis *program, ir_ref kernel) {
+  ir_ref hoisted[MAX_HOISTED_INTEGERS + MAX_HOISTED_FLOATS];
+  unsigned count = 0, room[] = {MAX_HOISTED_INTEGERS, MAX_HOISTED_FLOATS};
+  for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
+    const ir_instruction *in = &program->code[ref];
+    origin from = is_arithmetic(program, in) ? origin_of(program, kernel, in) : FROM_KERNEL;
+    program->of[ref].folds = from == FROM_CONSTANTS;
+    if (from != FROM_HOST)
+      continue;
+    unsigned twin = 0, *left = &room[ir_is_float(in->type) || ir_is_float(program->code[in->a].type)];
+    while (twin < count && !same_work(program, in, &program->code[hoisted[twin]]))
+      twin++;
+    if (twin == count && *left > 0) {
+      hoisted[count++] = ref;
+      --*left;
+    }
+    program->of[ref].hoisted_as = twin < count ? hoisted[twin] : 0;
+  }
 }
 
 void analyse_hoisting(analysis *program) {
-  for (ir_ref kernel = 1; kernel < program->program->length; kernel++) {
-    if (program->code[kernel].opcode != IR_KERNEL)
-      continue;
-    ir_ref hoisted[MAX_HOISTED];
-    unsigned count = 0;
-    for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
-      const ir_instruction *in = &program->code[ref];
-      if (!is_integer_work(program, in) || !needs_only_the_host(program, kernel, in))
-        continue;
-      unsigned twin = 0;
-      while (twin < count && !same_work(program, in, &program->code[hoisted[twin]]))
-        twin++;
-      if (twin == count && count < MAX_HOISTED)
-        hoisted[count++] = ref;
-      program->of[ref].hoisted_as = twin < count ? hoisted[twin] : 0;
-    }
-  }
+  for (ir_ref kernel = 1; kernel < program->program->length; kernel++)
+    if (program->code[kernel].opcode == IR_KERNEL)
+      hoist_from(program, kernel);
 }
 
 uint64_t analyse_frame_word(const analysis *program, ir_ref ref) {

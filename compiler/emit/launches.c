@@ -73,6 +73,8 @@ static void compute_for_kernel(emitter *e, ir_ref kernel) {
     ir_ref twin = e->of[ref].hoisted_as;
     if (e->code[ref].opcode == IR_CONST)
       e->values[ref].lanes = emit_constant(e, &e->code[ref]);
+    else if (e->of[ref].folds)
+      e->values[ref].lanes = emit_computation(e, ref);
     else if (twin)
       e->values[ref].lanes = twin == ref ? emit_computation(e, ref) : e->values[twin].lanes;
   }
