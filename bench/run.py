@@ -16,7 +16,7 @@ os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
 
 from suite import cases, compiling, model, packing, report, runner, timing  # noqa: E402
 
-TABLES = ("stock", "any-sampler", "bf16", "cliffs", "windows", "engines", "start-up")
+TABLES = ("stock", "any-sampler", "bf16", "cliffs", "windows", "engines", "distributions", "start-up")
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -34,7 +34,7 @@ local function cipher_operator(name, title, Word, key_size, size)
         n = a.n,
         size = size,
         dense = a.out:is_dense(),
-        hints = fill.hints(128 // Word.bits), -- a lane of u64 takes twice the registers
+        hints = fill.hints(Word == u32 and "light" or "medium"), -- a lane of u64 takes twice the registers
         open = function(block)
           local key, counter = a.key:load(0, key_size), counter_plus(a.counter, size, block)
           -- The steps stop short of a carry out of the lowest word.

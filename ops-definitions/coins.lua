@@ -18,8 +18,9 @@ op "bernoulli" {
     if a.p.is_tensor then
       fills.run(a, {
         word = u32,
+        name = "each_element",
         others_dense = a.p.tensor:is_dense(),
-        hints = fill.hints(2),
+        hints = fill.hints("medium"),
         emit = function(place, words)
           coins.toss_each(a, place, words, function(word, p)
             return distributions.chance(p)(word)

@@ -41,17 +41,13 @@ op "gamma" {
       return in_range(x)
     end
 
-    local share = 1024
-    for group in groups(ceil_div(a.n, share)) do
-      for k in sweep(min(share, a.n - group * share), fill.hints(1)) do
-        local i = group * share + k
-        local shape = a.shape[i]
-        if a.shape:allows(shape) then
-          a.out[i] = draw(random.source(a.gen, a.first + i), shape)
-        else
-          a.out[i] = 0 / 0
-          reject(i, "bad_shape")
-        end
+    for i in elements(a.n, { name = T.name, unroll = fill.hints("heavy").unroll }) do
+      local shape = a.shape[i]
+      if a.shape:allows(shape) then
+        a.out[i] = draw(random.source(a.gen, a.first + i), shape)
+      else
+        a.out[i] = 0 / 0
+        reject(i, "bad_shape")
       end
     end
     random.advance(a.gen, total)

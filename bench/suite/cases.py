@@ -12,7 +12,7 @@ from typing import Callable
 
 import torch
 
-from . import any_sampler, cliffs, costs, engines, fills, floors, inputs, sampling
+from . import any_sampler, cliffs, costs, distributions, engines, fills, floors, inputs, sampling
 from .checks import Filters
 from .inputs import VOCABULARY
 from .model import FLOOR, REFERENCE, Case, Target, Work, ahead_of, at_most, device_of, scales_like, within
@@ -174,9 +174,11 @@ def all_cases() -> list[Case]:
         *with_floor(gpu_cases()),
         *any_sampler.gpu_cases(),
         *cliffs.cases("gpu", (1, 256)),
+        *distributions.cases("gpu"),
         *with_floor(cpu_cases()),
         *any_sampler.cpu_cases(),
         *cliffs.cases("cpu", (1,)),
+        *distributions.cases("cpu"),
         *engines.window_cases(),
         *engines.engine_cases(),
         Case("build/runtime-size", partial(costs.library_size, "libtombola", 1024), [at_most(64)], "KiB"),

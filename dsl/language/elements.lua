@@ -4,6 +4,7 @@
 local host = require("host")
 local buffers = require("language.buffers")
 local control = require("language.control")
+local cost_of = require("language.cost")
 local iteration = require("language.iteration")
 local trace = require("language.trace")
 local types = require("language.types")
@@ -12,28 +13,11 @@ local values = require("language.values")
 local i64, min, max, ceil_div = types.i64, values.builtins.min, values.builtins.max, values.builtins.ceil_div
 
 local THREADS = 256
-local TURNS_ASSUMED = 8 -- of a run-time loop
 local HEAVY = 64 -- instructions, from which a body is bound by arithmetic, and no longer by memory
 local CPU_GROUP_COST = 1 << 16 -- instructions times elements: some microseconds, which pay for a group's start
 local GPU_GROUPS_PER_PROCESSOR = 16 -- before groups grow; twice as many as run at once
 local MOST_GROWTH, MOST_GROWTH_WITH_TOTALS = 4, 64 -- merging into a total makes the end of a group dear
 local MOST_ELEMENTS = 1 << 13 -- in a CPU's group
-
--- About how many instructions a pass through the region takes, leaving out rare branches.
----@param region Region
----@return number
-local function cost_of(region)
-  local cost = 0
-  for _, node in ipairs(region) do
-    if node.op == "IF" then
-      cost = cost + math.max(node.a.op == "RARELY" and 0 or cost_of(node.body), cost_of(node.orelse))
-    elseif node.body and node.op ~= "BREAK" then
-      cost = cost + TURNS_ASSUMED * cost_of(node.body)
-    end
-    cost = cost + 1
-  end
-  return math.min(cost, CPU_GROUP_COST)
-end
 
 -- Gives the sweep its hints, unless the author has.
 ---@param sweep Node

@@ -7,7 +7,6 @@ local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
 local iteration = require("language.iteration")
-local nesting = require("language.nesting")
 local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
@@ -38,7 +37,7 @@ local function passed_at_launch()
   while kernel.op ~= "KERNEL" do
     kernel = trace.level(kernel.outer) --[[@as Node]]
   end
-  passed_before[kernel] = passed_before[kernel] or nesting.before(kernel, passed)
+  passed_before[kernel] = passed_before[kernel] or trace.insert(kernel.outer, #kernel.outer, passed)
   return passed_before[kernel]
 end
 

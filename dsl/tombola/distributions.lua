@@ -120,7 +120,7 @@ function distributions.gamma_parts(shape, draw)
   if not (is_staged(shape) and shape.type.is_float) then
     error("the shape of a gamma is an f32 or an f64; give it its type, as in f32(2.5)", 2)
   end
-  return gamma.parts(shape, function()
+  return gamma.plain(shape, function()
     local words = draw()
     return distributions.normal_pair(words[1], words[2]), distributions.exponential(words[3]), words[4]
   end, distributions.exponential)
@@ -133,6 +133,32 @@ end
 ---@return Value
 function distributions.gamma(shape, draw)
   return gamma.join(distributions.gamma_parts(shape, draw))
+end
+
+--- x rounded to one of its two neighbours in a narrower type. It goes away from 0 if the word, as a fraction, is below
+--- the share of the way that x has come. A value beyond the type's range converts as usual.
+---@param T Type f16, bf16, f8e4m3 or f8e5m2
+---@param x Value an f32
+---@param word Value a u32
+---@return Value
+function distributions.stochastic_round(T, x, word)
+  if not (T.is_float and T.bits < 32 and is_staged(x) and x.type == f32 and types_of(word) == f32) then
+    error(("stochastic_round takes an f32 to f16, bf16, f8e4m3 or f8e5m2, not %s to %s"):format(x, T), 2)
+  end
+  local bits = number_bits(min(abs(x), T.highest))
+  local rounded
+  if T == bf16 then
+    -- The exponents are the same, so a carry out of the dropped bits does it.
+    rounded = bits + (~word >> 16) & 0xFFFF0000
+  else
+    local binade = max(bits & 0x7F800000, number_bits(f32(elementary.least_normal(T))))
+    local spacing = binade - (T.precision - 1 << 23)
+    local steps = bitcast(f32, bits) * bitcast(f32, 0x7F000000 - spacing)
+    local whole = floor(steps)
+    local goes_up = i32(word >> 1) < truncate(i32, (steps - whole) * 2.0 ^ 31)
+    rounded = number_bits(where(goes_up, whole + 1, whole) * bitcast(f32, spacing))
+  end
+  return T(where(abs(x) <= T.highest, bitcast(f32, rounded | bitcast(u32, x) & 0x80000000), x))
 end
 
 return strict(distributions, "distributions")

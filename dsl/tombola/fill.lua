@@ -1,14 +1,18 @@
--- The kernel behind every fill: it lays blocks of values, which a cipher makes several at a time, over a flat tensor.
--- Whole blocks of dense tensors are stored as runs. Partial blocks at either end, and strided views, take one narrow
--- path. A `Place` hides the difference, so that an operator says once what to do with its values.
+--- A kernel that lays blocks of values, which a cipher makes several at a time, over a flat tensor. It is for streams
+--- with a layout of their own, such as another system's; to draw from Tombola's, `random.elements` is simpler.
+---
+--- Whole blocks of dense tensors are stored as runs. Partial blocks at either end, and strided views, take one narrow
+--- path. A `Place` hides the difference, so that an operator says once what to do with its values.
 local lists = require "tombola.lists"
+local tuning = require "tombola.internal.random.tuning"
 
 local fill = {}
 
----@class Place Some elements of the fill, one for each value in hand
+--- Some elements of the fill, one for each value in hand.
+---@class Place
 ---@field index Value of the first
----@field load fun(view: Tensor): Value[]
----@field store fun(view: Tensor, values: Value[])
+---@field load fun(view: Tensor): Value[] their values in a tensor
+---@field store fun(view: Tensor, values: Value[]) writes them
 
 --- The place of `size` consecutive elements, in dense views.
 ---@param index Value
@@ -41,25 +45,25 @@ function fill.element_at(index)
   }
 end
 
---- How many blocks a group takes: enough to pay for its start, but on a GPU few enough to occupy the chip.
+--- How many blocks a group of a fill should take, out of so many in all.
 ---@param blocks Value
 ---@return Value|integer
 function fill.share(blocks)
-  if target.gpu then
-    return min(max(blocks >> 20, 1), 8) * 512
-  end
-  return 4096
+  return tuning.fills().share(blocks)
 end
 
---- Hints for a sweep that is bound by arithmetic: a CPU interleaves several registers, and a GPU thread takes one step.
----@param registers integer
+--- Hints for a sweep that is bound by arithmetic. A body is light with about one cipher call in it, such as a normal
+--- fill's, medium with more state than that, and heavy with loops or several such calls.
+---@param weight "light"|"medium"|"heavy"
 ---@return table
-function fill.hints(registers)
-  return target.gpu and { width = 1 } or { unroll = registers }
+function fill.hints(weight)
+  return tuning.fills().hints[weight]
 end
 
 --- Gives the values from a block on, and for how many steps if that is limited.
 ---@alias OpenBlocks fun(block: Value): Steps, Value?
+
+--- Gives the values of the block that lies `step` past the one that was opened.
 ---@alias Steps fun(step: Value): Value[]
 
 ---@class FillPlan
@@ -67,21 +71,23 @@ end
 ---@field first? Value which element of the whole sequence the tensor starts with
 ---@field size integer values in a block
 ---@field dense Value whether every tensor that `emit` touches has stride 1
----@field open OpenBlocks
----@field emit fun(place: Place, values: Value[])
+---@field open OpenBlocks called in the kernel
+---@field emit fun(place: Place, values: Value[]) does what the operator is for, such as `place.store(a.out, values)`
 ---@field hints? table for the sweep over whole blocks
+---@field name? string of the kernel, for profilers
 
 --- In host code: launches the fill.
 ---@param plan FillPlan
 function fill.blocks(plan)
-  local size, first = plan.size, plan.first or i64(0)
+  local size, first = plan.size, i64(plan.first or 0)
   local last = first + plan.n
   local first_block, end_block = first // size, ceil_div(last, size)
   local first_whole = where(plan.dense, ceil_div(first, size), end_block)
   local end_whole = max(last // size, first_whole)
   local share = fill.share(end_block - first_block)
 
-  for group in groups(where(plan.n > 0, ceil_div(end_block - first_block, share), 0)) do
+  local shares = where(plan.n > 0, ceil_div(end_block - first_block, share), 0)
+  for group in groups(shares, { name = plan.name or "blocks", blocks = 1 }) do
     local start = first_block + group * share
     local stop = min(start + share, end_block)
     local whole_start = min(max(start, first_whole), stop)
@@ -109,4 +115,4 @@ function fill.blocks(plan)
   end
 end
 
-return fill
+return strict(fill, "fill")

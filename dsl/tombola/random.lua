@@ -1,18 +1,21 @@
 --- Random numbers inside any kernel. Each element of a call has a source of its own, from which it may draw as often as
 --- it likes, in branches and loops too:
 ---
----     a.out[i] = random.source(a.gen, i):normal(f32)      -- in a kernel
----     random.advance(a.gen, a.n)                          -- in host code, afterwards
+---     for i, source in random.elements(a.gen, a.n) do
+---       a.out[i] = a.x[i] + source:normal(f32)
+---     end
 ---
 --- A draw whose parameters are out of range gives NaN, or -1 if it is a count. A plain number that is out of range
 --- stops the build. docs/random.md is the guide, and docs/distributions.md defines each draw to the bit.
 local counts = require "tombola.internal.random.counts"
 local distributions = require "tombola.distributions"
+local element_loop = require "tombola.internal.random.element_loop"
 local elementary = require "tombola.math"
 local gamma = require "tombola.internal.random.gamma"
 local lists = require "tombola.lists"
 local normal = require "tombola.internal.random.normal"
 local parameters = require "tombola.internal.random.parameters"
+local sobol = require "tombola.internal.random.sobol"
 local stream = require "tombola.stream"
 local supplies = require "tombola.internal.random.supplies"
 
@@ -27,6 +30,29 @@ local Source = {}
 ---@return Source
 local function new_source(supply)
   return setmetatable({ supply = supply }, Source)
+end
+
+---@class RandomElementsOptions
+---@field name? string of the kernel, for profilers
+---@field first? Value the number of the first element, for a slice of a larger tensor
+---@field total? Value that tensor's size, by which the generator moves. By default it ends where the slice does
+---@field unroll? integer as for `sweep`
+---@field width? integer as for `sweep`
+
+--- In host code: launches a kernel with one iteration for each element, hands each a source of its own, and then moves
+--- the generator on. Write `for i, source in random.elements(gen, n)`, or for two axes
+--- `for row, i, source in random.elements(gen, rows, n)`. These sources use every word that the cipher makes.
+---@param gen Generator
+---@param rows Value
+---@param n Value
+---@param options? RandomElementsOptions
+---@return any
+---@overload fun(gen: Generator, n: Value, options?: RandomElementsOptions): any
+function random.elements(gen, rows, n, options)
+  if not is_staged(n) and type(n) ~= "number" then
+    return element_loop(gen, nil, rows, n or {}, new_source)
+  end
+  return element_loop(gen, rows, n, options or {}, new_source)
 end
 
 --- A source over any cipher. Each draw takes the next block.
@@ -44,9 +70,9 @@ end
 function random.source(gen, element)
   gen:use_block(element, "blocks")
   local words = stream.at(gen, element)
-  return random.from(function(number)
+  return new_source(supplies.by_blocks(function(number)
     return words(0, number)
-  end)
+  end, gen, i64(element)))
 end
 
 --- In host code, after the last kernel that opens a `random.source`: moves the generator past the sources numbered
@@ -231,7 +257,7 @@ function Source:truncated_normal(mean, std, low, high)
   mean, std, low, high = parameters.floats("truncated_normal", mean, std, low, high)
   local is_valid = (abs(mean) < math.huge) & (std > 0) & (std < math.huge)
     & (low <= high) & (low < math.huge) & (high > -math.huge)
-  return normal.truncated(self, is_valid, mean, std, low, high)
+  return normal.truncated(self.supply, is_valid, mean, std, low, high)
 end
 
 --- A Poisson count, as an i64.
@@ -241,7 +267,7 @@ function Source:poisson(rate)
   parameters.within(rate, "rate", 0, 2.0 ^ 52)
   rate = parameters.float(rate, "poisson")
   local is_valid = (rate >= 0) & (rate <= 2.0 ^ 52)
-  return where(is_valid, counts.poisson(self:bits(u64), where(is_valid, rate, 0)), -1)
+  return where(is_valid, counts.poisson(self.supply, where(is_valid, rate, 0)), -1)
 end
 
 --- How many of `count` trials succeed, each by chance p, as an i64.
@@ -253,7 +279,39 @@ function Source:binomial(count, p)
   parameters.within(count, "count", 0, 1 << 53)
   count, p = i64(parameters.integer(count, "the count of binomial", 0)), parameters.float(p, "binomial")
   local is_valid = (u64(count) <= 1 << 53) & (p >= 0) & (p <= 1)
-  return where(is_valid, counts.binomial(self:bits(u64), where(is_valid, count, 0), where(is_valid, p, 0)), -1)
+  return where(is_valid, counts.binomial(self.supply, where(is_valid, count, 0), where(is_valid, p, 0)), -1)
+end
+
+--- x rounded to one of its two neighbours in a narrower type, by chances that leave no bias. A value that the type
+--- holds is unchanged, and one beyond its range converts as usual.
+---@param T Type f16, bf16, f8e4m3 or f8e5m2
+---@param x Value an f32
+---@return Value
+function Source:stochastic_round(T, x)
+  return distributions.stochastic_round(T, x, self:bits(u32))
+end
+
+--- One coordinate of the element's point in a scrambled Sobol sequence, in [0, 1). The element's number, which must be
+--- below 2^32, picks the point. All elements of a call share the scramble, so together they cover the unit cube more
+--- evenly than uniforms would. The same dimension gives the same number again. It is NaN outside the limits.
+---@param T Type f32 or f64
+---@param dimension Value|integer from 0 to 1,110
+---@return Value
+function Source:sobol(T, dimension)
+  parameters.float_type(T, "sobol")
+  parameters.within(dimension, "dimension", 0, sobol.DIMENSIONS - 1)
+  local gen, point = self.supply.gen, self.supply.element
+  if gen == nil then
+    error("sobol needs a source that belongs to a generator", 2)
+  end
+  dimension = i64(parameters.integer(dimension, "the dimension of sobol", 0))
+  local is_known, directions = u64(dimension) < sobol.DIMENSIONS, sobol.directions()
+  dimension = where(is_known, dimension, 0)
+  local scramble, word = sobol.scramble(gen, dimension), sobol.word(u32(point), function(bit)
+    return directions[bit][dimension]
+  end)
+  local x = sobol.fraction(T, sobol.mix(word, scramble.matrix) ~ scramble.shift, scramble.rest)
+  return where(is_known & (u64(point) < 1 << 32), x, 0 / 0)
 end
 
 Source.__index = strict(Source, "source")

@@ -130,17 +130,38 @@ function dtypes.expect_in_range(a, name)
   expect(abs(a[name]) <= largest, name .. " is {}, but the type of out ends at {}", a[name], largest)
 end
 
+---@param x Value a finite f64
+---@param least_normal Value|number of a narrower float type
+---@param epsilon Value|number the distance from 1 to its next value
+---@return Value
+local function round_down(x, least_normal, epsilon)
+  local binade = bitcast(f64, bitcast(u64, x) & 0x7FF0000000000000)
+  local spacing = max(binade, least_normal) * epsilon
+  return floor(x / spacing) * spacing
+end
+
 --- The greatest value of the float type T that is at most the f64 `x`, as an f64.
 ---@param T Type
 ---@param x Value
 ---@return Value
 function dtypes.round_down(T, x)
-  if T == f64 then
-    return x
+  return T == f64 and x or round_down(x, elementary.least_normal(T), 2.0 ^ (1 - T.precision))
+end
+
+--- In host code: makes the same function for a tensor's type.
+---@param tensor Tensor
+---@param types Type[] f64 alone, or narrower floats
+---@return fun(x: Value): Value
+function dtypes.rounding_down(tensor, types)
+  local least_normal = dtypes.by_type(tensor, types, function(T)
+    return f64(elementary.least_normal(T))
+  end)
+  local epsilon = dtypes.by_type(tensor, types, function(T)
+    return f64(2.0 ^ (1 - T.precision))
+  end)
+  return function(x)
+    return types[1] == f64 and x or round_down(x, least_normal, epsilon)
   end
-  local binade = bitcast(f64, bitcast(u64, x) & 0x7FF0000000000000)
-  local spacing = max(binade, elementary.least_normal(T)) * 2.0 ^ (1 - T.precision)
-  return floor(x / spacing) * spacing
 end
 
 return dtypes

@@ -45,6 +45,7 @@ end
 ---@field retrying? fun(draw: fun(attempt?: Value): Value[]): Value[] the same, for a method that may ask for more
 ---@field emit fun(place: Place, values: Value[])
 ---@field hints? table
+---@field name? string of the kernel; by default that of `word`
 ---@field others_dense? Value for operators with more tensors than `out`
 
 --- Launches a fill and advances the generator.
@@ -57,8 +58,9 @@ function fills.run(a, plan)
     first = a.first,
     size = 128 // plan.word.bits,
     dense = a.out:is_dense() & (plan.others_dense == nil or plan.others_dense),
-    hints = plan.hints or fill.hints(4),
+    hints = plan.hints or fill.hints("light"),
     emit = plan.emit,
+    name = plan.name or plan.word.name,
     open = function(block)
       local blocks, room = stream.at(a.gen, block)
       return function(step)
@@ -78,6 +80,7 @@ end
 
 ---@class FloatFill
 ---@field values fun(words: Value[]): Value[] never NaN
+---@field name? string of the kernel
 ---@field lowest? Value
 ---@field highest? Value
 ---@field may_stray? Value whether a value can lie outside those limits, and has to be held within them
@@ -89,6 +92,7 @@ end
 ---@param plan FloatFill
 local function run_floats(a, F, types, plan)
   fills.run(a, {
+    name = plan.name or F.name,
     word = F.unsigned,
     values = plan.values,
     emit = function(place, values)
@@ -114,7 +118,7 @@ function fills.floats(a, prepare)
   dtypes.by_arithmetic(a.out, function(F, types)
     local plan = prepare(F)
     if not target.gpu and F == f32 and plan.quick and plan.quick.is_same and a.out:is(f32) and not plan.may_stray then
-      run_floats(a, F, { f32 }, { values = plan.quick.values })
+      run_floats(a, F, { f32 }, { name = "f32_quick", values = plan.quick.values })
     else
       run_floats(a, F, types, plan)
     end

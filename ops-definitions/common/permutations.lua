@@ -36,25 +36,19 @@ function permutations.by_keys(plan)
     end,
   }
 
-  local share = 2048
-  for row, part in groups(plan.rows, ceil_div(n - 1, share)) do
+  for row, start in elements(plan.rows, n - 1, { name = "shuffle_ties", width = 1 }) do
     local keys, order = sorted:from(row * n), plan.row(row)
-    for k in sweep(min(share, n - 1 - part * share), { width = 1 }) do
-      local start = part * share + k
-      local key = keys[start]
-      if keys[start + 1] == key and (start == 0 or keys[start - 1] ~= key) then
-        local count = i64(2)
-        while start + count < n and keys[start + count] == key do
-          count = count + 1
-        end
-        local choose = plan.chooser(row, start)
-        while count > 1 do
-          local chosen, last = start + choose(count), start + count - 1
-          local moved = order[chosen]
-          order[chosen] = order[last]
-          order[last] = moved
-          count = count - 1
-        end
+    local key = keys[start]
+    if keys[start + 1] == key and (start == 0 or keys[start - 1] ~= key) then
+      local count = i64(2)
+      while start + count < n and keys[start + count] == key do
+        count = count + 1
+      end
+      local choose = plan.chooser(row, start)
+      while count > 1 do
+        local chosen, last = start + choose(count), start + count - 1
+        order[chosen], order[last] = order[last], order[chosen]
+        count = count - 1
       end
     end
   end

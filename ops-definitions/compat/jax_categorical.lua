@@ -22,22 +22,18 @@ end
 ---@param gumbel fun(bits: Value): Value
 local function choose_classes(a, gumbel)
   if a.classes <= 64 then
-    local share = 256
-    for group in groups(ceil_div(a.n, share)) do
-      local key = a.key:load(0, 2)
-      for k in sweep(min(share, a.n - group * share), fill.hints(1)) do
-        local sample, best = group * share + k, i64(i64.lowest)
-        local row = sample % a.rows
-        for class in range(a.classes) do
-          best = max(best, rank(a, gumbel, key, row, sample, class))
-        end
-        a.out[sample] = i64(~u32(best))
+    for sample in elements(a.n, { name = "short_rows", unroll = 1 }) do
+      local key, row, best = a.key:load(0, 2), sample % a.rows, i64(i64.lowest)
+      for class in range(a.classes) do
+        best = max(best, rank(a, gumbel, key, row, sample, class))
       end
+      a.out[sample] = i64(~u32(best))
     end
   else
-    for sample in groups(a.n, { threads = min(ceil_div(a.classes, 128) * 32, 1024), max_threads = 1024 }) do
+    local threads = min(ceil_div(a.classes, 128) * 32, 1024)
+    for sample in groups(a.n, { name = "long_rows", threads = threads, max_threads = 1024 }) do
       local key, row, best = a.key:load(0, 2), sample % a.rows, maximum(i64)
-      for class in sweep(a.classes, fill.hints(1)) do
+      for class in sweep(a.classes, fill.hints("heavy")) do
         best:add(rank(a, gumbel, key, row, sample, class))
       end
       a.out[sample] = i64(~u32(best:get()))

@@ -1,5 +1,4 @@
 -- jax.random's keys and elementwise distributions, for 32-bit types.
-local fill = require "tombola.fill"
 local fills = require "common.fills"
 local jax = require "compat.common.jax"
 local remainder = require "compat.common.remainder"
@@ -11,13 +10,8 @@ op "jax_split" {
   output("out", u32, { "n", 2 }, { any_sign = true }),
 
   body = function(a)
-    local share = fill.share(a.n)
-    for group in groups(ceil_div(a.n, share)) do
-      local key = a.key:load(0, 2)
-      for k in sweep(min(share, a.n - group * share), fill.hints(2)) do
-        local i = group * share + k
-        a.out[i]:store(0, jax.child(key, i))
-      end
+    for i in elements(a.n, { name = "children" }) do
+      a.out[i]:store(0, jax.child(a.key:load(0, 2), i))
     end
   end,
 }
@@ -29,7 +23,7 @@ op "jax_fold_in" {
   scalar("data", any_integer, { doc = "Only its low 32 bits count." }),
 
   body = function(a)
-    for _ in groups(1, { threads = 32 }) do
+    for _ in groups(1, { name = "child", threads = 32 }) do
       a.out:store(0, jax.child(a.key:load(0, 2), a.data.bits & 0xFFFFFFFF))
     end
   end,

@@ -15,7 +15,7 @@ op "jax_permutation" {
     -- The least number for which n^3 <= (2^32 - 1)^passes.
     local passes = 1 + i64(n > 1625) + i64(n > 2642245)
     local keys, orders = workspace(u32, 3, 2), workspace(u32, passes - 1, n)
-    for _ in groups(1, { threads = 32 }) do
+    for _ in groups(1, { name = "split_keys", threads = 32 }) do
       local key = a.key:load(0, 2)
       for pass = 0, 2 do
         keys[pass]:store(0, jax.child(key, 1))

@@ -15,7 +15,7 @@ local function toss_each(a)
     first = a.first,
     size = 4,
     dense = a.out:is_dense() & a.p.tensor:is_dense(),
-    hints = fill.hints(1),
+    hints = fill.hints("heavy"),
     open = function(block)
       return torch.at(a.gen, block, 0), (1 << 32) - i64(u32(block))
     end,
@@ -127,7 +127,7 @@ op "torch_dropout" {
         first = a.first,
         size = size,
         dense = dense,
-        hints = fill.hints(2),
+        hints = fill.hints("medium"),
         emit = emit,
         -- A vector of 8 takes two blocks in a row from its thread.
         open = function(block)

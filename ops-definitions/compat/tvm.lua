@@ -1,13 +1,11 @@
 -- The operators of Apache TVM's topi.random, as of v0.19. Arithmetic rounds at every step, as on its plain x86 target.
 local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
-local fill = require "tombola.fill"
 local fills = require "common.fills"
 local lists = require "tombola.lists"
 local tvm = require "compat.common.tvm"
 
 local FLOATS = { f32, f64 }
-local SHARE = 2048
 
 op "tvm_split" {
   doc = "TVM's threefry_split.",
@@ -16,7 +14,7 @@ op "tvm_split" {
   tvm.state_out("right"),
 
   body = function(a)
-    for _ in groups(1, { threads = 32 }) do
+    for _ in groups(1, { name = "children", threads = 32 }) do
       local left, right = tvm.split(a.gen:load(0, 10))
       a.left:store(0, left)
       a.right:store(0, right)
@@ -71,13 +69,10 @@ op "tvm_normal" {
     local words = tvm.words(a, 2 * a.n)
     dtypes.switch(a.out, FLOATS, function(T)
       local mean, scale = T(a.mean), T(a.scale)
-      for group in groups(ceil_div(a.n, SHARE)) do
-        for k in sweep(min(SHARE, a.n - group * SHARE), fill.hints(1)) do
-          local i = group * SHARE + k
-          local radius = sqrt(-2 * elementary.log_positive(1 - tvm.uniform(T, words[i])))
-          local sine = elementary.sincos_small(2 * math.pi * tvm.uniform(T, words[a.n + i]))
-          a.out:as(T)[i] = radius * sine * scale + mean
-        end
+      for i in elements(a.n, { name = "box_muller", unroll = 1 }) do
+        local radius = sqrt(-2 * elementary.log_positive(1 - tvm.uniform(T, words[i])))
+        local sine = elementary.sincos_small(2 * math.pi * tvm.uniform(T, words[a.n + i]))
+        a.out:as(T)[i] = radius * sine * scale + mean
       end
     end)
   end,
@@ -97,36 +92,31 @@ op "tvm_multinomial" {
     local words, running = tvm.words(a, draws), workspace(f32, a.rows, a.classes)
 
     -- Both sums run from left to right, so a row cannot be shared.
-    for group in groups(ceil_div(a.rows, 32), { threads = 32 }) do
-      for k in sweep(min(32, a.rows - group * 32), { width = 1 }) do
-        local row, total, so_far = group * 32 + k, f32(0), f32(0)
-        for class in range(a.classes) do
-          total = total + max(a.probs[row][class], 0)
-        end
-        for class in range(a.classes) do
-          so_far = so_far + max(a.probs[row][class], 0) / total
-          running[row][class] = so_far
-        end
+    for row in elements(a.rows, { name = "running_sums", width = 1 }) do
+      local total, so_far = f32(0), f32(0)
+      for class in range(a.classes) do
+        total = total + max(a.probs[row][class], 0)
+      end
+      for class in range(a.classes) do
+        so_far = so_far + max(a.probs[row][class], 0) / total
+        running[row][class] = so_far
       end
     end
 
-    for group in groups(ceil_div(draws, SHARE)) do
-      for k in sweep(min(SHARE, draws - group * SHARE), { width = 1 }) do
-        local draw = group * SHARE + k
-        local row, u = draw // a.samples, tvm.uniform(f32, words[draw])
-        local low, high = i64(0), a.classes - 1
-        while low < high do
-          local middle = (low + high) // 2
-          if running[row][middle] > u then
-            high = middle
-          else
-            low = middle + 1
-          end
+    for draw in elements(draws, { name = "search", width = 1 }) do
+      local row, u = draw // a.samples, tvm.uniform(f32, words[draw])
+      local low, high = i64(0), a.classes - 1
+      while low < high do
+        local middle = (low + high) // 2
+        if running[row][middle] > u then
+          high = middle
+        else
+          low = middle + 1
         end
-        -- TVM takes the least positive margin, counts any other as 1, and gives a tie to class 0.
-        local margin = running[row][low] - u
-        a.indices[row][draw % a.samples] = where(margin > 0 and margin < 1, low, 0)
       end
+      -- TVM takes the least positive margin, counts any other as 1, and gives a tie to class 0.
+      local margin = running[row][low] - u
+      a.indices[row][draw % a.samples] = where(margin > 0 and margin < 1, low, 0)
     end
   end,
 }

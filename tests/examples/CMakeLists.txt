@@ -23,6 +23,9 @@ endif()
 
 tombola_add_python_test(examples.transformers test_transformers.py torch transformers)
 
+file(GLOB simulations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/simulation/*.lua")
+tombola_add_suite(examples_simulation CHECKED SOURCES test_simulation.c OPS ${simulations} TARGETS v3 gpu)
+
 file(GLOB samplers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/samplers/*.lua")
 tombola_add_suite(examples_samplers CHECKED SOURCES test_samplers.c LIBRARIES sampling_model OPS ${samplers}
                   "${CMAKE_CURRENT_SOURCE_DIR}/changing_k.lua"

@@ -184,7 +184,7 @@ local function launch(a, plan, start, length, rounds_before)
     parts[j + 1] = parts[j] + ceil_div(cuts[j + 1] - cuts[j], share)
   end
 
-  for turn, part in groups(rounds, parts[4]) do
+  for turn, part in groups(rounds, parts[4], { name = "rounds_of_" .. plan.size, blocks = 1 }) do
     local round, stretch = first_round + turn, i32(part >= parts[2]) + i32(part >= parts[3])
     local function own(list, first)
       return lists.pick({ table.unpack(list, first, first + 2) }, stretch)
@@ -203,7 +203,7 @@ local function launch(a, plan, start, length, rounds_before)
       local readable = lists.map(starts, function(i, lane)
         return where(inside[lane], i, some_start)
       end)
-      for step in sweep(count, fill.hints(2)) do
+      for step in sweep(count, fill.hints("medium")) do
         plan.emit(spread_at(readable, inside, step), plan.values(words(step)))
       end
     elseif some_start >= 0 then

@@ -86,7 +86,7 @@ end
 ---@param emit fun(place: Place, words: Value[])
 function tvm.generate(a, n, dense, emit)
   local current = workspace(u64, 8)
-  for _ in groups(1, { threads = 32 }) do
+  for _ in groups(1, { name = "next_generator", threads = 32 }) do
     local t = with_room(a.gen:load(0, 10), n)
     current:store(0, { table.unpack(t, 1, 8) })
     t[7], t[8] = u64(0), t[8] + u64(ceil_div(n, 4) * 4)
@@ -97,7 +97,7 @@ function tvm.generate(a, n, dense, emit)
     n = n,
     size = 4,
     dense = dense,
-    hints = fill.hints(2),
+    hints = fill.hints("medium"),
     emit = emit,
     open = function(block)
       local t, partial = current:load(0, 8), block == n // 4

@@ -32,7 +32,7 @@ op "apply" {
   body = function(a)
     for number, apply in ipairs(functions) do
       for _ in groups(i64(a.which == number - 1)) do
-        for i in sweep(a.n, fill.hints(1)) do
+        for i in sweep(a.n, fill.hints("heavy")) do
           a.y[i] = apply(a.x[i])
         end
       end
@@ -49,7 +49,7 @@ op "to_the_power" {
 
   body = function(a)
     for _ in groups(1) do
-      for i in sweep(a.n, fill.hints(1)) do
+      for i in sweep(a.n, fill.hints("heavy")) do
         a.z[i] = elementary.pow(a.x[i], a.y[i])
       end
     end

@@ -2,6 +2,7 @@
 #include "model.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -59,18 +60,60 @@ void model_threefry4x64(const uint64_t key[4], uint64_t block[4], bool as_tvm) {
   }
 }
 
-uint32_t model_word(tombola_generator gen, uint64_t position, uint32_t layer) {
-  uint64_t number = (gen.offset + position) / 4 | (uint64_t)(layer > 0) << 62;
-  uint64_t seed = gen.seed + layer * 0x6A09E667F3BCC909U;
+uint32_t model_word(tombola_generator gen, uint64_t position, int64_t layer) {
+  uint64_t number = (gen.offset + position) / 4 | (uint64_t)(layer != 0) << 62;
+  uint64_t seed = gen.seed + (uint64_t)layer * 0x6A09E667F3BCC909U;
   uint64_t block[] = {(uint32_t)number, number >> 32, (uint32_t)gen.stream, gen.stream >> 32};
   model_philox(32, (uint64_t[]){(uint32_t)seed, seed >> 32}, block);
   return block[position % 4];
 }
 
-uint64_t model_element(tombola_generator gen, int width, uint64_t index, uint32_t layer) {
+uint64_t model_element(tombola_generator gen, int width, uint64_t index, int64_t layer) {
   if (width == 32)
     return model_word(gen, index, layer);
   return model_word(gen, 2 * index, layer) | (uint64_t)model_word(gen, 2 * index + 1, layer) << 32;
+}
+
+long double model_centred(int width, uint64_t word) {
+  return ldexpl((width == 32 ? (int32_t)word : (int64_t)word) + 0.5L, -width);
+}
+
+long double model_exponential(int width, uint64_t word) {
+  long double near = model_centred(width, word);
+  return near > 0 ? -logl(near) : -log1pl(near);
+}
+
+long double model_radius(int width, uint64_t word) {
+  return copysignl(sqrtl(-2 * logl(2 * fabsl(model_centred(width, word)))), model_centred(width, word));
+}
+
+long double model_angle(int width, uint64_t word) {
+  return acosl(-1) * model_centred(width, word);
+}
+
+long double model_normal_above(long double tail) {
+  long double low = -50, high = 50;
+  for (int step = 0; step < 70; step++)
+    *(erfcl((low + high) / sqrtl(8)) / 2 > tail ? &low : &high) = (low + high) / 2;
+  return low;
+}
+
+long double model_count_chance(int64_t trials, double p, int64_t count) {
+  long double k = count, n = trials, log_chance = k * logl(p) - lgammal(k + 1);
+  if (trials < 0)
+    return expl(log_chance - p);
+  /* Past 2^32 trials, the difference of two log-gammas would lose its digits. */
+  long double log_choices =
+      n > 0x1p32 ? k * logl(n) - k * (k - 1) / (2 * n) : lgammal(n + 1) - lgammal(n - k + 1);
+  return count > trials ? 0 : expl(log_chance + log_choices + (n - k) * log1pl(-p));
+}
+
+double model_scrambled(tombola_generator gen, int64_t dimension, uint32_t word) {
+  int64_t layer = -(1LL << 32) - dimension;
+  uint32_t column = model_word(gen, 0, layer) | 1U << 31, mixed = model_word(gen, 1, layer);
+  for (int digit = 0; digit < 32; digit++)
+    mixed ^= word << digit >> 31 ? column >> digit : 0;
+  return mixed * 0x1p-32 + (model_word(gen, 2, layer) >> 11) * 0x1p-53;
 }
 
 double model_round(tombola_type type, double value) {

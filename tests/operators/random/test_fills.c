@@ -1,5 +1,5 @@
-/* Each native fill against a scalar model of what docs/random.md says. Where logarithms or sines come in, the
- * model uses the C library in long double, and the comparison allows for rounding. */
+/* Each native fill against a scalar model of what docs/distributions.md says. Where logarithms or sines come
+ * in, the model uses the C library in long double, and the comparison allows for rounding. */
 #include "model.h"
 
 #include <float.h>
@@ -37,23 +37,6 @@ static void require_near(const test_tensor *out, int64_t i, long double expected
   double actual = tensor_get(out, i), subnormal = out->type == TOMBOLA_F16 ? 0x1p-24 : 0;
   REQUIRE(fabsl(actual - expected) <= error + subnormal, "%s element %lld is %.17g, not %.17Lg",
           test_type_name(out->type), (long long)i, actual, expected);
-}
-
-static long double centred(int width, uint64_t word) {
-  return ldexpl((width == 32 ? (int32_t)word : (int64_t)word) + 0.5L, -width);
-}
-
-static long double exponential(int width, uint64_t word) {
-  long double near = centred(width, word);
-  return near > 0 ? -logl(near) : -log1pl(near);
-}
-
-static long double radius(int width, uint64_t word) {
-  return copysignl(sqrtl(-2 * logl(2 * fabsl(centred(width, word)))), centred(width, word));
-}
-
-static long double angle(int width, uint64_t word) {
-  return acosl(-1) * centred(width, word);
 }
 
 TEST_LOOP(bits_are_the_stream, 2) {
@@ -129,8 +112,8 @@ TEST_LOOP(normal_matches_the_model, COUNT_OF(floats)) {
   int width = width_of(out->type);
   FILL(tombola_normal, width / 32, .mean = tombola_float(1), .std = tombola_float(2));
   for (int64_t i = 0; i < out->count; i++) {
-    long double r = radius(width, model_element(start, width, i & ~1, 0));
-    long double theta = angle(width, model_element(start, width, i | 1, 0));
+    long double r = model_radius(width, model_element(start, width, i & ~1, 0));
+    long double theta = model_angle(width, model_element(start, width, i | 1, 0));
     /* A small radius comes from the logarithm of a rounded number near 1. */
     long double error = epsilon_of(out->type) * (1 + 6 * fabsl(r) + 1 / fabsl(r));
     require_near(out, i, 1 + 2 * r * (i & 1 ? cosl(theta) : sinl(theta)), error);
@@ -142,12 +125,12 @@ TEST_LOOP(exponential_and_gumbel_match_the_model, COUNT_OF(floats)) {
   int width = width_of(out->type);
   FILL(tombola_exponential, width / 32, .rate = tombola_float(0.25));
   for (int64_t i = 0; i < out->count; i++) {
-    long double expected = 4 * exponential(width, model_element(start, width, i, 0));
+    long double expected = 4 * model_exponential(width, model_element(start, width, i, 0));
     require_near(out, i, expected, 2 * epsilon_of(out->type) * expected);
   }
   FILL(tombola_gumbel, width / 32);
   for (int64_t i = 0; i < out->count; i++) {
-    long double expected = -logl(exponential(width, model_element(start, width, i, 0)));
+    long double expected = -logl(model_exponential(width, model_element(start, width, i, 0)));
     require_near(out, i, expected, 2 * epsilon_of(out->type) * (1 + fabsl(expected)));
   }
 }
@@ -189,9 +172,10 @@ static long double gamma_model(int width, int64_t element, long double shape, in
     for (int j = 0; j < 4; j++)
       words[j] = width == 32 ? model_element(start, 32, 4 * element + j, attempt)
                              : model_element(start, 64, 2 * element + j % 2, 2 * attempt + j / 2);
-    long double x = radius(width, words[0]) * sinl(angle(width, words[1])), v = powl(1 + x / sqrtl(9 * d), 3);
-    if (v > 0 && -exponential(width, words[2]) < x * x / 2 + d - d * v + d * logl(v))
-      return d * v * (shape < 1 ? expl(-exponential(width, words[3]) / shape) : 1);
+    long double x = model_radius(width, words[0]) * sinl(model_angle(width, words[1])),
+                v = powl(1 + x / sqrtl(9 * d), 3);
+    if (v > 0 && -model_exponential(width, words[2]) < x * x / 2 + d - d * v + d * logl(v))
+      return d * v * (shape < 1 ? expl(-model_exponential(width, words[3]) / shape) : 1);
   }
 }
 

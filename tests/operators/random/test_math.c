@@ -211,7 +211,8 @@ static double pow_error(test_tensor *x, test_tensor *y, test_tensor *z, test_rng
   for (int64_t i = 0; i < x->count; i++) {
     double base = tensor_get(x, i), power = tensor_get(y, i);
     double error = ulps_from(powl(base, power), tensor_get(z, i), x->type == TOMBOLA_F64, 0);
-    REQUIRE(error <= 9, "pow(%a, %a) in %s is off by %.3f ulp", base, power, test_type_name(x->type), error);
+    REQUIRE(error <= 1.1, "pow(%a, %a) in %s is off by %.3f ulp", base, power, test_type_name(x->type),
+            error);
     worst = fmax(worst, error);
   }
   return worst;

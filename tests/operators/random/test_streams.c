@@ -33,6 +33,15 @@ SLICED(bernoulli, tombola_bernoulli, .p = tombola_float(0.3))
 SLICED(few_integers, tombola_randint, .low = tombola_int(-7), .high = tombola_int(100))
 SLICED(many_integers, tombola_randint, .high = tombola_int(3000000000))
 SLICED(dropout, tombola_dropout, .x = c.out, .p = tombola_float(0.3))
+SLICED(few_events, tombola_poisson, .rate = tombola_float(3.5))
+SLICED(many_events, tombola_poisson, .rate = tombola_float(54321.5))
+SLICED(few_successes, tombola_binomial, .count = tombola_int(20), .p = tombola_float(0.7))
+SLICED(many_successes, tombola_binomial, .count = tombola_int(1LL << 50), .p = tombola_float(0.3))
+SLICED(log_gamma, tombola_log_gamma, .shape = tombola_float(0.01))
+SLICED(beta, tombola_beta, .a = tombola_float(0.4), .b = tombola_float(2))
+SLICED(lognormal, tombola_lognormal, .mean = tombola_float(1), .std = tombola_float(2))
+SLICED(middle_normal, tombola_truncated_normal, .low = tombola_float(-1), .high = tombola_float(2.1))
+SLICED(far_normal, tombola_truncated_normal, .low = tombola_float(-9), .high = tombola_float(-8))
 SLICED(torch_uniform, tombola_torch_uniform, SMALL_GPU)
 SLICED(torch_normal, tombola_torch_normal, SMALL_GPU)
 SLICED(torch_exponential, tombola_torch_exponential, SMALL_GPU)
@@ -78,6 +87,20 @@ static const struct {
     {many_integers, TOMBOLA_U32, .crc = 0xa477355a},
     {many_integers, TOMBOLA_I64, .crc = 0x1433cb6e},
     {dropout, TOMBOLA_F32, .crc = 0x27f21782},
+    {few_events, TOMBOLA_I32, .crc = 0x8e107ff2},
+    {many_events, TOMBOLA_F32, .crc = 0xc0faeb97},
+    {few_successes, TOMBOLA_F64, .crc = 0xcb0eedd4},
+    {many_successes, TOMBOLA_I64, .crc = 0x75ec9117},
+    {log_gamma, TOMBOLA_F32, .crc = 0xee01aedf},
+    {beta, TOMBOLA_F32, .crc = 0xbda25f66},
+    {beta, TOMBOLA_F64, .crc = 0x54bf6680},
+    {lognormal, TOMBOLA_F16, .crc = 0xee23113f},
+    {lognormal, TOMBOLA_F32, .crc = 0x3424ab95},
+    {lognormal, TOMBOLA_F64, .crc = 0xff5f9015},
+    {middle_normal, TOMBOLA_BF16, .crc = 0xf90e2303},
+    {middle_normal, TOMBOLA_F32, .crc = 0xd9f890f2},
+    {middle_normal, TOMBOLA_F64, .crc = 0x830a6f26},
+    {far_normal, TOMBOLA_F32, .crc = 0x5623184d},
     {torch_uniform, TOMBOLA_F32, .crc = 0xf58a0a4d},
     {torch_uniform, TOMBOLA_F64, .crc = 0x6c93303f},
     {torch_normal, TOMBOLA_F32, .crc = 0x8c641500, .differs_on_gpu = true},

@@ -125,6 +125,9 @@ TEST_LOOP(torch_2_16_takes_exponentials_from_the_other_end, 4) {
     REQUIRE(fabs(tensor_get(out, i) - expected) <= error, "element %lld is %g, not %g", (long long)i,
             tensor_get(out, i), expected);
   }
+  /* What the function in that release's header gave, compiled by CUDA 13.0 for an H200. */
+  if (test_target == ON_GPU && (type == TOMBOLA_F32 || type == TOMBOLA_F16))
+    ck_assert_uint_eq(tensor_crc(out), type == TOMBOLA_F32 ? 0xbeca8c28 : 0x85b931c0);
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "release",
                 tombola_torch_exponential(test_context, &(tombola_torch_exponential_args){
                                                             .out = &out->dl, .release = tombola_int(216)}));

@@ -46,25 +46,35 @@ local SERIES = {
   },
 }
 
---- Everything in the series but the mean.
+local FACTORIALS = { 1.0 }
+for k = 2, 32 do
+  FACTORIALS[k] = FACTORIALS[k - 1] * k
+end
+
+--- Everything in the series but the mean, as a polynomial in z. With the same parameters for all elements, the host
+--- then works out its coefficients.
 ---@param law CountLaw
----@param z Value
 ---@param terms integer
----@return Value deviation
+---@return Value[] coefficients highest first
 ---@return Value std
 ---@return Value inverse of std
-local function series(law, z, terms)
-  local T, std = z.type, sqrt(law.variance)
-  local inverse, skew, total = 1 / std, T(law.skew), nil
-  for j = terms, 1, -1 do
-    local coefficients = {}
+local function series(law, terms)
+  local T, std = law.mean.type, sqrt(law.variance)
+  local inverse, skew = 1 / std, T(law.skew)
+  local by_power, scale = { T(0.5), std }, T(1)
+  for j = 1, terms do
+    local factor = j % 2 == 1 and scale * skew or scale
     for k, in_skew in ipairs(SERIES[j]) do
-      coefficients[k] = elementary.polynomial(in_skew, skew * skew)
+      local place, coefficient = j + 4 - 2 * k, elementary.polynomial(in_skew, skew * skew)
+      by_power[place] = by_power[place] ~= nil and fma(coefficient, factor, by_power[place]) or coefficient * factor
     end
-    local term = elementary.polynomial(coefficients, z * z) * (j % 2 == 1 and skew or z)
-    total = j == terms and term or fma(total, inverse, term)
+    scale = scale * inverse
   end
-  return fma(std, z, total + 0.5), std, inverse
+  local coefficients = {}
+  for place, coefficient in ipairs(by_power) do
+    coefficients[#by_power + 1 - place] = coefficient
+  end
+  return coefficients, std, inverse
 end
 
 --- The f32 estimate for a mean below 12. The sum of chances is off by less than 2^-16, its inputs' rounding included.
@@ -73,19 +83,21 @@ end
 ---@return Value count i32
 ---@return Value is_sure
 local function estimate_by_sum(law, word)
-  local margin = 2.0 ^ -16
   local scaled, growth = law.start() -- `scaled` is k! P(k)
-  local rest = words.fraction(word, 1) - scaled
-  local count, nearest, factorial = i32(rest > 0), abs(rest), 1.0
-  for k = 1, 32 do
-    if k % 4 == 1 and rest < 0 then
+  local u, so_far = words.fraction(word, 1), scaled
+  -- The count is that of the differences whose sign bit is clear.
+  local rest = u - so_far
+  local count, nearest = 1 + (i32(number_bits(rest)) >> 31), abs(rest)
+  for k = 1, #FACTORIALS do
+    if k % 4 == 0 and rest < 0 then
       break
     end
-    scaled, factorial = scaled * growth(k), factorial * k
-    rest = fma(scaled, -1 / factorial, rest)
-    count, nearest = count + i32(rest > 0), min(nearest, abs(rest))
+    scaled = scaled * growth(k)
+    so_far = fma(scaled, 1 / FACTORIALS[k], so_far)
+    rest = u - so_far
+    count, nearest = count + 1 + (i32(number_bits(rest)) >> 31), min(nearest, abs(rest))
   end
-  return count, (nearest > margin) & (count <= 32)
+  return count, (nearest > 2.0 ^ -16) & (count <= #FACTORIALS)
 end
 
 --- The f32 estimate for a mean from 12 to 2^20.
@@ -95,12 +107,11 @@ end
 ---@return Value is_sure
 local function estimate_by_series(law, word)
   local z = normal.quantile(word)
-  local deviation, std, inverse = series(law, z, 3)
-  local x, size = law.mean + deviation, fma(z, z, 2)
+  local coefficients, std, inverse = series(law, 3)
+  local x, size = law.mean + elementary.polynomial(coefficients, z), fma(z, z, 2)
   -- The margin covers the terms left out, the error of z, and the rounding of the mean. Beyond 4.2 the word's low half
   -- begins to count.
-  local ratio = size * inverse
-  local margin = fma(ratio * ratio, ratio * 0.001, fma(size, std * 6e-7, law.mean * 3e-7))
+  local margin = elementary.polynomial({ inverse * inverse * inverse * 0.001, 0, std * 6e-7, law.mean * 3e-7 }, size)
   return truncate(i32, x), (abs(x - round(x)) > margin) & (abs(z) < 4.2) & (x > 1)
 end
 
@@ -119,12 +130,13 @@ local function by_sum(law, word)
   return i64(truncate(i32, count))
 end
 
----@param word Value u64
+---@param high Value the word's high half
+---@param low fun(): Value its low half
 ---@param law_in fun(F: Type): CountLaw
 ---@param mean_error? fun(mean: Value): Value what rounding to f64 took from the mean
 ---@return Value count i64
-local function quantile(word, law_in, mean_error)
-  local rough, high = law_in(f32), u32(word >> 32)
+local function quantile(high, low, law_in, mean_error)
+  local rough = law_in(f32)
   local estimate, is_sure = i32(0), false
   if rough.mean < 12 then
     estimate, is_sure = estimate_by_sum(rough, high)
@@ -132,24 +144,26 @@ local function quantile(word, law_in, mean_error)
     estimate, is_sure = estimate_by_series(rough, high)
   end
   local count = i64(estimate)
-  if not is_sure then
-    local law = law_in(f64)
+  if rarely(not is_sure) then
+    local law, word = law_in(f64), u64(high) << 32 | u64(low())
     if law.mean < 256 then
       count = by_sum(law, word)
     else
       local whole = floor(law.mean)
       local rest = law.mean - whole + (mean_error ~= nil and mean_error(law.mean) or 0)
-      count = truncate(i64, whole) + i64(truncate(i32, floor(rest + series(law, normal.quantile(word), 6))))
+      local deviation = elementary.polynomial((series(law, 6)), normal.quantile(word))
+      count = i64(whole) + i64(truncate(i32, floor(rest + deviation)))
     end
   end
   return count
 end
 
----@param word Value u64
+---@param supply Supply
 ---@param rate Value an f32 or f64 from 0 to 2^52
 ---@return Value count i64
-function counts.poisson(word, rate)
-  return quantile(word, function(F)
+function counts.poisson(supply, rate)
+  local high, low = supply.halves()
+  return quantile(high, low, function(F)
     local mean = F(rate)
     return {
       mean = mean,
@@ -164,15 +178,18 @@ function counts.poisson(word, rate)
   end)
 end
 
----@param word Value u64
+---@param supply Supply
 ---@param trials Value an i64 from 0 to 2^53
 ---@param p Value an f32 or f64 from 0 to 1
 ---@return Value count i64
-function counts.binomial(word, trials, p)
+function counts.binomial(supply, trials, p)
   -- Above one half it counts the failures, from the word's other end.
   local flipped = p > 0.5
   local lesser = where(flipped, 1 - p, p)
-  local count = quantile(where(flipped, ~word, word), function(F)
+  local flip, high, low = where(flipped, u32(u32.highest), 0), supply.halves()
+  local count = quantile(high ~ flip, function()
+    return low() ~ flip
+  end, function(F)
     local n, chance = F(trials), F(lesser)
     local mean = n * chance
     return {

@@ -1,59 +1,96 @@
--- Gamma numbers by Marsaglia and Tsang's rejection method (2000). A shape below 1 is drawn as shape + 1, and then
--- multiplied by exp(-E / shape) for an exponential E. That factor underflows for a tiny shape, so it is kept apart.
+-- Gamma numbers by Marsaglia and Tsang's rejection method (2000): a normal x proposes d (1 + c x)^3. A shape below 1 is
+-- drawn as shape + 1, and then multiplied by u^(1 / shape) for a uniform u. That underflows for a tiny shape, so a
+-- gamma is given as `factor * exp(exponent)`. The factor is NaN if the shape is negative, infinite or NaN.
 local elementary = require "tombola.math"
 
 local gamma = {}
 
 -- An attempt fails less than once in 20, so only a broken cipher gets this far.
 local MOST_ATTEMPTS = 64
+gamma.MOST_ATTEMPTS = MOST_ATTEMPTS
 
---- Fresh numbers for an attempt: a standard normal, a standard exponential, and perhaps a spare word.
----@alias GammaAttempt fun(is_first: boolean): Value, Value, Value?
-
---- One attempt.
----@param d Value the shape less 1/3
----@param c Value 1 / sqrt(9 d)
----@param x Value a standard normal
----@return Value proposal
----@return Value log_chance of accepting it: -infinity or NaN for a proposal that is not positive
-local function propose(d, c, x)
-  local t = c * x
-  local growth = t * fma(t, t + 3, 3)
-  -- The terms of the logarithm cancel for a small t, and then a series takes over.
-  local direct = fma(d, fma(elementary.log1p(t), 3, -growth), x * x * 0.5)
-  local series = (x * t) * (x * t) * elementary.polynomial({ 1 / 21, -1 / 18, 1 / 15, -1 / 12 }, t)
-  local small = abs(t) < (x.type == f32 and 2.0 ^ -5 or 2.0 ^ -10)
-  return where(small, fma(d, growth, d), d * ((1 + t) * (1 + t) * (1 + t))), where(small, series, direct)
-end
-
---- A gamma number as `factor * exp(exponent)`. The factor is NaN if the shape is negative, infinite or NaN.
----@param shape Value f32 or f64
----@param attempt GammaAttempt
----@param exponential_of? fun(spare: Value): Value makes E. Without it, E is the amount by which the accepted attempt's
---- exponential passed its test, which is a fresh exponential since that distribution has no memory
----@return Value factor
----@return Value exponent 0 for a shape of 1 or more
-function gamma.parts(shape, attempt, exponential_of)
+---@param shape Value
+---@return Value is_valid
+---@return Value d
+---@return Value c
+local function constants_of(shape)
   local is_valid = (shape >= 0) & (shape < math.huge)
   local d = where(is_valid, where(shape < 1, shape + 1, shape), 1) - 1 / 3
-  local c = (1 / 3) / sqrt(d)
-  local function try(is_first)
-    local x, exponential, spare = attempt(is_first)
-    local proposal, log_chance = propose(d, c, x)
-    return proposal, -exponential < log_chance, spare or exponential + log_chance
+  return is_valid, d, (1 / 3) / sqrt(d)
+end
+
+---@param t Value
+---@return Value
+local function is_small(t)
+  return abs(t) < (t.type == f32 and 2.0 ^ -5 or 2.0 ^ -10)
+end
+
+--- d (1 + t)^3, keeping the last bits of a small t.
+---@param d Value
+---@param t Value c x
+---@return Value
+local function proposal(d, t)
+  return where(is_small(t), fma(d, t * fma(t, t + 3, 3), d), d * ((1 + t) * (1 + t) * (1 + t)))
+end
+
+--- The logarithm of the chance to accept a proposal: -infinity or NaN for one that is not positive.
+---@param d Value
+---@param x Value
+---@param t Value
+---@return Value
+local function log_chance(d, x, t)
+  -- The terms cancel for a small t, and then a series takes over.
+  local direct = fma(d, fma(elementary.log1p(t), 3, -(t * fma(t, t + 3, 3))), x * x * 0.5)
+  local series = (x * t) * (x * t) * elementary.polynomial({ 1 / 21, -1 / 18, 1 / 15, -1 / 12 }, t)
+  return where(is_small(t), series, direct)
+end
+
+--- The method as it is printed, with four words for each attempt.
+---@param shape Value f32 or f64
+---@param attempt fun(): Value, Value, Value a standard normal, a standard exponential and a spare word
+---@param exponential_of fun(spare: Value): Value
+---@return Value factor
+---@return Value exponent
+function gamma.plain(shape, attempt, exponential_of)
+  local is_valid, d, c = constants_of(shape)
+  local factor, spare, attempts = shape.type(0), shape.type.unsigned(0), i32(0) -- luacheck: ignore 311
+  local accepted = false -- luacheck: ignore 311 (the loop needs their types)
+  repeat
+    local x, exponential, word = attempt()
+    factor, accepted, spare = proposal(d, c * x), -exponential < log_chance(d, x, c * x), word
+    attempts = attempts + 1
+  until accepted | (attempts == MOST_ATTEMPTS)
+  local exponent = shape < 1 and -exponential_of(spare) / abs(shape) or 0
+  return where(is_valid & accepted, factor, 0 / 0), exponent
+end
+
+--- The same from one normal and one uniform, nearly always, and with no logarithm. The chance to accept is at least
+--- 1 - (x t)^2 (1 + t / 5) / (12 (1 + t)), for t = c x. A uniform below that bound accepts, and its ratio to the bound
+--- is a fresh uniform. Both sides are multiplied by 1 + t. No normal reaches t = -5, so every t <= -1 fails.
+---@param shape Value f32 or f64
+---@param x Value a standard normal
+---@param u Value a uniform above 0
+---@param more fun(attempt: Value): Value, Value, Value another normal and two more uniforms
+---@return Value factor
+---@return Value exponent
+function gamma.squeezed(shape, x, u, more)
+  local is_valid, d, c = constants_of(shape)
+  local function squeeze(normal, uniform)
+    local t = c * normal
+    return uniform * (1 + t), fma((normal * t) * (normal * t), fma(t, -1 / 60, -1 / 12), 1 + t)
   end
 
-  local factor, accepted, spare = try(true)
-  local attempts = i32(1)
+  local part, bound = squeeze(x, u)
+  local accepted, attempts = part < bound, i32(0)
   while (not accepted) & (attempts < MOST_ATTEMPTS) do
-    factor, accepted, spare = try(false)
-    attempts = attempts + 1
+    local next_x, next_u, spare = more(attempts)
+    local passes = elementary.log_positive(u) < log_chance(d, x, c * x)
+    local next_part, next_bound = squeeze(next_x, next_u)
+    x, u, part, bound = where(passes, x, next_x), next_u, spare, shape.type(1)
+    accepted, attempts = passes | (next_part < next_bound), attempts + 1
   end
-  local exponent = shape.type(0)
-  if shape < 1 then
-    exponent = -(exponential_of and exponential_of(spare) or spare) / abs(shape)
-  end
-  return where(is_valid & accepted, factor, 0 / 0), exponent
+  local exponent = shape < 1 and elementary.log_positive(where(accepted, part / bound, 0.5)) * (1 / abs(shape)) or 0
+  return where(is_valid & accepted, proposal(d, c * x), 0 / 0), exponent
 end
 
 --- The number itself, from its parts.

@@ -2,10 +2,12 @@
 local constants = require "tombola.internal.math.constants"
 local elementary = require "tombola.math"
 local floats = require "tombola.internal.math.floats"
+local stream = require "tombola.stream"
 local words = require "tombola.internal.random.words"
 
 local normal = {}
 
+local MOST_ATTEMPTS = 64
 local ROOT_TWO, ROOT_HALF = 1.4142135623730951, 0.7071067811865476
 
 --- The z that a standard normal exceeds by chance `tail`. This is sqrt(2) erfinv(1 - 2 tail), but computed from the
@@ -71,18 +73,18 @@ end
 --- Rejection, for an interval that is narrow or far out, where the chances of `by_inversion` would cancel or underflow.
 --- Proposals come from the exponential that touches the density at `from + touch`, cut to the interval. At least nine
 --- in ten are accepted.
----@param source Source
+---@param blocks fun(attempt: Value): Value[]
 ---@param from Value
 ---@param width Value
 ---@return Value excess over `from`
-local function by_rejection(source, from, width)
+local function by_rejection(blocks, from, width)
   local T = from.type
   local touch = min(width * 0.5, 1 / max(from, 1))
   local rate = from + touch
   local is_flat, reach = rate * width < 2.0 ^ -T.precision, elementary.expm1(-rate * width)
   local excess, accepted, attempts = T(0), false, i32(0)
-  while not accepted and attempts < 64 do
-    local block = source:words(T.unsigned)
+  while not accepted and attempts < MOST_ATTEMPTS do
+    local block = T == f64 and stream.wide(blocks(attempts)) or blocks(attempts)
     local u = words.fraction(block[1], 1)
     excess = where(is_flat, u * width, -elementary.log1p(u * reach) / rate)
     local miss = excess - touch
@@ -92,14 +94,14 @@ local function by_rejection(source, from, width)
 end
 
 --- A normal, given that it lies in [low, high].
----@param source Source
+---@param supply Supply
 ---@param is_valid Value whether the parameters are. If not, the result is NaN
 ---@param mean Value
 ---@param std Value
 ---@param low Value
 ---@param high Value
 ---@return Value
-function normal.truncated(source, is_valid, mean, std, low, high)
+function normal.truncated(supply, is_valid, mean, std, low, high)
   local T = mean.type
   -- Halves, whose differences cannot overflow.
   local function in_stds(x, origin)
@@ -112,11 +114,11 @@ function normal.truncated(source, is_valid, mean, std, low, high)
   local width = in_stds(high, low)
   local from_tail, to_tail = elementary.erfc(abs(from) * ROOT_HALF) * 0.5, elementary.erfc(to * ROOT_HALF) * 0.5
 
-  local word, x = source:bits(T.unsigned), T(0)
+  local word, blocks, x = supply.word(T.unsigned), supply.reserve(MOST_ATTEMPTS), T(0)
   if is_valid & (from < 3) & (width > 1) then
     x = fma(by_inversion(word, from_tail, to_tail, from), step, mean)
   elseif is_valid then
-    x = fma(by_rejection(source, min(from, T.highest), width), step, where(mirrored, high, low))
+    x = fma(by_rejection(blocks, min(from, T.highest), width), step, where(mirrored, high, low))
   end
   return where(is_valid, min(max(x, low, -T.highest), high, T.highest), 0 / 0)
 end

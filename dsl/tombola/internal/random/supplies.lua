@@ -1,15 +1,26 @@
 -- Where a source's words come from. Its distributions are written once, over any supply.
 local distributions = require "tombola.distributions"
+local gamma = require "tombola.internal.random.gamma"
+local random_words = require "tombola.internal.random.words"
 local stream = require "tombola.stream"
 
 local supplies = {}
 
+-- How many words of an element may come from shared blocks, which is part of the streams' definition. With this many
+-- elements in a chunk they take 32 KB of scratch.
+local SHARED_WORDS = 8
+supplies.CHUNK = 1024
+
 ---@class Supply
 ---@field block fun(): Value[] four fresh u32
 ---@field word fun(W: Type): Value a u32 or u64
+---@field halves fun(): Value, fun(): Value a u64's high half, and a function for its low half, which is seldom needed
+---@field reserve fun(count: integer): fun(number: Value|integer): Value[] sets blocks aside, to encipher on demand
 ---@field normal fun(T: Type): Value
 ---@field gamma fun(shape: Value): Value, Value as `distributions.gamma_parts`
 ---@field skip fun(count: Value|integer)
+---@field gen? Generator
+---@field element? Value its number, if the words are a generator's
 
 ---@param W Type u32 or u64
 ---@param block Value[]
@@ -19,21 +30,23 @@ local function as_words(W, block)
 end
 
 ---@param W Type u32 or u64
----@param next_block fun(): Value[]
+---@param next_block fun(number: integer): Value[]
 ---@return Value[] words four, from as many blocks as that takes
 local function four_words(W, next_block)
-  local words = as_words(W, next_block())
+  local words = as_words(W, next_block(0))
   if #words < 4 then
-    words[3], words[4] = table.unpack(as_words(W, next_block()))
+    words[3], words[4] = table.unpack(as_words(W, next_block(1)))
   end
   return words
 end
 
 --- Each draw takes a whole block, and leaves the words that it does not need.
 ---@param blocks fun(number: Value): Value[]
+---@param gen? Generator
+---@param element? Value
 ---@return Supply
-function supplies.by_blocks(blocks)
-  local taken, supply = variable(u32(0)), {}
+function supplies.by_blocks(blocks, gen, element)
+  local taken, supply = variable(u32(0)), { gen = gen, element = element }
   function supply.skip(count)
     taken:set(taken:get() + u32(count))
   end
@@ -48,6 +61,19 @@ function supplies.by_blocks(blocks)
   function supply.word(W)
     return as_words(W, supply.block())[1]
   end
+  function supply.reserve(count)
+    local first = taken:get()
+    supply.skip(count)
+    return function(number)
+      return blocks(first + u32(number))
+    end
+  end
+  function supply.halves()
+    local words = supply.block()
+    return words[2], function()
+      return words[1]
+    end
+  end
   function supply.normal(T)
     local words = as_words(T.unsigned, supply.block())
     return (distributions.normal_pair(words[1], words[2]))
@@ -56,6 +82,140 @@ function supplies.by_blocks(blocks)
     return distributions.gamma_parts(shape, function()
       return four_words(shape.type.unsigned, supply.block)
     end)
+  end
+  return supply
+end
+
+--- What one block makes: four or two values of one type.
+---@class BlockKind
+---@field type Type
+---@field of fun(block: Value[]): Value[]
+
+---@param T Type
+---@return BlockKind words if T is u32 or u64, and otherwise normals
+local function kind_of(T)
+  return {
+    type = T,
+    of = function(block)
+      local values = as_words(T.unsigned, block)
+      for j = 1, T.is_float and #values or 0, 2 do
+        values[j], values[j + 1] = distributions.normal_pair(values[j], values[j + 1])
+      end
+      return values
+    end,
+  }
+end
+
+--- Hands out the values of one block after another. While the lanes of a vector draw in step, as in a counted loop,
+--- `left` is the same in all of them, and the test is one scalar branch.
+---@param kind BlockKind
+---@param next_block fun(): Value[]
+---@return fun(): Value
+local function queue(kind, next_block)
+  local left, cells = variable(i32(0)), {}
+  for j = 1, 128 // kind.type.bits do
+    cells[j] = variable(kind.type(0))
+  end
+  return function()
+    if left:get() == 0 then
+      for j, value in ipairs(kind.of(next_block())) do
+        cells[j]:set(value)
+      end
+      left:set(#cells)
+    end
+    local value = cells[1]:get()
+    for j = 2, #cells do
+      cells[j - 1]:set(cells[j]:get())
+    end
+    left:set(left:get() - 1)
+    return value
+  end
+end
+
+--- One value for each element of a chunk, made ahead of its sweep as a fill would make them.
+---@param kind BlockKind
+---@param chunk Chunk
+---@param place ChunkPlace
+---@param layer integer
+---@return Value
+local function shared(kind, chunk, place, layer)
+  local size = 128 // kind.type.bits
+  return chunk.before(function()
+    local values, skipped = scratch(kind.type, supplies.CHUNK + size), place.is_aligned and 0 or place.first % size
+    local blocks = stream.from(place.gen, place.first // size)
+    for step in sweep(ceil_div(chunk.count + skipped, size), place.hints(kind.type)) do
+      values:store(step * size, kind.of(blocks(step, layer)))
+    end
+    return values:from(skipped)
+  end)[chunk.index]
+end
+
+--- Where a chunk lies in the generator's stream.
+---@class ChunkPlace
+---@field gen Generator
+---@field first Value the number of its first element
+---@field is_aligned boolean whether that is sure to be a multiple of 4
+---@field hints fun(T: Type): table for a sweep that makes shared values of that type
+
+--- Every word of a block is used. The first draws that all elements make come from blocks that neighbours share:
+---
+---     layer  0, -1, -2, ...:   | 0 1 2 3 | 4 5 6 7 | ...      a layer for each such draw; element numbers, by block
+---     layer  1,  2,  3, ...:   |    0    |    1    | ...      all other draws, from the element's own blocks
+---@param chunk Chunk
+---@param place ChunkPlace
+---@return Supply
+function supplies.packed(chunk, place)
+  local own_blocks = chunk.before(function()
+    return stream.from(place.gen, place.first)
+  end)
+  local layer, so_far = variable(u64(0)), { draws = 0, words = 0 }
+  local supply = { gen = place.gen, element = place.first + chunk.index }
+  -- A rejection loop reserves all the blocks that it might need. The layer, and so the key, then stays the same in all
+  -- lanes however often each one tries.
+  function supply.reserve(count)
+    local first = layer:get() + 1
+    layer:set(layer:get() + count)
+    return function(number)
+      return own_blocks(chunk.index, first + u64(number))
+    end
+  end
+  function supply.block()
+    return supply.reserve(1)(0)
+  end
+
+  local queues = {}
+  for _, T in ipairs { u32, u64, f32, f64 } do
+    queues[T] = queue(kind_of(T), supply.block)
+  end
+  local function next_value(T)
+    if not chunk.is_unconditional() or so_far.words + T.bits // 32 > SHARED_WORDS then
+      return queues[T]()
+    end
+    so_far.draws, so_far.words = so_far.draws + 1, so_far.words + T.bits // 32
+    return shared(kind_of(T), chunk, place, 1 - so_far.draws)
+  end
+  supply.word, supply.normal = next_value, next_value
+
+  function supply.halves()
+    local high, low_block = next_value(u32), supply.reserve(1)
+    return high, function()
+      return low_block(0)[1]
+    end
+  end
+  function supply.gamma(shape)
+    local T, above_zero = shape.type, random_words.above_zero
+    local x, u = next_value(T), above_zero(next_value(T.unsigned))
+    local size = T.bits // 32
+    local spare_blocks = supply.reserve(size * gamma.MOST_ATTEMPTS)
+    return gamma.squeezed(shape, x, u, function(attempt)
+      local words = four_words(T.unsigned, function(j)
+        return spare_blocks(size * attempt + j)
+      end)
+      return distributions.normal_pair(words[1], words[2]), above_zero(words[3]), above_zero(words[4])
+    end)
+  end
+  function supply.skip()
+    error("skip is for a random.source; each loop over random.elements draws new numbers by itself", 3)
   end
   return supply
 end

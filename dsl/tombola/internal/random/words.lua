@@ -23,6 +23,14 @@ function words.fraction(word, scale)
   return T(Signed(word >> (T.bits - T.precision))) * (scale * 2.0 ^ -T.precision)
 end
 
+--- In (0, 1], from all of the word's bits but the last.
+---@param word Value
+---@return Value
+function words.above_zero(word)
+  local T, Signed = words.types_of(word)
+  return fma(T(Signed(word >> 1)), 2.0 ^ (1 - T.bits), 2.0 ^ -T.bits)
+end
+
 --- (word + 1/2) / 2^bits, with the word read as signed: in [-1/2, 1/2] and never 0. A word from the upper half gives
 --- u - 1 in place of u. Floats are densest around 0, so every bit counts at both ends of the words' range.
 ---@param word Value

@@ -1,0 +1,83 @@
+-- A loop like `elements`, for Tombola's own library. A group takes its elements a chunk at a time, and the body can add
+-- code ahead of the sweep over the chunk. That is how random.elements makes the numbers of four elements at once.
+
+local host = require("host")
+local buffers = require("language.buffers")
+local control = require("language.control")
+local cost_of = require("language.cost")
+local iteration = require("language.iteration")
+local trace = require("language.trace")
+local types = require("language.types")
+local values = require("language.values")
+
+local i64, builtins = types.i64, values.builtins
+
+---@class ChunkPlan
+---@field rows any? for a loop in two axes
+---@field n any
+---@field name string?
+---@field size integer elements in a chunk
+---@field threads integer
+---@field groups_per_processor integer how many to make before they grow
+---@field most integer elements in a group
+---@field tune fun(cost: number): { least: integer, unroll: integer, width: integer } a group's elements, and the hints
+---@field enter fun(chunk: Chunk): ... gives the loop's variables
+---@field after fun() host code that follows the launch
+
+---@class Chunk
+---@field row any?
+---@field first any its first element, a multiple of the least group
+---@field count any
+---@field index any within the chunk
+---@field before fun(action: fun(): any): any stages `action` in the group, ahead of the sweep
+---@field is_unconditional fun(): boolean whether every element runs the code that is being staged, exactly once
+
+---@param plan ChunkPlan
+---@return table
+return function(plan)
+  local least = i64(1) -- filled in once the body is known
+  local groups, chunks, sweep, chunk_loop, sweep_loop ---@type table, table, table, Loop, Loop
+  return setmetatable({
+    enter = function(loop)
+      trace.need_host("random.elements")
+      local n, rows = values.index(plan.n, "the number of elements"), plan.rows and values.index(plan.rows, "rows")
+      local even = (rows and rows * n or n) // (i64(buffers.slot(host.abi.processors)) * plan.groups_per_processor)
+      local power = i64(1) << 63 - builtins.leading_zeros(builtins.max(even, 1))
+      local share = builtins.min(builtins.max(power, least), plan.most)
+      local parts, kernel = builtins.ceil_div(n, share), { threads = plan.threads, name = plan.name, blocks = 1 }
+      groups = rows and iteration.groups(rows, parts, kernel) or iteration.groups(parts, kernel)
+      local row, part = groups.enter(loop)
+      local start = (part or row) * share
+      local stop = builtins.min(start + share, n)
+
+      chunk_loop, chunks = control.loop(), iteration.range(start, stop, plan.size)
+      local first = chunks.enter(chunk_loop)
+      local count = builtins.min(stop - first, plan.size)
+      sweep_loop, sweep = control.loop(), iteration.sweep(count)
+      local index = sweep.enter(sweep_loop)
+      return plan.enter({
+        row = rows and row,
+        first = first,
+        count = count,
+        index = index,
+        before = function(action)
+          return trace.insert(index.outer, #index.outer, action)
+        end,
+        is_unconditional = function()
+          return trace.region == index.body
+        end,
+      })
+    end,
+    leave = function(loop)
+      local node = sweep_loop.parallel
+      local tuned = plan.tune(cost_of(node.body))
+      least.immediate = tuned.least
+      node.immediate = node.op == "SWEEP" and tuned.width << 8 | tuned.unroll or node.immediate
+      sweep.leave(sweep_loop)
+      chunks.leave(chunk_loop)
+      chunk_loop:finish()
+      groups.leave(loop)
+      plan.after()
+    end,
+  }, control.Iteration)
+end
