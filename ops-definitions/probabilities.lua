@@ -1,10 +1,9 @@
 -- The distribution that `sample` draws from, whole or for chosen tokens.
-local pipeline = require "tombola.internal.sampler.pipeline"
-local raw = require "tombola.internal.sampler.raw"
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
 
 local fill, NOT_A_NUMBER = sampling.fill, sampling.NOT_A_NUMBER
+local ZEROS_AT_ONCE = 8192
 
 op "sample_probs" {
   doc = "Writes the distribution that sample draws from, given the same parameters.",
@@ -14,21 +13,24 @@ op "sample_probs" {
   sampling.parameters(),
 
   body = function(a)
-    pipeline.run {
-      a = a, stages = sampling.stages(a), has_slots = true,
-      finish = function(row)
-        local distribution, probs = row:distribution(), a.probs[row.index]
-        fill(probs, 0)
+    -- Most tokens are dropped, and the row's own group would be slow to say so of each.
+    for row, part in groups(a.rows, ceil_div(a.n, ZEROS_AT_ONCE), { name = "clear", blocks = 1 }) do
+      local probs, is_skipped = a.probs[row]:from(part * ZEROS_AT_ONCE), a.given.slot and a.slot[row] < 0
+      for i in sweep(where(is_skipped, 0, min(#probs, ZEROS_AT_ONCE)), { unroll = 2 }) do
+        probs[i] = 0
+      end
+    end
+    sampler.filter(a, sampling.stages(a), {
+      after = function(row)
+        local probability, probs = row:distribution().probability, a.probs[row.index]
         row:each(function(token)
-          probs[token.index] = distribution.probability(token)
-        end)
+          probs[token.index] = probability(token)
+        end, { dropped = true })
       end,
-      close = function(row, _, is_good)
-        if not is_good then
-          fill(a.probs[row.index], NOT_A_NUMBER)
-        end
+      on_bad = function(row)
+        fill(a.probs[row.index], NOT_A_NUMBER)
       end,
-    }
+    })
   end,
 }
 
@@ -54,39 +56,34 @@ op "logprobs" {
         visit(row.index * per_row + j, a.targets[row.index * per_row + j])
       end
     end
-    local function report(row, out, is_proper, log_probability)
-      each_target(row, function(place, token)
-        out[place] = not is_proper and f32(NOT_A_NUMBER) or token < 0 and f32(-math.huge) or log_probability(token)
+    local function check_targets(row)
+      local greatest = maximum(i64)
+      each_target(row, function(_, token)
+        greatest:add(token)
       end)
+      row:refuse(greatest:get() >= a.n, "bad_token")
+    end
+    local function report(out)
+      return function(row)
+        local log_probability = row:distribution().log_probability
+        each_target(row, function(place, token)
+          out[place] = log_probability(row:token(token))
+        end)
+      end
+    end
+    local function mark_bad(name)
+      return function(row)
+        if a.given[name] then
+          each_target(row, function(place)
+            a[name][place] = NOT_A_NUMBER
+          end)
+        end
+      end
     end
 
-    local stages = sampling.stages(a)
-    table.insert(stages, {
-      check_tokens = function(row)
-        local greatest = maximum(i64)
-        each_target(row, function(_, token)
-          greatest:add(token)
-        end)
-        row:refuse(greatest:get() >= a.n, "bad_token")
-      end,
+    sampler.filter(a, sampling.stages(a, check_targets), {
+      wants_after = a.given.out, after = report(a.out), on_bad = mark_bad("out"),
+      wants_raw = a.given.raw_out, raw = report(a.raw_out), on_bad_raw = mark_bad("raw_out"),
     })
-    raw.run({
-      a = a, stages = stages, has_slots = true, wants_finish = a.given.out,
-      finish = function(row)
-        local distribution = row:distribution()
-        report(row, a.out, true, function(token)
-          return distribution.log_probability(row:token(token))
-        end)
-      end,
-      close = function(row, _, is_good)
-        if a.given.out and not is_good then
-          report(row, a.out, false)
-        end
-      end,
-    }, a.given.raw_out, function(row)
-      report(row, a.raw_out, row.is_proper, function(token)
-        return row.log_probability(row.read(token))
-      end)
-    end)
   end,
 }

@@ -1,9 +1,8 @@
 local dtypes = require "common.dtypes"
-local pipeline = require "tombola.internal.sampler.pipeline"
+local sampler = require "tombola.sampler"
 local selection = require "tombola.select"
-local softmax = require "tombola.internal.sampler.softmax"
-local stages = require "tombola.internal.sampler.stages"
 local tiles = require "tombola.tiles"
+local stages = sampler.stages
 
 --- f64 logits lose their maximum before they are rounded, so that their range and their best token survive.
 ---@param a table
@@ -26,20 +25,6 @@ local function reader_of(a)
   end
 end
 
----@param row Row
----@return Value
-local function last_kept(row)
-  local least, last = minimum(f32), maximum(i64)
-  row:each(function(token)
-    least:add(token.stored)
-  end)
-  local logit = least:get()
-  row:each(function(token)
-    last:add(where(token.stored == logit, token.index, -1))
-  end)
-  return last:get()
-end
-
 op "random_sample" {
   doc = "InfiniOp's sampler, for which the caller brings the uniform number. Of the whole row's softmax in descending "
     .. "order it keeps the shortest prefix whose mass reaches top_p, but at most top_k, and returns the first entry "
@@ -58,41 +43,29 @@ op "random_sample" {
 
   body = function(a)
     selection.expect_room(a, "result")
-    local reader = reader_of(a)
-    local nucleus = {}
-
-    function nucleus.allows(row)
-      local top_p = a.top_p[row.index]
-      return (top_p == top_p) & a.random_val:allows(a.random_val[row.index])
+    local function check(row)
+      row:refuse(a.top_p[row.index] ~= a.top_p[row.index], "bad_parameter")
     end
 
-    function nucleus.apply(row)
-      local top_p, random_val = max(a.top_p[row.index], 0), a.random_val[row.index]
-      row:keep_weight(top_p < 1, function()
-        return softmax.share(row.whole_weight, top_p)
+    local function keep_up_to_result(row)
+      local top_p, top_k, random_val = a.top_p[row.index], a.top_k[row.index], a.random_val[row.index]
+      local softmax, kept = row:distribution(), sum(u64)
+      row:keep_first(where(top_p > 0, max(top_k, 1), 1))
+      row:keep_weight(where(top_p < 1, sampler.share(softmax.total, max(top_p, 0)), 0))
+      row:each(function(token)
+        kept:add(softmax.weight(token))
       end)
-      row:keep_weight(random_val < 1, function(total)
-        return mul_wide(total(), u64(random_val * 2.0 ^ 64)) + 1
-      end)
+      row:keep_weight(where(random_val < 1, mul_wide(kept:get(), u64(random_val * 2.0 ^ 64)) + 1, 0))
     end
 
-    pipeline.run {
-      a = a, reader = reader, wants_whole_weight = true,
-      stages = {
-        stages.temperature(a.temperature),
-        stages.top_k(function(row)
-          return where(a.top_p[row.index] > 0, max(a.top_k[row.index], 1), 1)
-        end),
-        nucleus,
-      },
-      finish = function(row)
-        a.result[row.index] = last_kept(row)
+    sampler.filter(a, { check, stages.temperature(a.temperature), keep_up_to_result }, {
+      logits = reader_of(a),
+      after = function(row)
+        a.result[row.index] = row:last_token().index
       end,
-      close = function(row, _, is_good)
-        if not is_good then
-          a.result[row.index] = -1
-        end
+      on_bad = function(row)
+        a.result[row.index] = -1
       end,
-    }
+    })
   end,
 }

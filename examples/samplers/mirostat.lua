@@ -2,7 +2,7 @@
 local sampler = require "tombola.sampler"
 
 op "sample_mirostat" {
-  doc = "Drops tokens whose surprisal exceeds mu, draws, and moves mu against the error. Rows must not share a slot.",
+  doc = "Drops tokens whose surprisal exceeds mu, draws, and moves mu against the error.",
   sampler.arguments(),
   inout("mu", f32, { "requests" }, { doc = "In bits. Start a request at twice tau." }),
   per_row("tau", f32, "requests", { default = 5, finite = true, doc = "The target surprisal, in bits." }),

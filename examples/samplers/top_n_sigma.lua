@@ -4,7 +4,7 @@ local sampler = require "tombola.sampler"
 op "sample_top_n_sigma" {
   doc = "Samples among the logits within `sigmas` standard deviations of the greatest. -inf counts for nothing.",
   sampler.arguments(),
-  per_row("sigmas", f32, "requests", { default = 1, min = 0, finite = true }),
+  per_row("sigmas", f32, "requests", { default = 1, min = 0, finite = true, doc = "0 is off." }),
   per_row("temperature", f32, "requests", { default = 1, min = 0, finite = true }),
 
   body = function(a)
@@ -23,7 +23,7 @@ op "sample_top_n_sigma" {
       local sigma = sqrt(squares:get() / f32(count:get()))
 
       row:keep(function(token)
-        return best - token.logit <= sigmas * sigma
+        return sigmas == 0 or best - token.logit <= sigmas * sigma
       end)
     end
 

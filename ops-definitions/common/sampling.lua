@@ -1,5 +1,6 @@
 -- The stock sampler's parameters and stages, which `sample`, `sample_probs` and `logprobs` share.
-local stages = require "tombola.internal.sampler.stages"
+local sampler = require "tombola.sampler"
+local stages = sampler.stages
 
 local sampling = {}
 
@@ -20,14 +21,16 @@ function sampling.parameters()
 end
 
 ---@param a table the operator's arguments
+---@param ... Stage|fun(row: Row) any that follow
 ---@return Stage[]
-function sampling.stages(a)
+function sampling.stages(a, ...)
   return {
     stages.edits(a),
     stages.temperature(a.temperature),
     stages.min_p(a.min_p),
     stages.top_k(a.top_k),
     stages.top_p(a.top_p),
+    ...
   }
 end
 

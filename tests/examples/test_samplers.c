@@ -92,7 +92,7 @@ static void top_n_sigma(row *r, const settings *s) {
   for (int64_t i = 0; i < r->n; i++)
     squares += isfinite(r->x[i]) ? pow(r->x[i] - total / count, 2) : 0;
   double reach = s->sigmas * sqrt(squares / count);
-  for (int64_t i = 0; i < r->n; i++)
+  for (int64_t i = 0; i < r->n && s->sigmas > 0; i++)
     if (!at_least(r, reach, best - r->x[i], 1e-6 * reach))
       r->x[i] = -INFINITY;
   temperature(r, s->temperature);
@@ -292,6 +292,20 @@ TEST(typical_sampling_goes_on_past_a_mass_of_exactly_p) {
   ck_assert_int_eq(drawn, 7);
 }
 
+TEST(no_sigmas_keep_every_token) {
+  BEGIN_FIXED_CASE(0);
+  run b = any_run(TOMBOLA_F32, 40, 3);
+  for (int64_t i = 0; i < b.logits->count; i++) {
+    tensor_set(b.logits, i, 0.1 * (double)(i % 3));
+    b.requests[i / 3] = (settings){.seed = i, .temperature = 1};
+  }
+  call(TOP_N_SIGMA, &b);
+  int drawn = 0;
+  for (int64_t i = 0; i < b.rows; i++)
+    drawn |= 1 << tensor_get_int(b.tokens, i);
+  ck_assert_int_eq(drawn, 7);
+}
+
 /* The mean error of the surprisal is the change in mu over eta and the steps, so it vanishes if mu settles.
  */
 TEST_ON(mirostat_holds_the_surprisal_at_its_target, ON_FAST) {
@@ -326,7 +340,7 @@ TEST(a_row_is_sampled_once_though_its_last_step_changes_k) {
   memcpy(change->host, changes, sizeof changes);
   REQUIRE_OK(changing_k(test_context, &(changing_k_args){.logits = tensor_upload(logits),
                                                          .tokens = &tokens->dl,
-                                                         .seed = tombola_uint(1),
+                                                         .seed = tombola_per_row(&change->dl),
                                                          .position = tombola_uint(0),
                                                          .k = tensor_upload(k),
                                                          .change = tensor_upload(change)}));

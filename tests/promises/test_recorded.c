@@ -55,7 +55,7 @@ static void multinomial(int64_t samples) {
   }
 }
 
-enum { TOP_K = 1, TOP_P = 2, MIN_P = 4, EDITS = 8, TINY_TOP_P = 16 };
+enum { TOP_K = 1, TOP_P = 2, MIN_P = 4, EDITS = 8, TINY_TOP_P = 16, ONLY_TOKENS = 32, STABLE = 64 };
 
 /* Each argument has a statement of its own, because C leaves the order of a list's initializers open. */
 static tombola_sample_args sample_inputs(int64_t with) {
@@ -85,7 +85,12 @@ static tombola_sample_args sample_inputs(int64_t with) {
 
 static void sample(int64_t with) {
   tombola_sample_args a = sample_inputs(with);
+  a.stable = tombola_int((with & STABLE) != 0);
   a.tokens = OUT(I32);
+  if (with & ONLY_TOKENS) {
+    REQUIRE_OK(tombola_sample(test_context, &a));
+    return;
+  }
   a.logprob = OUT(F32);
   a.raw_logprob = OUT(F32);
   a.top_tokens = OUT(I32, LISTED);
@@ -118,7 +123,8 @@ static void random_sample(int64_t most_k) {
 
 static void speculative_verify(int64_t has_draft_probs) {
   int64_t n = has_draft_probs ? N : 3;
-  tombola_speculative_verify_args a = {.target_probs = IN(F32, 1, 1000, 0.002 / (double)n, 4, n)};
+  tombola_speculative_verify_args a = {.target_probs = has_draft_probs ? IN(F32, 1, 1000, 0.002 / N, 4, n)
+                                                                       : IN(F32, 990, 1010, 0.001 / 3, 4, n)};
   a.draft_tokens = IN(I32, 0, n - 1, 1, 3);
   a.draft_probs = has_draft_probs ? IN(F32, 1, 1000, 0.002 / (double)n, 3, n) : NULL;
   a.seed = EACH(U64, 0, 1LL << 52, 4095);
@@ -140,18 +146,21 @@ static const struct {
     {multinomial, 1, 0x05c08dd17d2c0567},
     {multinomial, 500, 0x7774c49fe687c199},
     {multinomial, -500, 0x77a3a3a3043dbcb5},
-    {sample, 0, 0xfd025d179dfe6f56},
+    {sample, ONLY_TOKENS, 0x4d6191ad7358238c},
+    {sample, 0, 0x7a9dcf65f9cce069},
     {sample, TOP_K, 0xbfbc9976859d0641},
     {sample, TOP_P, 0x5ea0e94b0740309b},
     {sample, TINY_TOP_P, 0xb8bf0f9741fe81fb},
     {sample, MIN_P, 0x12f95f6968304547},
     {sample, TOP_P | MIN_P | EDITS, 0xeeaa722204df4e60},
     {sample, TOP_K | TOP_P | MIN_P | EDITS, 0x25cb969d84ce042a},
-    {probabilities, 0, 0x7713880c0e55ff1d},
+    {sample, STABLE | ONLY_TOKENS, 0x6e55944a88d1dea4},
+    {sample, STABLE | TOP_P | MIN_P | EDITS, 0xbab70a611eba8e57},
+    {probabilities, 0, 0x8a2b157220e61722},
     {probabilities, TOP_K | TOP_P, 0xc3bb2fde5b07eed5},
     {random_sample, 100, 0x6e2d54e5d853fed6},
     {random_sample, N, 0x1958507753f79c68},
-    {speculative_verify, false, 0x8da2f3e125ead5c0},
+    {speculative_verify, false, 0xdb2766bb1c9074a9},
     {speculative_verify, true, 0x0b7412e6a30274da},
 };
 

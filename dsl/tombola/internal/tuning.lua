@@ -30,4 +30,80 @@ function tuning.select()
   }
 end
 
+--- A sampler's work on one row.
+---@return table
+function tuning.sampler()
+  return {
+    -- Comparing all pairs is quadratic, but takes one barrier where a round of histograms takes five.
+    most_compared = target.gpu and 256 or 96,
+    -- Beyond this many live tiles, skipping the others saves little.
+    most_live = 1024,
+    -- The k-th best of 128 bundles lets 177 tokens through here, and ever more from here on.
+    most_by_bundles = 96,
+    most_in_short_list = 256,
+    -- With 4,096 tokens and 2.5 standard deviations, a bracket has 4% of a flat row, and misses one row in a hundred.
+    sample_size = 4096,
+    sample_margin = 2.5,
+    -- Logits further below the best are usually a mask, and would leave the histogram of a sample no resolution.
+    widest_sample = 64,
+  }
+end
+
+--- How many logits a GPU thread takes in the first pass over a large batch: more where instructions set the pace.
+---@param bits integer of a logit
+---@param may_weigh Value|boolean
+---@param is_mapped boolean
+---@return Value
+function tuning.sampler_share(bits, may_weigh, is_mapped)
+  return bits <= 16 and where(may_weigh, i64(128), i64(64)) or i64(is_mapped and 32 or 16)
+end
+
+---@class Reading The hints of a pass over a row
+---@field over_tiles table
+---@field over_words table of 32 logits
+---@field within table either
+
+--- A tile or word is one turn of a GPU's team. More loads in flight are faster, but each is a copy of the pass's code.
+---@param loads integer of 16 bytes for each thread
+---@return Reading
+local function reading(loads)
+  return { over_tiles = { team = 32 // loads }, over_words = { team = 8 // loads },
+    within = target.gpu and { width = 4, unroll = loads } or { unroll = 2 } }
+end
+
+---@class RowSchedule
+---@field reading Reading
+---@field testing Reading for top-p's test of a proposal
+---@field options table of the launch, which has a group for each row
+---@field capacity integer of the list
+---@field most_proposals Value that are made side by side
+---@field tiles_at_once Value that top-p's test of a proposal reads before it looks at the answer again
+
+--- In host code.
+---@param kind "edits"|"short"|"proposals"|"any"|"raw"
+---@param rows Value
+---@param n Value
+---@param may_sweep? Value|boolean whether a row may be read again as a whole
+---@param taken_scratch? integer bytes that the stages' own functions take
+---@return RowSchedule
+function tuning.sampler_rows(kind, rows, n, may_sweep, taken_scratch)
+  local processors = device.processors
+  -- As many threads as let all rows run at once, since most of the work is waiting. Passes over whole rows need more.
+  local threads = where(rows <= processors, i64(1024), where(rows <= 2 * processors, i64(512), 256))
+  threads = where((rows <= 4 * processors) | (kind == "edits" or may_sweep or false), threads, 128)
+  -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
+  local is_wide = kind == "any" or kind == "proposals"
+  local useful = is_wide and where(may_sweep, where(rows * 2 <= processors, i64(512), 1024), i64(384)) or 640
+  threads = min(threads, max(n // 16, 64), max(n // 512, useful))
+  local blocks = where(may_sweep or false, max(min(processors // max(rows, 1), n >> 13), 1), i64(1))
+  return {
+    options = { threads = threads, max_threads = 1024, blocks = is_wide and blocks or 1,
+      name = kind == "edits" and kind or kind .. "_rows" },
+    reading = reading(({ any = 2, proposals = 1 })[kind] or 4), testing = reading(kind == "proposals" and 4 or 2),
+    capacity = is_wide and taken_scratch <= 12 * 1024 and 2048 or 1024,
+    most_proposals = target.gpu and max(threads >> 5, 4) or i64(1),
+    tiles_at_once = target.gpu and max(threads * blocks // 2, 128) or i64(64),
+  }
+end
+
 return tuning

@@ -737,8 +737,8 @@ typedef struct tombola_sample_probs_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
-   * token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Packed bits: bit t % 32 of word t / 32
+   * is 1 if token t is allowed. Tokens past its end are not. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -747,8 +747,8 @@ typedef struct tombola_sample_probs_args {
   tombola_value bias_tokens_length;
   /* input f32 [requests, biases], optional. Added to the logits of bias_tokens. */
   const DLTensor *bias_values;
-  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Negative entries
-   * are padding. */
+  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Entries that are
+   * not from 0 to n - 1 are skipped. */
   const DLTensor *history;
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
@@ -767,7 +767,7 @@ typedef struct tombola_sample_probs_args {
 } tombola_sample_probs_args;
 
 enum {
-  /* the slot is past the last request */
+  /* the slot is past the last request, or rows that write to their request share it */
   TOMBOLA_SAMPLE_PROBS_BAD_SLOT = 1,
   /* a parameter of the request is out of range */
   TOMBOLA_SAMPLE_PROBS_BAD_PARAMETER = 2,
@@ -820,8 +820,8 @@ typedef struct tombola_logprobs_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
-   * token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Packed bits: bit t % 32 of word t / 32
+   * is 1 if token t is allowed. Tokens past its end are not. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -830,8 +830,8 @@ typedef struct tombola_logprobs_args {
   tombola_value bias_tokens_length;
   /* input f32 [requests, biases], optional. Added to the logits of bias_tokens. */
   const DLTensor *bias_values;
-  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Negative entries
-   * are padding. */
+  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Entries that are
+   * not from 0 to n - 1 are skipped. */
   const DLTensor *history;
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
@@ -850,7 +850,7 @@ typedef struct tombola_logprobs_args {
 } tombola_logprobs_args;
 
 enum {
-  /* the slot is past the last request */
+  /* the slot is past the last request, or rows that write to their request share it */
   TOMBOLA_LOGPROBS_BAD_SLOT = 1,
   /* a parameter of the request is out of range */
   TOMBOLA_LOGPROBS_BAD_PARAMETER = 2,
@@ -988,7 +988,8 @@ typedef struct tombola_sample_args {
   const DLTensor *logits;
   /* output i32|i64 [rows], any strides. */
   const DLTensor *tokens;
-  /* u64, or per row i32|u32|u64 [requests]. */
+  /* u64, or per row i32|u32|u64 [requests]. One for each request. Rows with the same seed and position
+   * draw alike. */
   tombola_value seed;
   /* u64, or per row i32|u32|u64 [requests]. Which token of the request this is. Each gets its own
    * randomness. */
@@ -1010,8 +1011,8 @@ typedef struct tombola_sample_args {
   /* f32, or per row f32 [requests], >= 0, <= 1, default 0. Keeps the tokens with at least this share of
    * the best one's probability. */
   tombola_value min_p;
-  /* input u32 [requests, mask_words], signed or unsigned, optional. Bit t % 32 of word t / 32 is 1 if
-   * token t is allowed. */
+  /* input u32 [requests, mask_words], signed or unsigned, optional. Packed bits: bit t % 32 of word t / 32
+   * is 1 if token t is allowed. Tokens past its end are not. */
   const DLTensor *mask;
   /* input i32|i64 [requests, biases], optional. Negative entries are padding. */
   const DLTensor *bias_tokens;
@@ -1020,8 +1021,8 @@ typedef struct tombola_sample_args {
   tombola_value bias_tokens_length;
   /* input f32 [requests, biases], optional. Added to the logits of bias_tokens. */
   const DLTensor *bias_values;
-  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Negative entries
-   * are padding. */
+  /* input i32|i64 [requests, history_room], optional. The prompt, then the output so far. Entries that are
+   * not from 0 to n - 1 are skipped. */
   const DLTensor *history;
   /* i64, or per row i32|i64 [requests], >= 0, optional. How many entries of each row of history count. By
    * default, all. */
@@ -1053,10 +1054,13 @@ typedef struct tombola_sample_args {
   const DLTensor *raw_top_logprobs;
   /* output u32 [rows, kept_words], signed or unsigned, optional. The kept set, in the format of mask. */
   const DLTensor *kept;
+  /* 0 or 1, or per row u8 [requests], default false. Draws by Gumbel's maximum, whose token seldom changes
+   * when the logits move in their last bits. */
+  tombola_value stable;
 } tombola_sample_args;
 
 enum {
-  /* the slot is past the last request */
+  /* the slot is past the last request, or rows that write to their request share it */
   TOMBOLA_SAMPLE_BAD_SLOT = 1,
   /* a parameter of the request is out of range */
   TOMBOLA_SAMPLE_BAD_PARAMETER = 2,
@@ -1111,7 +1115,7 @@ static inline tombola_status tombola_sobol_workspace_size(tombola_context *conte
 typedef struct tombola_speculative_verify_args {
   /* input f16|bf16|f32 [rows, steps, n]. One step more than there are drafts. */
   const DLTensor *target_probs;
-  /* input i32|i64 [rows, k]. */
+  /* input i32|i64 [rows, k]. A negative one is never accepted. */
   const DLTensor *draft_tokens;
   /* output i32|i64 [rows, steps]. The accepted drafts and one more token, padded with -1. */
   const DLTensor *tokens;
@@ -1133,9 +1137,9 @@ typedef struct tombola_speculative_verify_args {
 enum {
   /* draft_count is negative or above the number of drafts */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_COUNT = 1,
-  /* a draft token is out of range */
+  /* a draft token is past the end of the row */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_TOKEN = 2,
-  /* a probability is negative or not finite, or a target row is all zero */
+  /* a probability is not from 0 to 1, or a row of them does not sum to 1 */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_PROBABILITY = 3,
 };
 

@@ -98,6 +98,8 @@ void batch_add_edits(batch *b, int edits) {
       r->history_room = history_room;
       r->history_length = whole ? history_room : between(0, history_room);
       r->history = any_tokens(row, b->n, r->history_length, history_room);
+      if (r->history_length > 0 && one_in(4)) /* a placeholder of an image, which has no logit */
+        r->history[between(0, r->history_length - 1)] = PICK(int64_t, b->n, INT32_MAX);
       r->prompt_length = one_in(3) ? 0 : between(0, r->history_length + 1);
       r->repetition_penalty = PICK(float, 1, 1.1F, (float)uniform_between(0.5, 2));
       r->frequency_penalty = PICK(float, 0, (float)uniform_between(-0.5, 2));
@@ -162,8 +164,8 @@ static const DLTensor *lists(const batch *b, size_t offset, size_t element_size,
 static void upload_edits(const batch *b, tombola_sample_args *args) {
   const request *r = b->requests;
   if (r->mask)
-    args->mask =
-        LISTS(mask, PICK(tombola_type, TOMBOLA_I32, TOMBOLA_U32), (b->n + 31) / 32, one_in(4) ? 2 : 0);
+    args->mask = LISTS(mask, PICK(tombola_type, TOMBOLA_I32, TOMBOLA_U32), (b->n + 31) / 32,
+                       b->n > 3 && one_in(4) ? 2 : 0);
   if (r->bias_tokens) {
     args->bias_tokens = LISTS(bias_tokens, any_index_type(), r->bias_room, 0);
     args->bias_values = LISTS(bias_values, TOMBOLA_F32, r->bias_room, 0);
@@ -179,10 +181,25 @@ static void upload_edits(const batch *b, tombola_sample_args *args) {
   }
 }
 
+static tombola_value stable_argument(const batch *b) {
+  int64_t count = 0;
+  test_tensor *flags = any_vector(TOMBOLA_U8, b->request_count);
+  for (int64_t i = 0; i < b->request_count; i++) {
+    tensor_set_bits(flags, i, b->requests[i].stable);
+    count += b->requests[i].stable;
+  }
+  if (count % (b->request_count + !b->request_count) || one_in(4))
+    return tombola_per_row(tensor_upload(flags));
+  return count ? tombola_int(1) : tombola_left_out();
+}
+
 tombola_sample_args batch_upload(const batch *b) {
   tombola_sample_args args = {.logits = tensor_upload(b->logits)};
   args.seed = FIELD(seed, U64, NAN, 0, 0);
   args.position = FIELD(position, U64, NAN, 0, 0);
+  while (b->rows > 1 && args.seed.kind != TOMBOLA_TENSOR && args.position.kind != TOMBOLA_TENSOR)
+    args.seed = FIELD(seed, U64, NAN, 0, 0);
+  args.stable = stable_argument(b);
   args.temperature = FIELD(temperature, F32, 1, 0, 3.4e38);
   args.top_k = FIELD(top_k, I64, 0, -1e9, 1e9);
   args.top_p = FIELD(top_p, F32, 1, 0, 1);

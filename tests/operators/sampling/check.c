@@ -116,7 +116,8 @@ static test_tensor *maybe(bool wanted, tombola_type type, int64_t rows, int64_t 
 enum { LOGPROB = 1, RAW_LOGPROB = 2, TOP = 4, RAW_TOP = 8, KEPT = 16, ALL_OUTPUTS = 31 };
 
 static void check_sample(const batch *b, const answer *answers, tombola_sample_args args, int64_t wanted) {
-  int64_t reported, rows = b->rows, top = any_size(256), raw_top = any_size(256);
+  int64_t reported, rows = b->rows, top = any_size(one_in(4) ? 1200 : 100),
+                    raw_top = any_size(one_in(4) ? 1200 : 100);
   describe("; sample with outputs %" PRId64 ", top %" PRId64 " and %" PRId64, wanted, top, raw_top);
   test_tensor *status = any_status(b, answers, &reported), *tokens = any_vector(any_index_type(), rows);
   test_tensor *logprob = maybe(wanted & LOGPROB, TOMBOLA_F32, rows, 0);

@@ -8,13 +8,12 @@ op "sample_scaled" {
   scalar("gain", f32),
 
   body = function(a)
-    local stages = sampling.stages(a)
+    local stages = sampling.stages(a, sampler.stages.draw("proposals"))
     table.insert(stages, 1, sampler.stages.map(function()
       return function(logit)
         return logit * a.gain
       end
     end))
-    stages[1].is_off = a.gain == 1
     sampler.run(a, stages)
   end,
 }

@@ -6,7 +6,7 @@
 #include "cases.h"
 
 enum { TILE = 128, PROPOSALS = 64 };
-enum { TAG_DRAW, TAG_PROPOSAL, TAG_ACCEPTANCE, TAG_LAST_DRAW };
+enum { TAG_DRAW, TAG_PROPOSAL, TAG_ACCEPTANCE, TAG_LAST_DRAW, TAG_TILE_NOISE, TAG_NOISE };
 
 typedef enum cause {
   GOOD,
@@ -25,7 +25,7 @@ typedef enum cause {
 typedef struct request {
   uint64_t seed, position;
   float temperature, top_p, min_p;
-  int64_t top_k;
+  int64_t top_k, stable;
   /* Each list is NULL if it is left out, and has room for `_room` entries. */
   uint32_t *mask;
   int64_t *bias_tokens, bias_length, bias_room;
@@ -46,6 +46,7 @@ typedef struct distribution {
   int64_t *order;            /* the tokens by rank, of which the first `count` are kept */
   int64_t count;
   uint64_t *weights, total; /* 0 for a token that is not kept */
+  uint64_t divisor;         /* of probabilities: `total`, or the sum of Q if no filter is on */
   bool *kept, top_k_on;
 } distribution;
 
@@ -57,6 +58,9 @@ block model_block(uint64_t seed, uint64_t position, uint32_t tag, uint32_t i);
 uint64_t model_below(uint64_t u, uint64_t total);
 int64_t model_invert(const uint64_t *weights, int64_t n, uint64_t at);
 int model_weight_bits(int64_t n);
+/* The f32 log and log1p of tombola.math, whose bits are part of the frozen functions. */
+float model_log(float x);
+float model_log1p(float x);
 
 /* Each tile's Q and S, and each token's w. */
 typedef struct tiling {

@@ -61,12 +61,12 @@ static cause check_request(const request *r, int64_t n) {
     good &= r->history_length >= 0 && r->history_length <= r->history_room && r->prompt_length >= 0 &&
             r->repetition_penalty > 0 && isfinite(r->repetition_penalty) && isfinite(r->frequency_penalty) &&
             isfinite(r->presence_penalty);
+  else
+    good &= r->repetition_penalty == 1 && r->frequency_penalty == 0 && r->presence_penalty == 0;
   if (!good)
     return BAD_PARAMETER;
   for (int64_t j = 0; r->bias_tokens && j < r->bias_length; j++)
     good &= r->bias_tokens[j] < n;
-  for (int64_t j = 0; r->history && j < r->history_length; j++)
-    good &= r->history[j] < n;
   return good ? GOOD : BAD_TOKEN;
 }
 
@@ -75,10 +75,13 @@ static float *edit(const float *logits, int64_t n, const request *r) {
   for (int64_t j = 0; r->bias_tokens && j < r->bias_length; j++)
     if (r->bias_tokens[j] >= 0)
       x[r->bias_tokens[j]] = logits[r->bias_tokens[j]] + r->bias_values[j];
+  for (int64_t j = 0; r->bias_tokens && j < r->bias_length; j++)
+    if (r->bias_tokens[j] >= 0 && r->bias_values[j] == -INFINITY)
+      x[r->bias_tokens[j]] = logits[r->bias_tokens[j]] - INFINITY;
   bool *seen = NEW(bool, n);
   int *generated = NEW(int, n);
   for (int64_t j = 0; r->history && j < r->history_length; j++)
-    if (r->history[j] >= 0) {
+    if (r->history[j] >= 0 && r->history[j] < n) {
       seen[r->history[j]] = true;
       generated[r->history[j]] += j >= r->prompt_length;
     }
@@ -150,6 +153,8 @@ distribution model_distribution(const float *logits, int64_t n, const request *r
     keep(&d, top_k);
   if (r->top_p < 1)
     keep_mass(&d, r->top_p, d.total);
+  d.divisor =
+      r->min_p > 0 || r->temperature == 0 || d.top_k_on || r->top_p < 1 ? d.total : model_tiling(&d).total;
   return d;
 }
 
@@ -177,8 +182,36 @@ int64_t model_propose(const tiling *t, block random) {
   return tile * TILE + model_invert(t->w + tile * TILE, TILE, model_below(random.v, t->s[tile]));
 }
 
+static float exponential(float steps) {
+  return -model_log1p(-fminf(steps * 0x1p-32F, 1 - 0x1p-24F));
+}
+
+static float noise(const request *r, int64_t token) {
+  block tile = model_block(r->seed, r->position, TAG_TILE_NOISE, (uint32_t)(token / TILE));
+  float least = exponential((float)(tile.u >> 32) + ((float)(uint32_t)tile.u + 0.5F) * 0x1p-32F) / TILE;
+  if ((uint64_t)token % TILE == tile.v % TILE)
+    return -model_log(least);
+  block four = model_block(r->seed, r->position, TAG_NOISE, (uint32_t)(token / 4));
+  uint32_t word = (uint32_t)((token & 2 ? four.v : four.u) >> 32 * (token & 1));
+  return fminf(-model_log(least + exponential((float)word + 0.5F)), -model_log(least));
+}
+
+static int64_t stable_draw(const distribution *d, const request *r) {
+  int64_t winner = -1;
+  float best = -INFINITY, slope = (float)(d->scale * M_LN2);
+  for (int64_t token = 0; token < d->n; token++) {
+    float score =
+        d->kept[token] ? fmaxf((d->x[token] - d->greatest) * slope + noise(r, token), -FLT_MAX) : best;
+    winner = score > best ? token : winner;
+    best = fmaxf(score, best);
+  }
+  return winner;
+}
+
 int64_t model_draw(const distribution *d, const request *r, int *failed) {
   *failed = 0;
+  if (r->stable)
+    return stable_draw(d, r);
   if (!d->top_k_on)
     for (tiling t = model_tiling(d); *failed < PROPOSALS; ++*failed) {
       int64_t token = model_propose(&t, model_block(r->seed, r->position, TAG_PROPOSAL, *failed));
@@ -192,7 +225,7 @@ int64_t model_draw(const distribution *d, const request *r, int *failed) {
 distribution model_raw_distribution(const float *logits, int64_t n) {
   distribution d = weigh(edit(logits, n, &default_request), n, 1);
   if (!d.cause)
-    d.total = model_tiling(&d).total;
+    d.divisor = model_tiling(&d).total;
   return d;
 }
 
@@ -202,11 +235,11 @@ float model_logprob(const distribution *d, int64_t token) {
   if (!d->kept[token])
     return -INFINITY;
   return (d->x[token] - d->greatest) * (float)(d->scale * M_LN2) -
-         (float)log(ldexp((double)d->total, -d->bits));
+         (float)log(ldexp((double)d->divisor, -d->bits));
 }
 
 float model_probability(const distribution *d, int64_t token) {
-  return d->cause ? NAN : (float)d->weights[token] / (float)d->total;
+  return d->cause ? NAN : (float)d->weights[token] / (float)d->divisor;
 }
 
 cause model_random_sample(const double *logits, int64_t n, bool is_f64, const request *r, float random_val,

@@ -23,20 +23,36 @@ static tiling tiling_of_weights(const double *x, int64_t n) {
   return t;
 }
 
-/* The f32 log1p of tombola.math, for x in (-1, 0). Its bits are part of the frozen function. */
-static float frozen_log1p(float x) {
+/* x is m * 2^e, with m around 1. */
+static float reduced(float x, int *e) {
+  float m = frexpf(x, e);
+  if (m >= 0x1.6a09e6p-1F)
+    return m;
+  --*e;
+  return 2 * m;
+}
+
+/* log(1 + f) is f + f * f * this. */
+static float log_curve(float f) {
   static const float coefficients[] = {0x1.03d4d8p-3F, -0x1.0d41ecp-3F, 0x1.230b0cp-3F, -0x1.547b32p-3F,
                                        0x1.999e64p-3F, -0x1.000232p-2F, 0x1.555556p-2F, -0x1.fffffep-2F};
-  int e;
-  float rounded = x + 1, m = frexpf(rounded, &e), p = -0x1.3670bap-4F;
-  if (m < 0x1.6a09e6p-1F) {
-    m *= 2;
-    e--;
-  }
-  float f = e ? m - 1 : x, lost = e ? (x - (rounded - 1)) / rounded : 0;
+  float p = -0x1.3670bap-4F;
   for (size_t i = 0; i < COUNT_OF(coefficients); i++)
     p = fmaf(p, f, coefficients[i]);
-  return fmaf((float)e, 0x1.62e43p-1F, fmaf(p * f, f, lost) + f);
+  return p;
+}
+
+float model_log(float x) {
+  int e;
+  float f = reduced(x, &e) - 1;
+  return fmaf((float)e, 0x1.62e43p-1F, fmaf(log_curve(f) * f, f, f));
+}
+
+float model_log1p(float x) {
+  int e;
+  float rounded = x + 1, m = reduced(rounded, &e);
+  float f = e ? m - 1 : x, lost = e ? (x - (rounded - 1)) / rounded : 0;
+  return fmaf((float)e, 0x1.62e43p-1F, fmaf(log_curve(f) * f, f, lost) + f);
 }
 
 static long double race_key(double weight, uint64_t words) {
@@ -44,7 +60,7 @@ static long double race_key(double weight, uint64_t words) {
       fminf(((float)(words >> 32) + ((float)(uint32_t)words + 0.5F) * 0x1p-32F) * 0x1p-32F, 1 - 0x1p-24F);
   int e = ilogb(weight);
   float m = (float)(floor(ldexp(weight, 23 - e)) * 0x1p-23);
-  return ldexpl(m / -frozen_log1p(-u), e);
+  return ldexpl(m / -model_log1p(-u), e);
 }
 
 static bool races(int64_t samples, bool replacement) {
@@ -87,11 +103,11 @@ cause model_multinomial(const double *weights, int64_t n, tombola_generator gen,
 }
 
 static bool is_probability(float p) {
-  return p >= 0 && isfinite(p);
+  return p >= 0 && p <= 1 + 0x1p-6F;
 }
 
 static float draft_probability(const speculation *s, int64_t step, int64_t token) {
-  if (step == s->count)
+  if (step == s->count || s->draft_tokens[step] < 0)
     return 0;
   return s->draft ? s->draft[step * s->n + token] : (float)(token == s->draft_tokens[step]);
 }
@@ -102,7 +118,9 @@ cause model_verify(const speculation *s, int64_t *tokens, int64_t *accepted) {
   int64_t a = 0;
   for (; a < s->count; a++) {
     int64_t token = tokens[a] = s->draft_tokens[a];
-    if (token < 0 || token >= s->n)
+    if (token < 0)
+      break;
+    if (token >= s->n)
       return BAD_TOKEN;
     float target = s->target[a * s->n + token], draft = draft_probability(s, a, token);
     if (!is_probability(target) || !is_probability(draft))
@@ -112,15 +130,17 @@ cause model_verify(const speculation *s, int64_t *tokens, int64_t *accepted) {
       break;
   }
   double *own = NEW(double, s->n), *residual = NEW(double, s->n);
-  bool any_own = false, any_residual = false;
+  double own_sum = 0, draft_sum = 0, tolerance = 0x1p-6 + 0x1p-24 * (double)s->n;
+  bool any_residual = false, has_draft = s->draft && a < s->count && s->draft_tokens[a] >= 0;
   for (int64_t i = 0; i < s->n; i++) {
     float target = s->target[a * s->n + i], draft = draft_probability(s, a, i);
     if (!is_probability(target) || !is_probability(draft))
       return BAD_PROBABILITY;
-    any_own |= (own[i] = target) > 0;
+    own_sum += own[i] = target;
+    draft_sum += draft;
     any_residual |= (residual[i] = fmaxf(target - draft, 0)) > 0;
   }
-  if (!any_own)
+  if (fabs(own_sum - 1) > tolerance || (has_draft && fabs(draft_sum - 1) > tolerance))
     return BAD_PROBABILITY;
   tiling t = tiling_of_weights(any_residual ? residual : own, s->n);
   tokens[a] = model_propose(&t, model_block(s->seed, s->position + a, TAG_LAST_DRAW, 0));

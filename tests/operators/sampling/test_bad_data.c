@@ -28,7 +28,7 @@ static cause plant(int fault, batch *b, int64_t row) {
   case 15:
     r->history_length += r->history_length == 0;
     r->history[between(0, r->history_length - 1)] = PICK(int64_t, b->n, INT32_MAX);
-    return BAD_TOKEN;
+    return GOOD;
   case 16:
     r->bias_length += r->bias_length == 0;
     r->bias_tokens[between(0, r->bias_length - 1)] = PICK(int64_t, b->n, INT32_MAX);
@@ -130,8 +130,10 @@ TEST_LOOP(rows_of_no_logits_allow_nothing, 2) {
 TEST(sample_refuses_bad_arguments) {
   test_tensor *logits = TENSOR(TOMBOLA_F32, 2, 70), *tokens = TENSOR(TOMBOLA_I32, 2);
   test_tensor *list = TENSOR(TOMBOLA_I32, 2, 4), *values = TENSOR(TOMBOLA_F32, 2, 4);
-  const tombola_sample_args good = {
-      .logits = &logits->dl, .tokens = &tokens->dl, .seed = tombola_int(1), .position = tombola_int(0)};
+  const tombola_sample_args good = {.logits = &logits->dl,
+                                    .tokens = &tokens->dl,
+                                    .seed = tombola_per_row(&TENSOR(TOMBOLA_U64, 2)->dl),
+                                    .position = tombola_int(0)};
   tombola_sample_args a;
 #define REFUSED(text, ...)                                                                                   \
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, text, (a = good, __VA_ARGS__, tombola_sample(test_context, &a)))
@@ -142,12 +144,20 @@ TEST(sample_refuses_bad_arguments) {
   REFUSED("tokens", a.tokens = NEW_TENSOR(I32, 3));
   REFUSED("temperature", a.temperature = tombola_float(-1));
   REFUSED("temperature", a.temperature = tombola_float(INFINITY));
-  REFUSED("1 entries", a.temperature = tombola_per_row(NEW_TENSOR(F32, 1)));
+  REFUSED("1 entries", a.seed = tombola_int(1), a.position = tombola_per_row(NEW_TENSOR(U64, 1)),
+          a.temperature = tombola_per_row(NEW_TENSOR(F32, 1)));
   REFUSED("top_k", a.top_k = tombola_float(2.5));
   REFUSED("top_p", a.top_p = tombola_float(1.5));
   REFUSED("top_p", a.top_p = tombola_float(NAN));
   REFUSED("min_p", a.min_p = tombola_float(-0.1));
-  REFUSED("mask", a.mask = NEW_TENSOR(I32, 2, 2));
+  REFUSED("a seed for each request", a.seed = tombola_int(1));
+  REFUSED("packed bits", a.mask = NEW_TENSOR(I32, 2, 70));
+  REFUSED("packed bits", a.mask = NEW_TENSOR(I32, 2, 64));
+  REFUSED("no history", a.repetition_penalty = tombola_float(1.1));
+  REFUSED("no history", a.frequency_penalty = tombola_float(0.5));
+  REFUSED("no history", a.presence_penalty = tombola_float(-1));
+  REFUSED("history is not", a.history_length = tombola_int(2));
+  REFUSED("bias_tokens is not", a.bias_tokens_length = tombola_int(2));
   REFUSED("kept", a.kept = NEW_TENSOR(U32, 2, 2));
   REFUSED("bias_values", a.bias_tokens = &list->dl);
   REFUSED("bias_tokens", a.bias_values = &values->dl);
@@ -155,8 +165,6 @@ TEST(sample_refuses_bad_arguments) {
   REFUSED("repetition_penalty", a.history = &list->dl, a.repetition_penalty = tombola_float(0));
   REFUSED("history_length", a.history = &list->dl, a.history_length = tombola_int(5));
   REFUSED("prompt_length", a.history = &list->dl, a.prompt_length = tombola_int(-1));
-  REFUSED("256", a.top_tokens = NEW_TENSOR(I32, 2, 257), a.top_logprobs = NEW_TENSOR(F32, 2, 257));
-  REFUSED("256", a.raw_top_tokens = NEW_TENSOR(I32, 2, 257), a.raw_top_logprobs = NEW_TENSOR(F32, 2, 257));
   REFUSED("top_logprobs", a.top_tokens = &list->dl);
   REFUSED("raw_top_tokens", a.raw_top_logprobs = &values->dl);
   REFUSED("overlap", a.status = &tokens->dl);

@@ -70,7 +70,7 @@ static double *filtered(const double *probabilities, int64_t n, filters f) {
   return shares;
 }
 
-TEST_LOOP_ON(sample_follows_the_filtered_softmax, 7, ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(sample_follows_the_filtered_softmax, 14, ON_ONCE | ON_GPU) {
   static const filters cases[][2] = {
       {{1, 0, 1, 0}, {1.05, 0, 1, 0}},   {{0.7, 20, 1, 0}, {0.7, 21, 1, 0}},
       {{1, 0, 0.8, 0}, {1, 0, 0.81, 0}}, {{1.5, 0, 1, 0.1}, {1.5, 0, 1, 0.09}},
@@ -81,13 +81,14 @@ TEST_LOOP_ON(sample_follows_the_filtered_softmax, 7, ON_ONCE | ON_GPU) {
   double probabilities[N];
   for (int i = 0; i < N; i++)
     probabilities[i * 77 % N] = i % 50 == 49 ? 0 : 1.0 / (i + 2);
-  filters f = cases[_i][0];
-  tombola_sample_args args = {.temperature = tombola_float(f.temperature),
+  filters f = cases[_i % 7][0];
+  tombola_sample_args args = {.stable = tombola_int(_i / 7),
+                              .temperature = tombola_float(f.temperature),
                               .top_k = tombola_int(f.top_k),
                               .top_p = tombola_float(f.top_p),
                               .min_p = tombola_float(f.min_p)};
   expect_distribution(sample_counts(probabilities, N, args, _i % 2), filtered(probabilities, N, f),
-                      filtered(probabilities, N, cases[_i][1]), N);
+                      filtered(probabilities, N, cases[_i % 7][1]), N);
 }
 
 TEST_ON(top_k_keeps_exactly_k_of_tied_tokens, ON_ONCE | ON_GPU) {

@@ -11,7 +11,7 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
   }
   batch_add_edits(&b, WITH_HISTORY | _i % WITH_HISTORY);
 
-  float gain = _i % 3 ? 2 : 1; /* at 1, a GPU leaves the map out */
+  float gain = _i % 3 ? 2 : 1;
   test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows);
   tombola_sample_args given = batch_upload(&b);
   sample_scaled_args args = {SHARED_ARGUMENTS(given), .tokens = &tokens->dl, .seed = given.seed,

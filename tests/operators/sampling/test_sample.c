@@ -14,6 +14,7 @@ static void choose_all_filters(batch *b) {
     if (shared)
       case_rng = start;
     choose_filters(&b->requests[i], b->n);
+    b->requests[i].stable = one_in(3);
   }
 }
 
@@ -59,6 +60,7 @@ static void check_recipe(tombola_type type, int64_t rows, int64_t n, int64_t kin
     b.requests[row].top_p = recipes[recipe % RECIPES].top_p;
     b.requests[row].min_p = recipes[recipe % RECIPES].min_p;
     b.requests[row].temperature = recipes[recipe % RECIPES].temperature;
+    b.requests[row].stable = one_in(4);
   }
   batch_add_edits(&b, edits);
   batch_check(&b);
@@ -126,9 +128,8 @@ TEST_LOOP_ON(sample_of_large_mixed_batches, 3, ON_FASTEST) {
   check_recipe(type_number(_i), shapes[_i][0], shapes[_i][1], 0, 0, 1, _i % 2 ? 0 : WITH_ALL_EDITS);
 }
 
-/* A GPU reads larger pieces of batches above 2^23, 2^24 and 2^26 logits, and tests top-p in two rounds, but
- * spreads that test for only 4,096 short rows. Most rows here have their cut near their first proposal, where
- * estimates leave doubt. The tokens alone are compared. */
+/* A GPU reads larger pieces of large batches, and tests top-p a part of a row at a time. Most rows here have
+ * their cut near their first proposal, where estimates leave doubt. The tokens alone are compared. */
 TEST_LOOP_ON(top_p_of_the_largest_batches, 4, ON_FASTEST) {
   static const int64_t shapes[][2] = {{140, 60001}, {540, 125001}, {600, 28001}, {4300, 701}};
   BEGIN_CASE(_i);
@@ -166,8 +167,8 @@ TEST_LOOP_ON(top_p_of_the_largest_batches, 4, ON_FASTEST) {
 }
 
 /* Both sides of each k at which the method or the room for candidates changes. */
-static const int64_t edges[] = {1,   2,   15,  16,  17,  95,   96,   97,   128,  129,  255,
-                                256, 257, 511, 512, 513, 1023, 1024, 1025, 4095, 4096, 4097};
+static const int64_t edges[] = {1,   2,   15,  16,   17,   95,   96,   97,   128,  129,  255,  256,  257,
+                                511, 512, 513, 1023, 1024, 1025, 1791, 2047, 2048, 2049, 4095, 4096, 4097};
 
 TEST_LOOP_ON(top_k_at_every_edge, COUNT_OF(edges) + 4, ON_FAST) {
   BEGIN_CASE(_i);

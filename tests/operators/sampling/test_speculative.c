@@ -34,15 +34,17 @@ static void make_step(drafts *d, int64_t row, int64_t j) {
   if (j == d->k)
     return;
   double noise = PICK(double, 0, 0.3, 0.3, 1);
+  double *near = NEW(double, d->n), sum = 0;
   for (int64_t i = 0; i < d->n; i++) {
     double p = tensor_get(d->target, step * d->n + i);
     best = p > tensor_get(d->target, step * d->n + best) ? i : best;
-    if (d->draft)
-      tensor_set(d->draft, (row * d->k + j) * d->n + i, p * (1 + noise * uniform_between(-1, 1)));
+    sum += near[i] = p * (1 + noise * uniform_between(-1, 1));
   }
+  for (int64_t i = 0; d->draft && i < d->n; i++)
+    tensor_set(d->draft, (row * d->k + j) * d->n + i, near[i] / sum);
   if (d->draft && one_in(8))
     fill_probabilities(d->draft, row * d->k + j, d->n);
-  tensor_set_bits(d->tokens, row * d->k + j, one_in(6) ? between(0, d->n - 1) : best);
+  tensor_set_bits(d->tokens, row * d->k + j, one_in(6) ? between(-1, d->n - 1) : best);
 }
 
 static drafts drafts_new(tombola_type type, int64_t rows, int64_t k, int64_t n, bool certain) {
@@ -170,7 +172,7 @@ TEST_LOOP_ON(speculative_verify_of_many_long_rows, 3, ON_FASTEST) {
 /* Each step's target is flat and its draft the same, so all drafts pass until a row is changed. */
 TEST_LOOP(speculation_reads_only_what_decides_it, 6) {
   BEGIN_CASE(_i);
-  enum { K = 3, ROWS = 14 };
+  enum { K = 3, ROWS = 17 };
   drafts d = drafts_new(type_number(_i), ROWS, K, _i < 3 ? 4 : is_brief() ? 256 : 8192, false);
   d.count = any_vector(TOMBOLA_I32, ROWS);
   for (int64_t i = 0; i < d.target->count; i++) {
@@ -185,7 +187,7 @@ TEST_LOOP(speculation_reads_only_what_decides_it, 6) {
   tensor_set(d.count, 1, K + 1), expected[1] = BAD_COUNT;
   tensor_set(d.count, 2, -1), expected[2] = BAD_COUNT;
   tensor_set(d.tokens, 3 * K + 1, (double)d.n), expected[3] = BAD_TOKEN;
-  tensor_set(d.tokens, 4 * K + 2, -1), expected[4] = BAD_TOKEN;
+  tensor_set(d.tokens, 4 * K + 2, -1), DRAFT(4, 2, 0, NAN); /* no draft, and so no need of its row */
   TARGET(5, K, d.n - 1, NAN), expected[5] = BAD_PROBABILITY;
   TARGET(6, 1, 2, INFINITY), expected[6] = BAD_PROBABILITY;
   DRAFT(7, 0, 2, -0.25), expected[7] = BAD_PROBABILITY;
@@ -195,11 +197,17 @@ TEST_LOOP(speculation_reads_only_what_decides_it, 6) {
     TARGET(10, 0, i, 0), expected[10] = BAD_PROBABILITY;
   /* Faults before and after the refusal, which is at step 1. It also leaves target - draft without a positive
    * part. */
-  TARGET(11, 0, 0, NAN), TARGET(11, 1, 2, 0), TARGET(11, 2, 2, NAN), tensor_set(d.tokens, 11 * K + 2, -5);
+  TARGET(11, 0, 0, NAN), TARGET(11, 1, 2, 0), TARGET(11, 1, 3, 2.0 / (double)d.n), DRAFT(11, 1, 2, 0);
+  DRAFT(11, 1, 3, 2.0 / (double)d.n), TARGET(11, 2, 2, NAN), tensor_set(d.tokens, 11 * K + 2, -5);
   /* The draft's row past the count. */
   tensor_set(d.count, 12, 1), DRAFT(12, 1, 0, NAN);
   /* A token that the draft could not have drawn passes if the target allows it. */
   DRAFT(13, 0, 2, 0);
+  /* Weights that are not normalised, as the target and as the draft, and logits. */
+  for (int64_t i = 0; i < d.n; i++)
+    TARGET(14, K, i, 1.5 / (double)d.n), DRAFT(15, 0, i, 0.9), TARGET(16, 0, i, 7);
+  TARGET(15, 0, 2, 0), TARGET(15, 0, 3, 2.0 / (double)d.n);
+  expected[14] = expected[15] = expected[16] = BAD_PROBABILITY;
   const cause *causes = check_verify(&d);
   for (int row = 0; row < ROWS; row++)
     EXPECT(causes[row] == expected[row], "the model gives row %d cause %d", row, causes[row]);
@@ -211,7 +219,7 @@ TEST(speculative_verify_refuses_bad_arguments) {
                                                 .draft_tokens = &TENSOR(TOMBOLA_I32, 2, 3)->dl,
                                                 .tokens = &tokens->dl,
                                                 .accepted = &accepted->dl,
-                                                .seed = tombola_int(1),
+                                                .seed = tombola_per_row(&TENSOR(TOMBOLA_U64, 2)->dl),
                                                 .position = tombola_int(0)};
   tombola_speculative_verify_args a;
 #define REFUSED(text, ...)                                                                                   \
@@ -222,6 +230,7 @@ TEST(speculative_verify_refuses_bad_arguments) {
   REFUSED("draft_probs", a.draft_probs = &TENSOR(TOMBOLA_F32, 2, 3, 8)->dl);
   REFUSED("draft_count", a.draft_count = tombola_int(4));
   REFUSED("draft_count", a.draft_count = tombola_int(-1));
+  REFUSED("a seed for each request", a.seed = tombola_int(1));
   REFUSED("seed", a.seed = tombola_left_out());
   REQUIRE(tensor_untouched(tokens) && tensor_untouched(accepted), "a refused call wrote");
 }

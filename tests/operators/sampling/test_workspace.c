@@ -26,7 +26,7 @@ static size_t sample_workspace(int64_t rows, int64_t n) {
   const DLTensor *top_tokens = SHAPED(TOMBOLA_I32, rows, 5), *top_logprobs = SHAPED(TOMBOLA_F32, rows, 5);
   tombola_sample_args args = {.logits = SHAPED(variant->type, rows, n),
                               .tokens = integers,
-                              .seed = tombola_int(1),
+                              .seed = tombola_per_row(integers),
                               .position = tombola_int(0),
                               .top_p = tombola_float(0.9)};
   args.top_k = variant->top_k < 0 ? tombola_per_row(integers) : tombola_int(variant->top_k);

@@ -23,7 +23,7 @@ local PAGE_SHIFT = 20 -- one sum counts a window's pages above this bit, and its
 ---@return Value
 ---@return Value
 function build_overlay.length_of(row, name, room)
-  local length = row.a.given[name] and row.a[name .. "_length"][row.request] or i64(0)
+  local length = row.job.a.given[name] and row.job.a[name .. "_length"][row.request] or i64(0)
   return max(min(length, room), 0), (length >= 0) & (length <= room)
 end
 
@@ -36,18 +36,18 @@ end
 ---@return Value[] plain
 local function part_words(row, window, first, count)
   local patched, plain = window.words:load(first, count * 4), {}
-  local mask, last = row.a.mask[row.request]:from(window.first_tile * 4), i32(window.size - 1) >> 5
+  local mask = overlay.mask_of(row)
   local function read_mask(word, is_needed)
     local allowed = u32(u32.highest)
     if is_needed then
-      allowed = mask[min(i32(first) + (word - 1), last)]
+      allowed = mask(window.first_tile * 4 + first + (word - 1))
     end
     return allowed
   end
   for j = 1, count * 4, 4 do
     -- A GPU saves a read where nothing is marked, and a CPU would only guess the branch wrong.
     local is_marked = patched[j] | patched[j + 1] | patched[j + 2] | patched[j + 3] ~= 0
-    local is_needed = row.a.given.mask & (not target.gpu or is_marked)
+    local is_needed = row.job.a.given.mask & (not target.gpu or is_marked)
     for word = j, j + 3 do
       plain[word] = read_mask(word, is_needed)
     end
@@ -99,7 +99,7 @@ local function lay_out(row, own, window, first_patch, first_page)
   return after(running:get())
 end
 
---- In one lane: the inverse of `patches.find`.
+--- In one lane: the inverse of `overlay.find`.
 ---@param window Window
 ---@param patch Value an i32
 ---@return Value token
@@ -125,8 +125,10 @@ end
 ---@param settles boolean whether to apply the edits to the logits in memory, which no earlier stage then changes
 ---@return Value has_bad_token
 function build_overlay.build(row, own, settles)
-  local a, request, greatest = row.a, row.request, maximum(i64)
-  local used = build_overlay.length_of(row, "history", a.history_room)
+  local a, request, greatest = row.job.a, row.request, maximum(i64)
+  local has_penalty = (a.repetition_penalty[request] ~= 1) | (a.frequency_penalty[request] ~= 0)
+    | (a.presence_penalty[request] ~= 0)
+  local used = where(has_penalty, (build_overlay.length_of(row, "history", a.history_room)), 0)
   local biases = build_overlay.length_of(row, "bias_tokens", a.biases)
   local words, starts = scratch(u32, WINDOW_TILES * 4), scratch(i32, WINDOW_TILES * 2)
   local near_tallies = scratch(u32, NEAR_TALLIES)
@@ -142,7 +144,9 @@ function build_overlay.build(row, own, settles)
       local tokens = a[name][request]
       tiles.glance(stop - start, name == "history" and 4 or 1, function(step, is_new)
         local token = tokens[start + step]
-        greatest:add(token)
+        if name == "bias_tokens" then
+          greatest:add(token)
+        end
         if (u64(token - first) < u64(window.size)) & is_new then
           visit(i64(i32(token - first)), start + step)
         end
@@ -185,14 +189,14 @@ function build_overlay.build(row, own, settles)
       end
     end)
     each_patched("bias_tokens", 0, biases, function(patch, entry)
-      own.biases:max(patch, u32(entry + 1) * 2 + u32(own.is_unused[entry]))
+      own.biases:max(patch, overlay.bias_code(entry, a.bias_values[request][entry], own.is_unused[entry]))
     end)
     for step in sweep(made - base, { width = target.gpu and 1 or nil }) do
       local patch = i64(base) + step
       local value = step < NEAR_TALLIES and near_tallies[step] or own.values[patch]
       if settles then
-        local adjust = adjuster(patch)
-        value = bitcast(u32, adjust(logits[token_of(window, i32(patch))], value))
+        local adjust, token = adjuster(patch), token_of(window, i32(patch))
+        value, own.biases[patch] = bitcast(u32, adjust(logits[token], value)), u32(token)
       end
       own.values[patch] = value
     end

@@ -3,6 +3,10 @@ local tile_maxima = require "tombola.internal.select.tile_maxima"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
+---@class TileRecord
+---@field maxima Tensor
+---@field sums Tensor tile t's is element t + 1
+
 ---@class Measurement
 ---@field record TileRecord
 ---@field logits Logits

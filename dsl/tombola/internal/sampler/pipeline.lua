@@ -1,40 +1,37 @@
--- The launches of a sampler. After the first pass, each row takes the cheapest way that fits its own parameters.
+-- The launches of a sampler: what its stages prepare, the first pass over the logits, and a group for each row.
 local Plan = require "tombola.internal.sampler.plan"
-local Spread = require "tombola.internal.sampler.spread"
-local batch = require "tombola.internal.sampler.batch"
+local cdf = require "tombola.internal.cdf"
+local logits = require "tombola.internal.sampler.logits"
+local measure_tiles = require "tombola.internal.sampler.measure"
+local rows = require "tombola.internal.sampler.rows"
+local run_rows = require "tombola.internal.sampler.run_row"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
-local ways = require "tombola.internal.sampler.ways"
+local tuning = require "tombola.internal.tuning"
 
 local pipeline = {}
 
---- In host code: whether some row may need each way. Scalar parameters rule most of them out.
----@param job Sampling
----@param plan Plan
----@return Value|boolean listed
----@return Value|boolean unbounded top-k is off
----@return Value|boolean wide top-k is too large for a list
----@return Value|boolean filtered min-p or top-p is on
-local function ways_needed(job, plan)
-  local n = job.a.n
-  local function k_may(test)
-    return plan:may("top_k", i64, i64(0), test)
-  end
-  local greedy = plan:may("temperature", f32, f32(1), function(t) return t == 0 end)
-  local warm = plan:may("temperature", f32, f32(1), function(t) return t ~= 0 end)
-  return greedy or k_may(function(k) return (k > 0) & (k < n) & (k <= batch.MOST_LISTED) end),
-    warm and k_may(function(k) return (k <= 0) | (k >= n) end),
-    warm and k_may(function(k) return (k < n) & (k > batch.MOST_LISTED) end),
-    plan:may("min_p", f32, f32(0), function(p) return p > 0 end)
-      or plan:may("top_p", f32, f32(1), function(p) return p < 1 end)
+---@class Side A second task, on the logits as they came, whose tiles the same first pass measures
+---@field job Sampling
+---@field is_wanted Value
+---@field plan? Plan
+---@field records? TileRecord
+
+---@param count Value of rows
+---@param n Value
+---@param needs_sums Value|boolean
+---@return TileRecord
+local function new_records(count, n, needs_sums)
+  return { maxima = workspace(f32, count, tiles.count(n)), sums = cdf.workspace(where(needs_sums, count, 0), n) }
 end
 
---- In host code: launches the work of a stage's `prepare`.
+--- Launches the work of a stage's `prepare`.
 ---@param job Sampling
 ---@param visit fun(row: Row)
 local function launch_preparation(job, visit)
   local function launch()
-    for index in groups(job.a.rows, tiles.busy_row_groups(job.a.rows, job.a.n)) do
-      batch.open_row(job, index, function(row, has_request)
+    for index in groups(job.a.rows, tuning.sampler_rows("edits", job.a.rows, job.a.n).options) do
+      rows.open(job, index, false, function(row, has_request)
         if has_request then
           visit(row)
         end
@@ -48,52 +45,111 @@ local function launch_preparation(job, visit)
   end
 end
 
+--- Launches the pass that reads the logits.
+---@param launch Launch
+---@param side Side?
+---@param may_weigh Value|boolean whether some row may want masses
+local function launch_first_pass(launch, side, may_weigh)
+  local job, maps = launch.job, launch.maps
+  local function record_of(records, index)
+    return { maxima = records.maxima[index], sums = records.sums[index] }
+  end
+  logits.by_type(job, function(open, bits)
+    tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
+      rows.open(job, index, false, function(row, has_request)
+        if has_request then
+          local plain = open(row)
+          local measuring = launch.plan:measuring(job, function(planned)
+            return planned.stage:value(row)
+          end)
+          local function unmapped(is_same)
+            return not job.logits and { is_same = is_same, read = plain.read } or nil
+          end
+          measure_tiles({
+            { record = record_of(launch.records, index), logits = logits.mapped(plain, row, maps, job.stages[1]),
+              unmapped = unmapped(#maps == 0 or #maps == 1 and maps[1].is_off or false), wanted = true,
+              scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p },
+            side and { record = record_of(side.records, index), logits = plain, unmapped = unmapped(true),
+              wanted = side.is_wanted, scale = f32(softmax.UNIT_SCALE), wants_mass = side.plan.measured_at ~= nil },
+          }, each_tile, bits)
+        end
+      end)
+    end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil))
+  end)
+end
+
+--- Launches a sampler, in the smallest form that its call allows.
+---@param job Sampling
+---@param plan Plan
+---@param side Side?
+local function launch_forms(job, plan, side)
+  local a = job.a
+  -- A GPU kernel needs the registers of its heaviest branch, and each jump over unused code takes time. So the calls
+  -- that take only microseconds get kernels without what their scalars rule out.
+  local has_forms, first = target.gpu and job.draws, plan.maps[1]
+  local top_k, is_short = plan:short_top_k(job, tuning.sampler().most_in_short_list)
+  is_short = has_forms and top_k ~= nil and is_short
+  local is_plain = target.gpu and first ~= nil and first.is_off ~= nil and first.is_off & is_unfolded()
+  local is_bare = has_forms and is_plain and (not job.after or not job.wants_after)
+
+  local stable = plan.draws.stable
+  local is_never_stable = not stable or stable.stage:always(function(on) return not on end)
+  local whole = { job = job, plan = plan, maps = plan.maps, records = new_records(a.rows, a.n, not is_short),
+    peaks = stable and workspace(f32, where(is_short or is_never_stable, i64(0), a.rows), tiles.count(a.n)) }
+  local plain = setmetatable({ maps = { table.unpack(plan.maps, 2) } }, { __index = whole })
+  local bare = setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = plain })
+  local function launch(base, kind)
+    local may_sweep = kind ~= "short" and plan:may_sweep(base.job)
+    run_rows(setmetatable({ short_top_k = kind == "short" and top_k or nil, only_proposes = kind == "proposals",
+      schedule = tuning.sampler_rows(kind, a.rows, a.n, may_sweep, plan.scratch_bytes) }, { __index = base }), a.rows)
+  end
+
+  if is_plain then
+    unfolded(function() launch_first_pass(plain, side, not is_short) end)
+  else
+    launch_first_pass(whole, side, not is_short)
+  end
+  if is_short and is_bare then
+    unfolded(function() launch(bare, "short") end)
+  elseif is_short then
+    launch(whole, "short")
+  elseif is_bare and plan:only_proposes(a.n) then
+    unfolded(function() launch(bare, "proposals") end)
+  else
+    launch(whole, "any")
+  end
+end
+
 --- In host code: launches a sampler.
 ---@param job Sampling
-function pipeline.run(job)
-  local a, plan = job.a, Plan.new(job.stages)
-  local records = batch.new_record(a.rows, a.n)
-  local proposed = target.gpu and job.draws and plan.is_simple and workspace(i64, a.rows) or nil
-  local spread = proposed and plan.leading.top_p and Spread.new(a.rows, a.n) or nil
+---@param side Side?
+function pipeline.run(job, side)
+  local a, plan = job.a, Plan.new(job)
+  expect(a.n <= 1 << 31, "a sampler's row has at most 2^31 logits, and this has {}", a.n)
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,
       "the per-request arguments have {} entries, but logits has {} rows; give as many, or give slot",
       a.requests, a.rows)
   end
-
-  plan:call("prepare", function(visit)
-    launch_preparation(job, visit)
-  end)
-
-  local listed, unbounded, wide, filtered = ways_needed(job, plan)
-  -- A finish may change what a function of the row makes of k, so the last launch is told which rows are done.
-  local was_listed = job.finish and plan:computes_k() and workspace(u8, a.rows) or nil
-  local handover = { proposed = proposed, spread = spread, was_listed = was_listed, has_lists = listed }
-  plan:specialised(function(own_plan)
-    batch.measure(job, own_plan, records, unbounded)
-    if proposed and unbounded then
-      ways.launch_proposals(job, own_plan, records, proposed, spread)
+  if job.expect_own_seeds then
+    job.expect_own_seeds(plan:is_greedy())
+  end
+  for _, stage in ipairs(job.stages) do
+    if stage.prepare then
+      stage.prepare(function(visit)
+        launch_preparation(job, visit)
+      end, rawequal(stage, job.stages[1]) and rawequal(stage, plan.maps[1]))
     end
-    -- Without folds and a finish a kernel has half the size. It starts sooner, and the driver compiles it faster.
-    local function launch(way, has_lean_form)
-      local function launch_for(own_job)
-        ways.launch(own_job, own_plan, records, way(own_job, own_plan, handover))
-      end
-      if target.gpu and has_lean_form and job.wants_finish ~= nil and not job.wants_finish and is_unfolded() then
-        unfolded(function()
-          launch_for(setmetatable({ finish = false }, { __index = job }))
-        end)
-      else
-        launch_for(job)
-      end
-    end
-    if listed then
-      launch(ways.by_list, true)
-    end
-    if wide or unbounded and (not proposed or filtered or ways.finishes(job)) then
-      launch(ways.last, own_plan.off ~= nil)
-    end
-  end)
+  end
+  if side then
+    side.plan, side.records = Plan.new(side.job), new_records(where(side.is_wanted, a.rows, 0), a.n, true)
+  end
+  launch_forms(job, plan, side)
+  if side then
+    run_rows({ job = side.job, plan = side.plan, records = side.records, maps = {},
+      schedule = tuning.sampler_rows("raw", a.rows, a.n, false, side.plan.scratch_bytes) },
+      where(side.is_wanted, a.rows, 0))
+  end
 end
 
 return pipeline

@@ -1,203 +1,381 @@
--- Sorts a sampler's stages by where they can run: in the pass that reads the logits, as the bound that picks a list of
--- candidates, or in order on what is left.
+-- The planner. From a rehearsal of a sampler's stages it decides what joins the first pass, which filters may wait or
+-- merge, whether the first pass sums the tiles' masses, and what host code can tell of a call from its scalars.
+local Script = require "tombola.internal.sampler.script"
+local capture = require "language.capture"
+local hazards = require "tombola.internal.sampler.hazards"
+local rows = require "tombola.internal.sampler.rows"
 local softmax = require "tombola.internal.sampler.softmax"
-local tiles = require "tombola.tiles"
 
----@class Logits One row's, after the leading maps
----@field read fun(index: Value): Value
----@field suspects? Suspects
----@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) in any order
+---@class Planned A stage, and what is known of it
+---@field stage Stage
+---@field kind string the stage's, or "after"
+---@field steps Step[] of its functions
+---@field reads boolean whether they need the row's logits
+---@field is_early boolean whether any kernel can run them at its start
+---@field is_fused? boolean a map that the first pass applies
+---@field is_check? boolean a function that needs no logit, and runs before they are checked
+---@field is_leading? boolean a temperature that has only maps before it
+---@field is_lazy? boolean a top-p whose edge the draw does not need
 
 ---@class Plan
----@field stages Stage[]
----@field maps Stage[] the leading ones
----@field leading table<string, Stage> the filters that follow them in the order with fast passes
----@field rest Stage[] all that acts on a view, in order
----@field off? Stage the first map, if it does nothing in this call. The next is still not read through `first`
----@field is_simple boolean whether nothing follows the leading filters
+---@field stages Planned[] with `after` as the last, if there is one
+---@field maps Stage[] the fused ones
+---@field steps Step[]
+---@field draws table<string, Planned> by method
+---@field first_copy? Tensor receives the row after the fused maps, since what they read is written later
+---@field measured_at? integer the masses of the first pass are at the temperature after this stage; 0 for none
+---@field scratch_bytes integer that the functions take
+---@field writes_requests boolean whether two rows of one request would write to the same place
 local Plan = {}
 Plan.__index = Plan
 
--- A leading filter may follow those with a lower number. Min-p and top-k both keep a prefix, so they commute.
-local PLACES = { temperature = 1, min_p = 2, top_k = 2, top_p = 3 }
+local MERGES = { temperature = true, min_p = true, top_k = true }
+local PROPOSAL_ORDER = { map = 0, temperature = 1, min_p = 2, top_k = 2, top_p = 3 }
 
----@param stages (Stage|fun(row: Row))[]
----@return Plan
-function Plan.new(stages)
-  local plan = setmetatable({ stages = {}, maps = {}, leading = {}, rest = {}, is_simple = true }, Plan)
-  local reached = 0
-  for number, given in ipairs(stages) do
-    local stage = type(given) == "function" and { apply = given } or given
-    if type(stage) ~= "table" or getmetatable(stage) then
-      error(("stage %d must be one of tombola.sampler.stages, or a function of the row"):format(number), 4)
-    end
-    plan.stages[number] = stage
-    local place = PLACES[stage.kind]
-    if stage.mapper and reached == 0 and plan.is_simple then
-      table.insert(plan.maps, stage)
-    elseif place and plan.is_simple and place >= reached and not plan.leading[stage.kind] then
-      plan.leading[stage.kind], reached = stage, place
-      if stage.kind == "min_p" or stage.kind == "top_p" then
-        table.insert(plan.rest, stage)
+--- Runs a stage that is not one of the library's filters.
+---@param stage Stage
+---@param row Row
+function Plan.apply(stage, row)
+  if stage.mapper then
+    local change = stage.mapper(row)
+    row:map(function(token)
+      return change(token.logit, token.index)
+    end)
+  elseif not rawequal(stage.apply(row), nil) then
+    error("a stage acts through the row's methods, and returns nothing; a library stage goes in the list itself")
+  end
+end
+
+---@class Rehearsal
+---@field marks { steps: integer, clock: integer }[] after each stage
+---@field history Event[]
+---@field scratch_bytes integer
+
+---@param job Sampling
+---@param script Script
+---@return Rehearsal
+local function rehearse(job, script)
+  local rehearsal = { marks = {} }
+  local function mark()
+    capture.note(rehearsal.marks, #rehearsal.marks + 1, { steps = #script.steps, clock = #capture.history() })
+  end
+  capture.rehearse(function()
+    for index in groups(1) do
+      local row = rows.rehearsed(job, index, script)
+      for _, stage in ipairs(job.stages) do
+        if stage.parameter ~= nil then
+          stage:value(row)
+        else
+          Plan.apply(stage, row)
+        end
+        mark()
       end
-    elseif stage.apply or stage.mapper then
-      plan.is_simple = false
-      table.insert(plan.rest, stage)
+      if job.after then
+        job.after(row, index)
+        mark()
+      end
+      capture.note(rehearsal, "history", capture.history())
+      capture.note(rehearsal, "scratch_bytes", capture.scratch_bytes())
+    end
+  end)
+  return rehearsal
+end
+
+--- Gives each stage its steps, and finds the maps that the first pass can apply.
+---@param job Sampling
+---@param steps Step[]
+---@param rehearsal Rehearsal
+---@return Step[] fused the steps of those maps
+function Plan:sort_stages(job, steps, rehearsal)
+  local fused, taken, clock = {}, 0, 0
+  local has_written, has_read, is_at_start, has_only_maps = false, false, true, true
+  for number, mark in ipairs(rehearsal.marks) do
+    local stage, own = job.stages[number], table.move(steps, taken + 1, mark.steps, 1, {})
+    for event = clock + 1, mark.clock do
+      has_written = has_written or rehearsal.history[event].kind == "write" and not rehearsal.history[event].is_scratch
+    end
+    local planned = { stage = stage, kind = stage and stage.kind or "after", steps = own, reads = false }
+    -- A map always ends with its own step, and the two refusals that follow a change.
+    if planned.kind == "map" and is_at_start and not has_written and #own == 3 then
+      planned.is_fused, planned.steps = true, {}
+      table.insert(self.maps, stage)
+      table.insert(fused, own[1])
+    end
+    for _, step in ipairs(planned.steps) do
+      step.stage, planned.reads = number, planned.reads or step.kind ~= "refuse"
+      table.insert(self.steps, step)
+    end
+    planned.is_early = #planned.steps == 0 and (not has_written or stage and type(stage.parameter) ~= "function")
+    planned.is_check = planned.kind == "function" and not planned.reads and not has_read
+    has_read = has_read or planned.reads
+    planned.is_leading = planned.kind == "temperature" and has_only_maps
+    if planned.kind == "draw" then
+      self.draws[stage.method] = self.draws[stage.method] or planned
+    end
+    self.stages[number], taken, clock = planned, mark.steps, mark.clock
+    has_only_maps = has_only_maps and planned.kind == "map"
+    is_at_start = is_at_start and (planned.is_fused or planned.kind == "function" and not planned.reads)
+  end
+  return fused
+end
+
+---@param a table
+---@param fused Step[]
+---@param history Event[]
+---@param draw_clock integer
+function Plan:order_accesses(a, fused, history, draw_clock)
+  for _, step in ipairs(fused) do
+    if self.first_copy == nil and hazards.is_overwritten(step, self.steps, 0, history, draw_clock) then
+      self.first_copy = workspace(f32, a.rows, a.n)
     end
   end
-  return plan
-end
-
---- Calls the hook of that name in every stage that has one, and tells it whether it is read through `first`.
----@param hook string
----@param argument any
-function Plan:call(hook, argument)
-  for _, stage in ipairs(self.stages) do
-    if stage[hook] and stage ~= self.off then
-      stage[hook](argument, stage == self.maps[1] and not self.off)
+  for number, step in ipairs(self.steps) do
+    if step.kind == "each" then
+      step.is_postponed = hazards.can_postpone(self.steps, number, history)
+    elseif step.captured and not Script.ONLY_READS[step.kind]
+      and hazards.is_overwritten(step, self.steps, number, history, draw_clock) then
+      step.copy = workspace(f32, a.rows, a.n)
     end
+  end
+  local function note_stores(events)
+    for _, event in ipairs(events) do
+      self.writes_requests = self.writes_requests
+        or event.is_store and event.argument ~= nil and event.argument.axes[1] == "requests"
+    end
+  end
+  note_stores(history)
+  for _, step in ipairs(self.steps) do
+    note_stores(step.captured and step.captured.events or {})
   end
 end
 
---- Refuses a row if a stage does not allow its parameters, or if a per-request tensor that no stage sees to breaks the
---- limits in the signature.
----@param row Row
-function Plan:check(row)
-  local is_checked, is_proper = {}, true
-  for _, stage in ipairs(self.stages) do
-    for _, argument in ipairs(stage.checked or {}) do
-      is_checked[argument] = true
-    end
-    if stage.allows and stage ~= self.off then
-      is_proper = stage.allows(row) & is_proper
-    end
-  end
-  for _, argument in ipairs(row.a.per_row_arguments) do
-    if argument.dimension == "requests" and not is_checked[argument] then
-      is_proper = ((not argument.is_tensor) | argument:allows(argument[row.request])) & is_proper
-    end
-  end
-  row:refuse(not is_proper, "bad_parameter")
-end
-
---- Reads the leading filters' parameters, once for all that use them.
----@param row Row
-function Plan:open(row)
-  local parameters = {}
-  for _, stage in pairs(self.leading) do
-    parameters[stage] = stage.value(row)
-  end
-  row.parameters = parameters
-  row.least_power = softmax.least_power(self:value(row, "min_p", f32(0)))
-end
-
---- The parameter of a leading filter.
----@param row Row
----@param kind string
----@param otherwise Value
----@return Value
-function Plan:value(row, kind, otherwise)
-  return self.leading[kind] and self.leading[kind].value(row) or otherwise
-end
-
---- What the leading temperature and top-k come to.
----@param row Row
----@return Value scale
----@return Value k 0 if top-k is off
-function Plan:scale_and_k(row)
-  local temperature, k = self:value(row, "temperature", f32(1)), self:value(row, "top_k", i64(0))
-  return softmax.cooled(nil, temperature), where(temperature == 0, 1, where((k > 0) & (k < row.n), k, 0))
-end
-
---- Whether k comes from a function of the row, which may read anything.
+--- Whether a stage's functions change the row.
+---@param planned Planned
 ---@return boolean
-function Plan:computes_k()
-  for _, kind in ipairs({ "temperature", "top_k" }) do
-    if self.leading[kind] and type(self.leading[kind].parameter) == "function" then
+local function has_change(planned)
+  for _, step in ipairs(planned.steps) do
+    if not Script.ONLY_READS[step.kind] then
       return true
     end
   end
   return false
 end
 
---- Whether the leading maps leave the logits as they are.
----@return Value|boolean
-function Plan:maps_nothing()
-  return #self.maps == 0 or #self.maps == 1 and self.maps[1].is_off or false
-end
-
---- In host code: whether a leading filter's parameter may pass `test` in some row.
----@param kind string
----@param T Type
----@param otherwise Value
----@param test fun(value: Value): Value
----@return Value|boolean
-function Plan:may(kind, T, otherwise, test)
-  local parameter = self.leading[kind] and self.leading[kind].parameter or otherwise
-  if type(parameter) == "number" or is_staged(parameter) then
-    return test(T(parameter))
-  end
-  return type(parameter) == "function" or parameter.is_tensor | test(T(parameter.value))
-end
-
---- In host code: runs `action(plan)`. On a GPU a kernel needs the registers of its heaviest branch, and each jump over
---- unused code takes time. So there the plainest calls get a plan without a first map that is off, and without folds.
----@param action fun(plan: Plan)
-function Plan:specialised(action)
-  local first = self.maps[1]
-  if target.gpu and first and first.is_off ~= nil and first.is_off & is_unfolded() then
-    unfolded(function()
-      action(setmetatable({ stages = self.stages, maps = { table.unpack(self.maps, 2) }, leading = self.leading,
-        rest = self.rest, is_simple = self.is_simple, off = first }, Plan))
-    end)
-  else
-    action(self)
+function Plan:check_proposals()
+  local reached, seen = 0, {}
+  for number, planned in ipairs(self.stages) do
+    local place = PROPOSAL_ORDER[planned.kind]
+    if planned.kind ~= "after" and has_change(planned) or (place or planned.kind == "draw") and not planned.is_early
+      or place and (place < reached or place > 0 and seen[planned.kind]) then
+      error(("stage %d rules out proposals. They follow only maps, temperature, min-p, top-k and top-p, in that order, "
+        .. "with parameters that do not depend on the logits"):format(number))
+    end
+    reached, seen[planned.kind] = place or reached, true
   end
 end
 
----@param read fun(index: Value): Value
----@return Logits
-function Plan.plain(read)
-  return {
-    read = read,
-    each = function(tile, length, hints, visit)
-      for i in sweep(length, hints) do
-        visit(read(tile * tiles.SIZE + i))
+--- Finds the top-p that may wait for the draw, and the first use of the tiles' masses.
+function Plan:place_masses()
+  local temperature, is_plain, last = 0, true, nil
+  for number, planned in ipairs(self.stages) do
+    local uses_masses = planned.kind == "top_p"
+    for _, step in ipairs(planned.steps) do
+      uses_masses = uses_masses or is_plain and (step.kind == "total" or step.kind == "mass")
+      is_plain = is_plain and step.kind ~= "map"
+    end
+    if planned.kind == "temperature" then
+      temperature, is_plain = number, is_plain and planned.is_early
+    elseif is_plain and (uses_masses and not self.measured_at or rawequal(planned, self.draws.proposals)) then
+      self.measured_at = temperature
+    end
+    last = (planned.kind ~= "after" and planned.kind ~= "draw" and (planned.reads or planned.kind ~= "function"))
+      and planned or last
+  end
+  local moves_best = false
+  for _, step in ipairs(self.steps) do
+    moves_best = moves_best or step.captured ~= nil and not Script.ONLY_READS[step.kind]
+      and self.stages[step.stage].kind ~= "after"
+  end
+  if last and last.kind == "top_p" and (self.draws.proposals or self.draws.stable) then
+    last.is_lazy = not moves_best and self.measured_at == temperature
+  end
+end
+
+--- In host code.
+---@param job Sampling
+---@return Plan
+function Plan.new(job)
+  local plan = setmetatable({ stages = {}, maps = {}, steps = {}, draws = {}, writes_requests = false }, Plan)
+  local script = Script.new()
+  local rehearsal = rehearse(job, script)
+  local fused, last_mark = plan:sort_stages(job, script.steps, rehearsal), rehearsal.marks[#job.stages]
+  plan:order_accesses(job.a, fused, rehearsal.history, last_mark and last_mark.clock or 0)
+  plan.scratch_bytes = rehearsal.scratch_bytes
+  if plan.draws.proposals then
+    plan:check_proposals()
+  end
+  plan:place_masses()
+  return plan
+end
+
+--- Whether a step of some kinds is taken.
+---@param ... string
+---@return boolean
+function Plan:has(...)
+  for _, step in ipairs(self.steps) do
+    for _, kind in ipairs({ ... }) do
+      if step.kind == kind then
+        return true
       end
-    end,
-  }
-end
-
----@param row Row
----@param logits Logits
----@return Logits
-function Plan:mapped(row, logits)
-  for number, stage in ipairs(self.maps) do
-    if number == 1 and stage.first and not self.off then
-      logits = stage.first(row, logits)
-    else
-      local read, change = logits.read, stage.mapper(row)
-      logits = Plan.plain(function(index)
-        return f32(change(read(index), index))
-      end)
     end
   end
-  return logits
+  return false
 end
 
---- Runs the stages that act on a view.
----@param row Row
-function Plan:apply(row)
-  for _, stage in ipairs(self.rest) do
-    if stage.mapper then
-      local change = stage.mapper(row)
-      row:map(function(token)
-        return change(token.logit, token.index)
-      end)
-    else
-      stage.apply(row)
+--- Whether a library filter is on.
+---@param kind string
+---@param value Value its parameter
+---@param n Value
+---@return Value
+function Plan.is_on(kind, value, n)
+  if kind == "top_k" then
+    return (value > 0) & (value < n)
+  elseif kind == "temperature" then
+    return value == 0
+  end
+  return kind == "min_p" and value > 0 or kind == "top_p" and value < 1
+end
+
+--- Whether the host code's conditions let a step be reached.
+---@param step Step
+---@param planned Planned
+---@param job Sampling
+---@return Value|boolean
+local function is_reached(step, planned, job)
+  local result = planned.kind ~= "after" or job.wants_after
+  for _, condition in ipairs(step.conditions) do
+    result = condition & result
+  end
+  return result
+end
+
+---@class Measuring What the first pass does for a row
+---@field wants_masses Value|boolean
+---@field scale Value
+---@field min_p? Value tiles that it drops get no mass
+---@field is_counted Value|boolean whether a top-k is on, or a temperature 0
+
+--- In a group.
+---@param job Sampling
+---@param value_of fun(planned: Planned): Value an early stage's parameter
+---@return Measuring
+function Plan:measuring(job, value_of)
+  local scale, min_p, temperature = f32(softmax.UNIT_SCALE), nil, 0
+  local wanted, is_counted, is_whole, has_draw = boolean(false), boolean(false), boolean(true), boolean(false)
+  for number, planned in ipairs(self.measured_at and self.stages or {}) do
+    local kind = planned.kind
+    for _, step in ipairs(planned.steps) do
+      if temperature == self.measured_at and (step.kind == "total" or step.kind == "mass") then
+        wanted = wanted | is_whole & is_reached(step, planned, job)
+      end
+      -- A `keep` may drop nothing. Masses cost a GPU little in the first pass, and a CPU no more in a later one.
+      is_whole = is_whole & (Script.ONLY_READS[step.kind] or target.gpu and step.kind == "keep")
+    end
+    local value = planned.stage and planned.stage.parameter ~= nil and planned.is_early and value_of(planned) or nil
+    if kind == "draw" and value ~= nil then
+      wanted = wanted | (value & not has_draw & not is_counted) & (planned.stage.method == "proposals")
+      has_draw = has_draw | value
+    elseif PROPOSAL_ORDER[kind] and kind ~= "map" then
+      local is_on = value == nil or Plan.is_on(kind, value, job.a.n)
+      if kind == "temperature" and number <= self.measured_at then
+        scale = softmax.cooled(not planned.is_leading and scale or nil, value)
+      elseif kind == "top_p" and temperature == self.measured_at then
+        wanted = wanted | (planned.is_lazy and not is_counted or not planned.is_lazy and is_whole) & is_on
+      elseif kind == "min_p" and self.draws.proposals then
+        min_p = value
+      end
+      temperature = kind == "temperature" and number or temperature
+      is_counted = is_counted | ((kind == "top_k" or kind == "temperature") and is_on)
+      is_whole = is_whole & not is_on
     end
   end
+  return { wants_masses = self.measured_at ~= nil and wanted, scale = scale, min_p = min_p, is_counted = is_counted }
+end
+
+--- In host code: finds a top-k that is on in every row and keeps at most `most` tokens, with no pass before it.
+---@param job Sampling
+---@param most integer
+---@return Planned? top_k
+---@return Value|boolean? condition
+function Plan:short_top_k(job, most)
+  local is_quick, is_greedy = boolean(true), boolean(false)
+  for _, planned in ipairs(self.stages) do
+    for _, step in ipairs(planned.steps) do
+      if not (step.kind == "refuse" or step.kind == "best" or step.kind == "token"
+        or step.has_bounds and (step.kind == "keep" or step.kind == "map")) then
+        return nil
+      end
+    end
+    is_greedy = is_greedy & (not planned.reads and (MERGES[planned.kind] or planned.kind == "function") or false)
+    if planned.kind == "top_k" and type(planned.stage.parameter) ~= "function" then
+      return planned, is_quick & (is_greedy | planned.stage:always(function(k)
+        return (k > 0) & (k < job.a.n) & (k <= most)
+      end))
+    elseif planned.kind == "temperature" then
+      is_greedy = is_greedy | planned.stage:always(function(t) return t == 0 end)
+    elseif planned.kind == "top_p" then
+      is_quick = is_quick & planned.stage:always(function(p) return p >= 1 end)
+    end
+  end
+  return nil
+end
+
+--- In host code: whether every row is drawn by proposals.
+---@param n Value
+---@return Value|boolean
+function Plan:only_proposes(n)
+  local result, is_decided = self.draws.proposals ~= nil, false
+  for _, planned in ipairs(self.stages) do
+    local kind = planned.kind
+    if kind == "top_k" or kind == "temperature" then
+      result = result and planned.stage:always(function(value) return not Plan.is_on(kind, value, n) end)
+    elseif kind == "draw" and not is_decided then
+      local proposes = planned.stage.method == "proposals"
+      result, is_decided = result and planned.stage:always(function(on) return on == proposes end), proposes
+    end
+  end
+  return result
+end
+
+--- In host code: whether some row may be read again as a whole, after the first pass.
+---@param job Sampling
+---@return Value
+function Plan:may_sweep(job)
+  local n, result = job.a.n, boolean(job.draws and not self.draws.proposals)
+  for _, planned in ipairs(self.stages) do
+    for _, step in ipairs(planned.steps) do
+      local is_light = step.kind == "refuse" or step.kind == "best" or step.kind == "token" or step.kind == "best_token"
+        or step.kind == "total" and self.measured_at ~= nil
+      result = result | (not is_light and is_reached(step, planned, job))
+    end
+    if planned.kind == "top_k" or planned.kind == "top_p" or planned.kind == "min_p" then
+      local may_be_on = not planned.stage:always(function(value) return not Plan.is_on(planned.kind, value, n) end)
+      result = result | (may_be_on and (planned.kind ~= "min_p" or job.after ~= nil and job.wants_after))
+    end
+  end
+  return result
+end
+
+--- In host code: whether every row keeps only its best token, so that its seed plays no part.
+---@return Value
+function Plan:is_greedy()
+  local result = boolean(false)
+  for _, planned in ipairs(self.stages) do
+    if planned.kind == "temperature" or planned.kind == "top_k" then
+      result = result | planned.stage:always(function(value) return value == (planned.kind == "top_k" and 1 or 0) end)
+    end
+  end
+  return result
 end
 
 return Plan

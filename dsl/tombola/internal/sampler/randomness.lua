@@ -3,7 +3,7 @@
 local ciphers = require "tombola.ciphers"
 local stream = require "tombola.stream"
 
-local randomness = { DRAW = 0, PROPOSAL = 1, ACCEPTANCE = 2, RESIDUAL = 3 }
+local randomness = { DRAW = 0, PROPOSAL = 1, ACCEPTANCE = 2, RESIDUAL = 3, TILE_NOISE = 4, NOISE = 5 }
 
 local DOMAIN, NAMED = 3 << 30, 1 << 29
 

@@ -1,6 +1,5 @@
 -- The integer weights of logits. docs/sampling.md defines them, and they are frozen: tokens depend on each bit.
 local elementary = require "tombola.math"
-local tiles = require "tombola.tiles"
 
 local softmax = {}
 
@@ -11,10 +10,11 @@ local TILE_BITS = 30
 local COEFFICIENTS = { 0x1.5bba14p20, 0x1.3cea88p23, 0x1.c6b752p25, 0x1.ebf9bcp27, 0x1.62e42ap29, 0x1p30 }
 local NO_FRACTION = 0x1.8p23
 
+softmax.TILE_BITS = TILE_BITS
 softmax.UNIT_SCALE = string.unpack("f", string.pack("f", LOG2_E))
 
 --- The factor that turns a difference of logits into a power of two.
----@param scale Value|number an f64 factor so far
+---@param scale Value? the factor of the temperatures so far
 ---@param temperature Value 0 counts as 1
 ---@return Value
 function softmax.cooled(scale, temperature)
@@ -63,17 +63,13 @@ function softmax.weight(row, logit)
   return u64(u32(truncate(i32, significand))) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
 end
 
---- Weights on a scale of `bits`, for logits that are known to weigh less than 2^32 on it.
----@param best Value
----@param scale Value
----@param bits Value
----@return fun(logit: Value): Value a u32
-function softmax.coarse_weigher(best, scale, bits)
-  local lowest, growth = f32(-2 - bits), u32(bits - TILE_BITS)
-  return function(logit)
-    local significand, halvings = exp2((logit - best) * scale, lowest)
-    return truncate(u32, bitcast(f32, number_bits(significand) + (growth - halvings << 23)))
-  end
+--- `f32(softmax.weight(row, logit))`, which is exact, without the slow conversion.
+---@param row Scale
+---@param logit Value
+---@return Value
+function softmax.float_weight(row, logit)
+  local significand, halvings = exp2((logit - row.best) * row.scale, f32(-1 - row.unit_bits))
+  return floor(significand * bitcast(f32, u32(row.unit_bits + (127 - TILE_BITS)) - halvings << 23))
 end
 
 --- Takes a sum of tile weights to the row's scale.
@@ -85,6 +81,24 @@ function softmax.tile_mass(row, sum, tile_best)
   return (mul_wide(sum << 26, softmax.weight(row, tile_best) << (64 - 26 - TILE_BITS)))
 end
 
+--- How far a sum of the tiles' masses can be from the sum of their tokens' weights. The polynomials and the cutting off
+--- of w cost under 10^-6 of it. Rounding a power y costs under 1.7e-7 |y|, and the mean of |y| by weight is at most
+--- log2(n). Cutting off W costs each token 1, twice.
+---@param total Value
+---@param n Value
+---@return Value
+function softmax.doubt(total, n)
+  return (total >> 22) * u64(69 - leading_zeros(n)) + u64(n) * 4
+end
+
+--- Whether the tiles' masses are within that doubt. At a tiny scale, a distance from the row's best can overflow and
+--- weigh nothing, though that from the tile's best does not.
+---@param scale Value
+---@return Value
+function softmax.has_close_masses(scale)
+  return scale >= 2.0 ^ -120
+end
+
 --- The least weight, and at least 1, that reaches the share p of `total`.
 ---@param total Value
 ---@param p Value an f32 from 0 to 1
@@ -94,39 +108,33 @@ function softmax.share(total, p)
   return max(whole + u64(rest ~= 0), 1)
 end
 
+--- The factor that turns a difference of logits into nats.
+---@param scale Value
+---@return Value
+function softmax.slope(scale)
+  return f32(f64(scale) * LN_2)
+end
+
 ---@param row Scale
 ---@param total Value
 ---@return fun(logit: Value): Value
 function softmax.log_probabilities(row, total)
   local log_total = f32(elementary.log(f64(total) / f64(u64(1) << row.unit_bits)))
-  local best, slope = row.best, f32(f64(row.scale) * LN_2)
+  local best, slope = row.best, softmax.slope(row.scale)
   return function(logit)
     return (logit - best) * slope - log_total
   end
 end
 
---- What a logit is once the temperature has been applied.
+--- Tests whether a logit has at least a share of the best one's probability.
 ---@param row Scale
----@param logit Value
----@return Value
-function softmax.tempered(row, logit)
-  return logit * (row.scale / softmax.UNIT_SCALE)
-end
-
----@class TileRecord
----@field maxima Tensor
----@field sums Tensor
-
---- In a group: the greatest logit of a measured row, or NaN if it holds one.
----@param record TileRecord
----@param n Value
----@return Value
-function softmax.best(record, n)
-  local greatest = maximum(f32)
-  tiles.glance(tiles.count(n), 8, function(tile)
-    greatest:add(record.maxima[tile])
-  end)
-  return greatest:get()
+---@param least Value the share's `softmax.least_power`
+---@return fun(logit: Value): Value
+function softmax.min_p_test(row, least)
+  local best, scale = row.best, row.scale
+  return function(logit)
+    return (logit - best) * scale >= least
+  end
 end
 
 return softmax

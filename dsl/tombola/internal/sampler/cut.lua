@@ -1,0 +1,171 @@
+-- Finds the edge of a cut in a wide row. It guesses a bracket around the edge, gathers the bracket into the list, and
+-- cuts that. A bracket that overflows the list or misses the edge is surveyed, which leads to a better one. Where the
+-- kept tokens are few, the bracket reaches up to the best token, and the row ends as a list.
+local bracket = require "tombola.internal.sampler.bracket"
+local gather = require "tombola.internal.sampler.gather"
+local rank = require "tombola.internal.sampler.rank"
+local Search = require "tombola.internal.sampler.search"
+local tiles = require "tombola.tiles"
+local tuning = require "tombola.internal.tuning"
+
+local MOST_RETRIES = 2
+
+---@class Cutting
+---@field wide Wide
+---@field list TokenList
+---@field prefix Prefix
+---@field is_listed Value|boolean whether the list holds the row already
+---@field best Value the greatest logit
+---@field weigh_row? fun(): Value, Value the total of the weights, and how far that may be from their exact sum
+---@field tops? fun(): Tensor as `bracket.bundles` gives them, for a count without a key
+---@field maxima_hold? Value otherwise the tiles' maxima are only bounds
+---@field is_small? boolean whether it is a count of at most a quarter of the list, which needs no survey
+
+---@param job Cutting
+---@param low Value
+---@return Value count of live tiles
+local function choose_tiles(job, low)
+  local reaches = rank.reaching(job.prefix.key and i64(rank.LOWEST) or low)
+  return job.wide:choose_tiles(function(best, tile)
+    return reaches(best, tile * tiles.SIZE)
+  end)
+end
+
+--- Guesses the first bracket, and chooses its tiles.
+---@param job Cutting
+---@param top Value the best rank
+---@param room Value
+---@param total Value
+---@param doubt Value
+---@return Value low
+---@return Value high
+---@return Value is_sure whether the bracket holds all that the cut keeps
+---@return Value|boolean surveys
+local function first_bracket(job, top, room, total, doubt)
+  local wide, prefix = job.wide, job.prefix
+  local has_maxima = not prefix.key and (job.maxima_hold == nil or job.maxima_hold)
+  local low, high, is_sure, surveys = i64(rank.LOWEST), top, false, false
+  if job.tops and has_maxima and prefix.count <= tuning.sampler().most_by_bundles then
+    low = bracket.by_bundles(job.tops(), prefix.count)
+    -- Ties can make every tile live. A CPU stops reading when the list is full, but a GPU's threads cannot.
+    is_sure = (choose_tiles(job, low) <= room) | not target.gpu
+  end
+  if rarely(not is_sure) then
+    low = i64(rank.LOWEST)
+    if has_maxima and wide.n > room
+      and (prefix.weigh ~= nil or job.is_small or prefix.count <= tiles.count(wide.n) >> 1) then
+      low = bracket.by_maxima(wide, prefix, prefix.goal(total + doubt))
+      is_sure = (low > rank.LOWEST) & (prefix.weigh == nil)
+    end
+    if not job.is_small and low == rank.LOWEST and wide.n > room then
+      local count
+      low, high, count = bracket.by_sample(wide, prefix, total)
+      surveys = count > room - (room >> 3)
+      high = where(surveys, max(min(high, top), low), top)
+    end
+    choose_tiles(job, where(surveys and doubt > 0, i64(rank.LOWEST), low))
+  end
+  return low, high, is_sure, surveys
+end
+
+--- A cut by a small count. The edge among some tokens is a floor for them all, so each overflow raises the bracket.
+---@param job Cutting
+---@param top Value
+---@return Value edge
+local function by_raising(job, top)
+  local list, low = job.list, i64(rank.LOWEST)
+  if not job.is_listed then
+    low = first_bracket(job, top, i64(list.capacity // 4), u64(0), u64(0))
+  end
+  while true do
+    local fits = job.is_listed or gather({ wide = job.wide, list = list, prefix = job.prefix, low = low, high = top,
+      room = list.capacity, surveys = false }) <= list.capacity
+    low = list:cut(job.prefix, job.prefix.goal)
+    if not rarely(not fits) then
+      break
+    end
+    choose_tiles(job, low)
+  end
+  return low
+end
+
+--- In a group. A cut by a count that the list has room for always ends as a list.
+---@param job Cutting
+---@return Value edge rank.LOWEST if all tokens are kept
+---@return Value through the kept weight, or 0 if all tokens are kept
+---@return Value|boolean is_listed
+return function(job)
+  local list, prefix, total, doubt = job.list, job.prefix, u64(0), u64(0)
+  local top = prefix.key and i64(rank.HIGHEST) or rank.of(job.best, 0)
+  if job.is_small then
+    return by_raising(job, top), total, true
+  end
+  local room = prefix.weigh and i64(list.capacity) or min(max(prefix.count * 4, 256), list.capacity)
+  local must_list = not prefix.weigh and prefix.count <= room
+  local low, high, is_sure, surveys = i64(rank.LOWEST), top, false, false
+  if not job.is_listed then
+    if job.weigh_row then
+      total, doubt = job.weigh_row()
+    end
+    low, high, is_sure, surveys = first_bracket(job, top, room, total, doubt)
+  end
+  local above, retries, is_listed = u64(0), i32(0), false
+  local edge, through = low, above -- luacheck: ignore 311 (a staged loop needs their types)
+
+  while true do
+    local size, least, greatest = i64(0), low, high
+    if not job.is_listed then
+      local gathered, survey = gather({ wide = job.wide, list = list, prefix = prefix, low = low, high = high,
+        room = room, surveys = surveys })
+      size = gathered
+      if rarely(surveys) then
+        local weighed = survey.total:get()
+        above, least, greatest = survey.above:get(), survey.least:get(), survey.greatest:get()
+        total, doubt = where(doubt > 0, weighed, total), u64(0)
+      end
+    end
+    local goal, fits = prefix.goal(total - doubt), size <= room
+
+    if rarely(goal <= above) then
+      low, high = high + 1, top
+    elseif fits or not prefix.weigh and not surveys and retries < MOST_RETRIES then
+      local rest = goal - above
+      edge, through = list:cut(prefix, function(listed_total)
+        return where(job.is_listed, prefix.goal(listed_total), rest)
+      end)
+      local is_reached = through > 0
+      through = where(is_reached, above + through, 0)
+      if rarely(not fits) then
+        low, retries = max(edge, low), retries + 1
+      elseif rarely(is_reached & (through < prefix.goal(total + doubt))) then -- only the exact total can tell
+        surveys = true
+      elseif rarely(not (is_reached | is_sure | (low == rank.LOWEST))) then
+        low, high, surveys = i64(rank.LOWEST), low - 1, true
+      elseif must_list and rarely(high < top) then
+        low, high, above, surveys = edge, top, u64(0), false
+      else
+        is_listed = high >= top
+        break
+      end
+    elseif not surveys then
+      surveys = true
+    else
+      local bin, before, weight = job.wide.search:find_bin(goal - above)
+      if bin < Search.BINS then
+        local bin_low, bin_high = Search.binning(low, high).range_of(bin)
+        low, high, above = max(bin_low, least), min(bin_high, greatest), above + before
+        surveys = (not prefix.weigh and weight > u64(room)) or bin_low <= least and bin_high >= greatest
+        if must_list and above + weight <= u64(room) then
+          high, above = top, u64(0)
+        end
+      elseif low > rank.LOWEST then
+        low, high, is_sure = i64(rank.LOWEST), low - 1, false
+      else
+        edge, through = i64(rank.LOWEST), u64(0)
+        break
+      end
+    end
+    choose_tiles(job, where(surveys & (doubt > 0), rank.LOWEST, low))
+  end
+  return edge, through, is_listed
+end

@@ -1,0 +1,122 @@
+-- The end of a row's stages: the draw that its list declares, and the top-p that was left for it to decide on.
+local is_in_nucleus = require "tombola.internal.sampler.nucleus"
+local proposals = require "tombola.internal.sampler.proposals"
+local randomness = require "tombola.internal.sampler.randomness"
+local rank = require "tombola.internal.sampler.rank"
+local stable = require "tombola.internal.sampler.stable"
+
+local draw = {}
+
+local MOST_AT_ONCE = 16
+
+---@class DrawRandomness: Noise
+---@field uniform Value for inversion
+---@field pairs? Pairs
+
+---@class Drawing
+---@field methods { name: string, is_on: Value }[] as they are declared
+---@field lazy_p? Value the parameter of a top-p that has not been applied
+
+--- In a group: makes the random numbers that do not depend on the logits.
+---@param launch Launch
+---@param row Row
+---@return DrawRandomness
+function draw.open(launch, row)
+  local seed, position = launch.job.seed_of(row)
+  return { seed = seed, position = position, uniform = (randomness.pair(seed, position, randomness.DRAW, 0)),
+    pairs = launch.plan.draws.proposals and not launch.short_top_k and proposals.pairs(seed, position) or nil }
+end
+
+--- Whether a method is the first that is on.
+---@param drawing Drawing
+---@param name string
+---@return Value|boolean
+local function is_chosen(drawing, name)
+  local result, is_taken = false, false
+  for _, method in ipairs(drawing.methods) do
+    if method.name == name then
+      result = (method.is_on & not is_taken) | result
+    end
+    is_taken = method.is_on | is_taken
+  end
+  return result
+end
+
+--- The draws that need no edge of the kept set. Both offer candidates until one passes a top-p that is still to come.
+---@param launch Launch
+---@param row Row
+---@param opened Opened
+---@param drawing Drawing
+---@return Value token or -1
+local function without_edge(launch, row, opened, drawing)
+  local kept, schedule, noise, p = row.kept, launch.schedule, opened.randomness, drawing.lazy_p
+  local proposes = is_chosen(drawing, "proposals") and not opened.measuring.is_counted
+  local is_stable = is_chosen(drawing, "stable") and not kept:is_listed()
+  local min_p, has_top_p = opened.measuring.min_p, p ~= nil and p < 1
+  local at_once = min(where(min_p ~= nil and min_p > 0, i64(MOST_AT_ONCE), where(has_top_p, i64(8), i64(1))),
+    where(proposes, schedule.most_proposals, i64(1)))
+  if proposes and not has_top_p and not (launch.job.after ~= nil and launch.job.wants_after) then
+    keep_threads(at_once * 32)
+  end
+  local nucleus = { kept = kept, p = p, schedule = schedule,
+    has_masses = launch.only_proposes or not launch.plan.draws.stable or opened.measuring.wants_masses }
+  local bar = rarely(is_stable) and stable.first_bar(kept, noise, launch.peaks[row.index]) or f32(0)
+
+  local candidates, token, made, refused = scratch(i64, MOST_AT_ONCE), i64(-1), i64(0), i64(rank.LOWEST)
+  while token < 0 and (is_stable or proposes and made < proposals.MOST) do
+    local count = where(proposes, min(at_once, proposals.MOST - made), at_once)
+    if rarely(is_stable) then
+      local rest = kept.wide:above(made > 0, rank.reaching(refused + 1))
+      local winner = stable.of_wide(kept, rest, noise, launch.peaks[row.index], bar)
+      candidates[0] = rank.of(kept.wide:read(winner), winner)
+    elseif noise.pairs then
+      proposals.make(kept, noise.pairs, made, count, candidates)
+    end
+    for j in range(count) do
+      local place = candidates[j]
+      -- What ranks at or below a refused token needs no test.
+      if place > refused then
+        if not has_top_p or is_in_nucleus(nucleus, place) then
+          token = i64(rank.index(place))
+          break
+        end
+        refused = place
+      end
+    end
+    made = made + count
+  end
+  return token
+end
+
+--- In a group: draws, and leaves the row ready for `after`.
+---@param launch Launch
+---@param row Row
+---@param opened Opened
+---@param drawing Drawing
+---@return Value token -1 if the sampler does not draw
+function draw.token(launch, row, opened, drawing)
+  local job, kept, token = launch.job, row.kept, i64(-1)
+  if job.draws and kept.may_be_wide and #drawing.methods > 0 and not row.is_bad:get() then
+    token = without_edge(launch, row, opened, drawing)
+  end
+  local needs_edge = job.draws and token < 0 or job.after ~= nil and job.wants_after
+  kept:narrow(needs_edge, true)
+  if drawing.lazy_p ~= nil then
+    kept:take((drawing.lazy_p < 1) & needs_edge, kept:nucleus(drawing.lazy_p))
+  end
+
+  local total = kept.exact_total or u64(0)
+  if job.draws and token < 0 and not row.is_bad:get() then
+    if is_chosen(drawing, "stable") then
+      token = i64(rank.index(stable.of_list(kept, opened.randomness)))
+    elseif kept:is_listed() then
+      token = kept.list:invert(kept:weigher(), opened.randomness.uniform)
+    else
+      token, total = kept.wide:invert(kept:weigher(), opened.randomness.uniform)
+    end
+  end
+  kept.exact_total = total
+  return token
+end
+
+return draw

@@ -1,0 +1,455 @@
+-- The tokens of a row that are still kept, and what stages can do to them. A row starts *wide*, and turns into a *list*
+-- as soon as what is left fits, so each operation has code for both, and picks at run time. Every change is also added
+-- to the wide row's filter, which therefore can always tell one token's logit.
+local bracket = require "tombola.internal.sampler.bracket"
+local cut = require "tombola.internal.sampler.cut"
+local gather = require "tombola.internal.sampler.gather"
+local logits = require "tombola.internal.sampler.logits"
+local rank = require "tombola.internal.sampler.rank"
+local softmax = require "tombola.internal.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local DROPPED = -math.huge
+
+---@class Kept: Scale
+---@field wide Wide
+---@field list TokenList
+---@field is_tempered boolean whether `scale` holds a temperature
+---@field maps integer how many have run
+---@field is_list Variable
+---@field may_be_list boolean what the stages so far allow
+---@field may_be_wide boolean
+---@field is_whole Value|boolean whether no filter has acted
+---@field counts_drops boolean whether anything depends on that
+---@field masses? Masses of the first pass, while the temperature is theirs
+---@field tops? Tensor the bundles' maxima, while no `keep` or map has changed them
+---@field exact_total? Value of the kept weights if it is known, and otherwise 0
+---@field owed_count? Value a cut by count that is still to be made, or 0
+---@field owes_best_only? boolean whether that count is 0 or 1
+---@field has_new_floor Value|boolean whether the row may fit a list now
+---@field is_sure_to_fit? boolean whether the next owed count is on, and no more than the list holds
+local Kept = {}
+Kept.__index = Kept
+
+---@class Masses
+---@field are_whole Value whether they were measured, and for all tiles
+---@field total Value
+
+---@param fields table
+---@return Kept
+function Kept.new(fields)
+  fields.is_list, fields.may_be_list, fields.may_be_wide = variable(false), false, true
+  fields.is_whole, fields.has_new_floor = true, false
+  fields.scale, fields.is_tempered, fields.maps = f32(softmax.UNIT_SCALE), false, 0
+  return setmetatable(fields, Kept)
+end
+
+--- A copy that can be changed here, inside a staged branch. The original must not be used after that.
+---@return Kept
+function Kept:copy()
+  local copy = {}
+  for name, value in pairs(self) do
+    copy[name] = value
+  end
+  return setmetatable(copy, Kept)
+end
+
+---@return Value|boolean
+function Kept:is_listed()
+  return not self.may_be_wide or self.may_be_list and self.is_list:get()
+end
+
+---@return Scale
+function Kept:snapshot()
+  return { best = self.best, scale = self.scale, unit_bits = self.unit_bits }
+end
+
+---@return fun(logit: Value): Value
+function Kept:weigher()
+  local scale = self:snapshot()
+  return function(logit)
+    return softmax.weight(scale, logit)
+  end
+end
+
+--- Tells a token's logit as it is now, whatever follows.
+---@return LogitAt
+function Kept:reader()
+  local wide = self.wide
+  return function(index)
+    return u64(index) < u64(wide.n) and wide:read(index) or f32(DROPPED)
+  end
+end
+
+--- Leaves no token, so that what follows on a bad row is safe and quick.
+function Kept:clear()
+  self.is_list:set(true)
+  self.list.count:set(0)
+end
+
+---@param threads_per_token integer
+function Kept:become_list(threads_per_token)
+  self.is_list:set(true)
+  keep_threads(max(self.list.count:get() * threads_per_token, 128))
+end
+
+--- Turns a wide row into a list if it fits. Few live tiles are the sign that it may.
+---@param live Value
+function Kept:try_list(live)
+  local wide, capacity = self.wide, self.list.capacity
+  if wide.n <= capacity or live <= min(tiles.count(wide.n) * 3 >> 2, capacity // 2) then
+    local size = gather({ wide = wide, list = self.list, prefix = {}, low = i64(rank.LOWEST), high = i64(rank.HIGHEST),
+      room = capacity, surveys = false })
+    if size <= capacity then
+      self:become_list(4)
+    end
+  end
+end
+
+--- Does so after a floor, which by itself reads nothing.
+---@param on Value|boolean
+---@param is_last? boolean whether nothing reads the row unless `on` holds
+function Kept:narrow(on, is_last)
+  if self.may_be_wide and self.has_new_floor and on and not self:is_listed() then
+    self:try_list(self.wide:choose_tiles())
+  end
+  self.may_be_list = self.may_be_list or not rawequal(self.has_new_floor, false)
+  self.has_new_floor = not is_last and not rawequal(on, true) and self.has_new_floor and not on
+end
+
+---@param temperature Value
+---@param is_leading boolean
+---@param masses Masses? if they were measured at the new scale
+function Kept:cool(temperature, is_leading, masses)
+  self.scale, self.exact_total = softmax.cooled(not is_leading and self.scale or nil, temperature), nil
+  self.masses, self.is_tempered = masses, true
+end
+
+--- Keeps only the best token, but not yet.
+---@param on Value
+function Kept:owe_best(on)
+  self.owed_count, self.owes_best_only = where(on, i64(1), self.owed_count or 0), self.owes_best_only ~= false
+end
+
+--- Keeps the first `count` tokens, but not yet: cuts by count, floors and temperatures commute, so they are merged.
+---@param count Value
+---@param is_sure_to_fit boolean
+function Kept:owe(count, is_sure_to_fit)
+  local owed = self.owed_count or i64(0)
+  self.owed_count = where((count > 0) & (count < self.wide.n) & ((owed == 0) | (count < owed)), count, owed)
+  self.owes_best_only, self.is_sure_to_fit = false, is_sure_to_fit or self.is_sure_to_fit
+end
+
+---@param on Value
+---@param passes OfToken a test that holds from some logit up
+function Kept:floor(on, passes)
+  if self:is_listed() and on then
+    self.list:map(function(logit, index)
+      return where(passes(logit, index), logit, DROPPED)
+    end)
+  end
+  self.wide, self.exact_total = self.wide:above(on, passes), nil
+  self.is_whole, self.has_new_floor = self.is_whole and not on, on | self.has_new_floor
+end
+
+---@return Value
+function Kept:best_index()
+  local first
+  if self:is_listed() then
+    local least = minimum(i32)
+    self.list:each_entry(function(logit, index)
+      least:add(where(logit == self.best, i32(index), i32.highest))
+    end)
+    first = min(i64(least:get()), self.wide.n - 1)
+  else
+    first = self.wide:best_index(self.best)
+  end
+  return first
+end
+
+--- Notes a cut by logit.
+---@param on Value
+---@param edge Value
+function Kept:note_edge(on, edge)
+  self.wide, self.may_be_list, self.exact_total = self.wide:above(on, rank.reaching(edge)), true, nil
+  self.is_whole = not rawequal(on, true) and self.is_whole and not on
+  self.has_new_floor = not rawequal(on, true) and self.has_new_floor and not on
+end
+
+--- Makes the cut that is owed.
+function Kept:pay()
+  local count, owes_best_only = self.owed_count, self.owes_best_only
+  self.owed_count, self.owes_best_only = nil, nil
+  if count ~= nil and owes_best_only then
+    local edge = i64(rank.LOWEST)
+    if rarely(count > 0) then
+      local index = self:best_index()
+      self.list.logits[0], self.list.indices[0], edge = self:reader()(index), i32(index), rank.of(self.best, index)
+      self.list.count:set(1)
+      self:become_list(0)
+    end
+    self:note_edge(count > 0, edge)
+  elseif count ~= nil then
+    self:take(self.is_sure_to_fit or count > 0, { count = count, goal = function() return u64(count) end })
+  end
+end
+
+--- Readies the row for a stage that reads it.
+function Kept:settle()
+  self:pay()
+  self:narrow(true)
+end
+
+--- What a cut needs to know of the row.
+---@param prefix Prefix
+---@return Cutting
+function Kept:cutting(prefix)
+  local wide, masses = self.wide, self.masses
+  local function weigh_row()
+    local total, doubt
+    if masses and self.is_whole and masses.are_whole & softmax.has_close_masses(self.scale) then
+      total, doubt = masses.total, softmax.doubt(masses.total, wide.n)
+    else
+      total, doubt = wide:total(self:snapshot(), false), u64(0)
+    end
+    return total, doubt
+  end
+  local function tops()
+    return self.tops or bracket.bundles(tiles.count(wide.n), function(tile)
+      return wide:tile_best(tile)
+    end)
+  end
+  return { wide = wide, list = self.list, prefix = prefix, best = self.best, is_listed = self:is_listed(),
+    weigh_row = prefix.weigh and weigh_row, tops = not prefix.weigh and not prefix.key and tops or nil,
+    is_small = self.is_sure_to_fit }
+end
+
+--- The prefix that top-p keeps.
+---@param p Value
+---@param key? OfToken
+---@return Prefix
+function Kept:nucleus(p, key)
+  return { key = key, weigh = self:weigher(), goal = function(total) return softmax.share(total, p) end }
+end
+
+--- Keeps a prefix. With a key, `keep` must follow, with the test for the edge.
+---@param on Value|boolean
+---@param prefix Prefix
+---@return Value edge
+function Kept:take(on, prefix)
+  local edge, through = i64(rank.LOWEST), u64(0)
+  if prefix.weigh then
+    self:narrow(on)
+  end
+  if not self.may_be_wide and on then
+    edge, through = self.list:cut(prefix, prefix.goal)
+  elseif self.may_be_wide and on then
+    local is_listed
+    edge, through, is_listed = cut(self:cutting(prefix))
+    if is_listed then
+      self:become_list(4)
+    end
+  end
+  if prefix.key then
+    self.may_be_list, self.is_whole = true, self.is_whole and not on
+  else
+    self:note_edge(on, edge)
+    self.exact_total = prefix.weigh and through
+  end
+  self.may_be_wide, self.is_sure_to_fit = self.may_be_wide and not self.is_sure_to_fit, nil
+  return edge
+end
+
+--- The ranges of a tile's kept tokens, and of its best one, as a captured function's parameters.
+---@param best Value
+---@param first Value
+---@param last Value
+---@return Range[] all
+---@return Range[] peak
+local function ranges_of(best, first, last)
+  local indices = { low = first, high = last }
+  return { { low = f32(-f32.highest), high = best }, indices }, { { low = best, high = best }, indices }
+end
+
+---@param best Value
+---@param tile Value
+---@return Range[] all
+---@return Range[] peak
+local function ranges_of_tile(best, tile)
+  return ranges_of(best, tile * tiles.SIZE, tile * tiles.SIZE + (tiles.SIZE - 1))
+end
+
+--- Applies a change that may move the best token.
+---@param on Value|boolean
+---@param change OfToken
+---@param forecast Forecast?
+---@param is_filter boolean whether it only drops tokens
+function Kept:change(on, change, forecast, is_filter)
+  local after = self.wide:changed(on, change):with({ has_functions = true, floors = not is_filter and {} or nil })
+  local best, is_whole = self.best, is_filter and self.counts_drops and self.is_whole
+  local before = self.wide
+  self.wide = after
+  if self:is_listed() and on then
+    self.list:map(change)
+    best = self.list:best()
+  elseif self.may_be_wide and on then
+    local has_dropped = before:refresh(change, forecast, is_whole)
+    local greatest = maximum(f32)
+    local live = after:choose_tiles(function(tile_best)
+      greatest:add(tile_best)
+      return true
+    end)
+    best = greatest:get()
+    is_whole = is_whole and not has_dropped
+    if not is_whole and best < math.huge then
+      self:try_list(live)
+    end
+  end
+  self.best, self.is_whole, self.may_be_list = best, is_whole, true
+  self.tops, self.exact_total = nil, nil
+end
+
+---@param test Captured
+---@param on? Value|boolean
+function Kept:keep(test, on)
+  local whole_row = test:bounds((ranges_of(self.best, i64(0), self.wide.n - 1)))
+  self:change((on == nil or on) and (not whole_row or whole_row.may_fail), function(logit, index)
+    return where(test:call(logit, index), logit, DROPPED)
+  end, whole_row and function(best, tile)
+    local all, peak = ranges_of_tile(best, tile)
+    local may_keep = boolean(test:bounds(all).may_hold)
+    return where(may_keep, best, DROPPED), (not may_keep) | not test:bounds(peak).may_fail
+  end, true)
+end
+
+---@param change Captured
+function Kept:map(change)
+  local has_bounds = change:bounds((ranges_of(self.best, i64(0), i64(0)))) ~= nil
+  if not change:returns_parameter(1) then
+    self:change(true, function(logit, index)
+      local result = change:call(logit, index)
+      return where(logit > DROPPED, where(result == result, result, math.huge), DROPPED)
+    end, has_bounds and function(best, tile)
+      local all, peak = ranges_of_tile(best, tile)
+      local most, least = change:bounds(all), change:bounds(peak)
+      return most.high, (most.high == least.low) & not most.may_be_nan
+    end or nil, false)
+  end
+  self.scale, self.is_tempered, self.maps = f32(softmax.UNIT_SCALE), false, self.maps + 1
+  self.masses, self.is_whole, self.exact_total = nil, false, nil
+end
+
+--- Writes out the row as it is now, and reads that copy from here on.
+---@param copy Tensor
+function Kept:store(copy)
+  local wide = self.wide
+  for i in sweep(wide.n) do
+    copy[i] = wide:read(i)
+  end
+  self.wide = wide:with({ filter = function(logit) return logit end, logits = logits.from(function(index)
+    return copy[index]
+  end) })
+end
+
+--- Runs functions on each kept token, in one sweep.
+---@param visitors Captured[]
+---@param sees_dropped? boolean whether they may run on dropped tokens too
+function Kept:each(visitors, sees_dropped)
+  local function visit(logit, index)
+    if sees_dropped or logit > DROPPED then
+      for _, visitor in ipairs(visitors) do
+        visitor:call(logit, index)
+      end
+    end
+  end
+  if self:is_listed() then
+    self.list:each_entry(visit)
+  elseif self.may_be_wide then
+    -- Extremes, and sums under a condition, may need only some tiles. What the best token adds is the bar for the rest.
+    local _, witness = ranges_of(self.best, i64(0), self.wide.n - 1)
+    local function may_add(all)
+      local result = false
+      for _, visitor in ipairs(visitors) do
+        result = result or visitor:may_add(all, witness)
+      end
+      return result
+    end
+    local can_skip = true
+    for _, visitor in ipairs(visitors) do
+      can_skip = can_skip and not rawequal(visitor:may_add(witness, witness), true)
+    end
+    if can_skip then
+      self.wide:choose_tiles(function(best, tile)
+        return (best == self.best) | may_add((ranges_of_tile(best, tile)))
+      end)
+    end
+    self.wide:each(visit)
+    if can_skip then
+      self.wide:choose_tiles()
+    end
+  end
+end
+
+--- The total that probabilities are shares of: the sum of Q while the row is whole, and otherwise that of W.
+---@return Value
+function Kept:total()
+  local masses, total = self.masses, self.exact_total or u64(0)
+  if masses and self.is_whole and masses.are_whole then
+    total = masses.total
+  elseif self.is_whole or total == 0 then
+    if self:is_listed() then
+      local weigh, weights = self:weigher(), sum(u64)
+      self.list:each_entry(function(logit)
+        weights:add(weigh(logit))
+      end)
+      total = weights:get()
+    else
+      total = self.wide:total(self:snapshot(), self.is_whole)
+    end
+  end
+  return total
+end
+
+--- Visits the `count` best tokens. A wide row is listed in parts, each below the edge of the one before.
+---@param count Value
+---@param visit fun(place: Value, logit: Value, index: Value)
+function Kept:each_ranked(count, visit)
+  local done, ceiling = i64(0), i64(rank.HIGHEST) + 1
+  count = min(count, self.wide.n)
+  while done < count do
+    local first, some, edge = done, count - done, i64(rank.LOWEST)
+    if not self:is_listed() then
+      local is_visited, part = rank.reaching(ceiling), min(some, self.list.capacity // 4)
+      local job = self:cutting({ count = part, goal = function() return u64(part) end })
+      job.is_small, job.is_listed, job.maxima_hold = true, false, first == 0
+      job.wide = self.wide:changed(first > 0, function(logit, index)
+        return where(is_visited(logit, index), DROPPED, logit)
+      end)
+      some, edge = part, cut(job)
+      self.wide:choose_all_tiles()
+    end
+    self.list:each_ranked(some, function(place, logit, index)
+      visit(first + place, logit, index)
+    end)
+    done, ceiling = where(edge > rank.LOWEST, first + some, count), edge
+  end
+end
+
+--- Writes the kept set as bits.
+---@param words Tensor
+function Kept:write_mask(words)
+  if self:is_listed() then
+    for word in sweep(#words) do
+      words[word] = 0
+    end
+    self.list:each_entry(function(logit, index)
+      if logit > DROPPED then
+        words:union(index >> 5, u32(1) << index)
+      end
+    end)
+  else
+    self.wide:write_mask(words)
+  end
+end
+
+return Kept

@@ -1,0 +1,176 @@
+-- The kept tokens of a row once they fit in scratch. A dropped token may keep its entry, with the logit -inf. A CPU's
+-- entries are in index order, and a GPU's in any order.
+local cdf = require "tombola.internal.cdf"
+local rank = require "tombola.internal.sampler.rank"
+local tiles = require "tombola.tiles"
+
+local DROPPED = -math.huge
+
+---@class TokenList
+---@field capacity integer
+---@field count Variable
+---@field logits Tensor
+---@field indices Tensor
+---@field packed Tensor[] where a CPU gathers logits and indices first, since it packs fast only into appended scratch
+---@field search Search
+local List = { PACKED = 128 }
+List.__index = List
+
+---@alias OfToken fun(logit: Value, index: Value): Value
+
+---@class Prefix What a cut keeps
+---@field key? OfToken gives a finite f32. By default, the logit
+---@field count? Value how many tokens, if it does not go by weight
+---@field weigh? fun(logit: Value): Value
+---@field goal fun(total: Value): Value the count or weight to reach
+
+--- In a group.
+---@param capacity integer
+---@param search Search
+---@return TokenList
+function List.new(capacity, search)
+  local list = { capacity = capacity, count = variable(i64(0)), search = search }
+  if not target.gpu then
+    local room = List.PACKED + tiles.SIZE
+    list.packed = { scratch(f32, room, { appended = true }), scratch(i32, room, { appended = true }) }
+    capacity = capacity + room
+  end
+  list.logits, list.indices = scratch(f32, capacity), scratch(i32, capacity)
+  return setmetatable(list, List)
+end
+
+--- How many entries there are. The bound tells a cluster that each of its blocks can sweep over them by itself.
+---@return Value
+function List:size()
+  return min(self.count:get(), self.capacity)
+end
+
+--- A token's rank in the order of a cut.
+---@param prefix Prefix
+---@param logit Value
+---@param index Value
+---@return Value
+function List.rank_in(prefix, logit, index)
+  return rank.of(prefix.key and where(logit > DROPPED, prefix.key(logit, index), DROPPED) or logit, index)
+end
+
+--- Sweeps over the entries, the dropped ones too.
+---@param visit fun(logit: Value, index: Value, j: Value)
+function List:each_entry(visit)
+  for j in sweep(self:size(), { width = target.gpu and 1 or nil }) do
+    visit(self.logits[j], i64(self.indices[j]), j)
+  end
+end
+
+---@param change OfToken
+function List:map(change)
+  self:each_entry(function(logit, index, j)
+    self.logits[j] = change(logit, index)
+  end)
+end
+
+---@return Value
+function List:best()
+  local greatest = maximum(f32)
+  self:each_entry(function(logit)
+    greatest:add(logit)
+  end)
+  return greatest:get()
+end
+
+---@param prefix Prefix
+---@return Entries
+function List:entries(prefix)
+  return {
+    count = self:size(), is_weighed = prefix.weigh ~= nil,
+    at = function(j)
+      local logit = self.logits[j]
+      return List.rank_in(prefix, logit, i64(self.indices[j])), function()
+        return prefix.weigh and prefix.weigh(logit) or u64(number_bits(logit))
+      end
+    end,
+  }
+end
+
+--- Drops all but a prefix.
+---@param prefix Prefix
+---@param goal fun(total: Value): Value in place of the prefix's own
+---@return Value edge
+---@return Value through as `Search:find` gives them
+function List:cut(prefix, goal)
+  local entries, search = self:entries(prefix), self.search
+  function entries.settle(j, ahead, is_kept)
+    if prefix.weigh and not is_kept then
+      self.logits[j] = DROPPED
+    elseif not prefix.weigh and is_kept then -- counting has sorted the list, so it can shrink
+      self.logits[ahead], self.indices[ahead] = bitcast(f32, u32(search.values[j])), rank.index(search.ranks[j])
+    end
+  end
+  local edge, through, is_settled = search:find(entries, goal)
+  if not is_settled then
+    self:map(function(logit, index)
+      return where(List.rank_in(prefix, logit, index) >= edge, logit, DROPPED)
+    end)
+  elseif not prefix.weigh then
+    self.count:set(min(entries.count, i64(goal(u64(0)))))
+  end
+  return edge, through
+end
+
+--- Inverts the weights, in index order.
+---@param weigh fun(logit: Value): Value
+---@param random Value a uniform u64
+---@return Value token
+function List:invert(weigh, random)
+  if target.gpu then
+    local edge = self.search:find({
+      count = self:size(), is_weighed = true,
+      at = function(j)
+        local logit = self.logits[j]
+        return rank.of(where(logit > DROPPED, f32(0), DROPPED), self.indices[j]), function()
+          return weigh(logit)
+        end
+      end,
+    }, function(total)
+      return cdf.below(random, total) + 1
+    end)
+    return i64(rank.index(edge))
+  end
+  local total, running, passed = sum(u64), prefix_sum(u64), sum(i32)
+  self:each_entry(function(logit)
+    total:add(weigh(logit))
+  end)
+  local point = cdf.below(random, total:get())
+  self:each_entry(function(logit)
+    local weight = weigh(logit)
+    passed:add(i32(running:add(weight) + weight <= point))
+  end)
+  return i64(self.indices[i64(passed:get())])
+end
+
+--- Visits the `count` best tokens, and tells each its place among them.
+---@param count Value
+---@param visit fun(place: Value, logit: Value, index: Value)
+function List:each_ranked(count, visit)
+  local size, edge = self:size(), i64(rank.LOWEST)
+  if size > 2 * count + 64 then
+    edge = self.search:find(self:entries({}), function()
+      return u64(count)
+    end)
+  end
+  for j in sweep(size, { team = 8 }) do
+    local logit, index = self.logits[j], self.indices[j]
+    if rank.of(logit, index) >= edge then
+      local ahead = sum(i32)
+      for other in sweep(size) do
+        ahead:add(i32((self.logits[other] > logit) | (self.logits[other] == logit) & (self.indices[other] < index)))
+      end
+      local place = i64(ahead:get())
+      if place < count then
+        visit(place, logit, i64(index))
+      end
+    end
+  end
+end
+
+return List

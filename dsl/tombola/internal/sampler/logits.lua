@@ -1,0 +1,99 @@
+-- How a sampler reads a row's logits: as f32 whatever their type, and through the leading maps.
+local tiles = require "tombola.tiles"
+
+local logits = {}
+
+---@alias LogitAt fun(index: Value): Value
+
+---@class Logits One row's
+---@field read LogitAt
+---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value, index: Value)) in any order
+---@field has_spans? boolean whether the `length` of `each` may reach past the tile
+---@field open_word fun(first: Value): Word
+
+---@class Word 32 tokens, for a reader that looks at the few edited ones apart
+---@field plain LogitAt as if there were no edits
+---@field plain_bits? fun(): Value for the tokens that are so, unless all are
+---@field edited fun(marks: Value): Value, LogitAt corrects marks on plain logits, and tells how to read those marked
+
+---@param read LogitAt
+---@return Logits
+function logits.from(read)
+  return {
+    read = read, has_spans = true,
+    each = function(tile, length, hints, visit)
+      for i in sweep(length, hints) do
+        local index = tile * tiles.SIZE + i
+        visit(read(index), index)
+      end
+    end,
+    open_word = function()
+      return { plain = read, edited = function(marks) return marks, read end }
+    end,
+  }
+end
+
+--- Reads a row of any type, with a branch at each read.
+---@param job Sampling
+---@param row Row
+---@return Logits
+function logits.of_any_type(job, row)
+  if job.logits then
+    return logits.from(job.logits(row))
+  end
+  local view = job.a.logits[row.index]
+  local function widened(bits)
+    return where(view:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
+  end
+  return logits.from(function(index)
+    return view:is(f32) and view:as(f32)[index] or widened(view:as(u16)[index])
+  end)
+end
+
+--- In host code: runs `use` for the type that the logits have.
+---@param job Sampling
+---@param use fun(open: (fun(row: Row): Logits), bits: integer)
+function logits.by_type(job, use)
+  local tensor = job.a.logits
+  local function as(T)
+    use(function(row)
+      local view = tensor:as(T)[row.index]
+      return logits.from(function(index)
+        return f32(view[index])
+      end)
+    end, T.bits)
+  end
+  if job.logits then
+    use(function(row)
+      return logits.from(job.logits(row))
+    end, 32)
+  elseif tensor:is(f32) then
+    as(f32)
+  elseif tensor:is(bf16) then
+    as(bf16)
+  else
+    as(f16)
+  end
+end
+
+--- A row after the leading maps.
+---@param source Logits
+---@param row Row
+---@param maps Stage[]
+---@param first? Stage the one that stood first in the sampler's list, whose edits were applied to the logits in memory
+---@return Logits
+function logits.mapped(source, row, maps, first)
+  for _, stage in ipairs(maps) do
+    if rawequal(stage, first) and stage.overlay then
+      source = stage.overlay(row, source)
+    else
+      local read, change = source.read, stage.mapper(row)
+      source = logits.from(function(index)
+        return change(read(index), index)
+      end)
+    end
+  end
+  return source
+end
+
+return logits

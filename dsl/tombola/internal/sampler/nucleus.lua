@@ -1,0 +1,106 @@
+-- Tells whether top-p keeps one token of a wide row, without finding its edge. It does if the weight that ranks above
+-- the token is short of the share p. On a peaked row the tiles' masses settle that. On a flat one the row is read
+-- again, but only until the answer is certain.
+local rank = require "tombola.internal.sampler.rank"
+local softmax = require "tombola.internal.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local DROPPED = -math.huge
+local KEPT, REFUSED, UNDECIDED = 0, 1, 2
+
+---@class Nucleus
+---@field kept Kept
+---@field p Value
+---@field has_masses Value|boolean whether the record holds their running sums
+---@field schedule RowSchedule
+
+--- The mass of some tiles.
+---@param job Nucleus
+---@param first Value|integer
+---@param stop Value
+---@return Value
+local function mass_of(job, first, stop)
+  local sums = job.kept.wide.record.sums
+  return job.has_masses and sums[stop] - sums[first] or u64(0)
+end
+
+--- Sums the tiles' masses by what is known of them without reading them.
+---@param job Nucleus
+---@param logit Value
+---@param must_read fun(best: Value): Value
+---@return Value unread the tiles to read
+---@return Value below the other tiles, all of whose tokens rank below the logit
+---@return Value peaks the tiles' best tokens that rank above it
+local function survey(job, logit, must_read)
+  local wide, unread, below, peaks = job.kept.wide, sum(u64), sum(u64), sum(u64)
+  tiles.glance(tiles.count(wide.n), 4, function(tile, is_new)
+    local best, mass = wide:tile_best(tile), where(is_new, mass_of(job, tile, tile + 1), 0)
+    unread:add(where(must_read(best), mass, 0))
+    below:add(where(must_read(best) | (best == DROPPED), 0, mass))
+    if (best > logit) & is_new then
+      peaks:add(softmax.weight(job.kept, best))
+    end
+  end)
+  return unread:get(), below:get(), peaks:get()
+end
+
+--- Weighs the tokens of some tiles exactly.
+---@param job Nucleus
+---@param place Value the token's rank
+---@param must_read fun(best: Value): Value
+---@param first Value
+---@param count Value
+---@return Value above the weight that ranks above the token
+---@return Value total
+---@return Value estimate what the tiles' masses said
+local function weigh(job, place, must_read, first, count)
+  local wide, is_above = job.kept.wide, rank.reaching(place + 1)
+  local above, total, estimate = sum(u64), sum(u64), sum(u64)
+  for step in sweep(count, job.schedule.testing.over_tiles) do
+    local tile = first + step
+    if must_read(wide:tile_best(tile)) then
+      wide.logits.each(tile, tiles.length(wide.n, tile), job.schedule.testing.within, function(logit, index)
+        logit = wide.filter(logit, index)
+        local weight = softmax.weight(job.kept, logit)
+        total:add(weight)
+        above:add(where(is_above(logit, index), weight, 0))
+      end)
+      estimate:add(mass_of(job, tile, tile + 1))
+    end
+  end
+  return above:get(), total:get(), estimate:get()
+end
+
+--- In a group. Masses are only estimates, so a token too near the edge takes a second round that trusts none of them.
+---@param job Nucleus
+---@param place Value the token's rank
+---@return Value is_kept
+return function(job, place)
+  local kept, logit, count = job.kept, rank.key(place), tiles.count(job.kept.wide.n)
+  local doubt = job.has_masses and softmax.doubt(mass_of(job, 0, count), kept.wide.n) or u64(1 << 62)
+  local verdict, step = i32(UNDECIDED), job.schedule.tiles_at_once
+  -- After a floor, a tile's mass may be more than what is kept of it.
+  local reads_all = not (softmax.has_close_masses(kept.scale) & kept.is_whole & job.has_masses)
+  while verdict == UNDECIDED do
+    local function must_read(best)
+      return (best > DROPPED) & (reads_all | (best >= logit))
+    end
+    local unread, below, peaks = survey(job, logit, must_read)
+    local above, weighed, first = u64(0), u64(0), i64(0)
+    while true do
+      local margin, total = where(reads_all & (first >= count), 0, doubt), weighed + unread + below
+      if above + unread + margin < softmax.share(total, job.p) then
+        verdict = i32(KEPT)
+      elseif max(above, peaks) >= softmax.share(total + margin, job.p) then
+        verdict = i32(REFUSED)
+      end
+      if verdict ~= UNDECIDED or first >= count then
+        break
+      end
+      local more_above, more, estimate = weigh(job, place, must_read, first, min(count - first, step))
+      above, weighed, unread, first = above + more_above, weighed + more, unread - estimate, first + step
+    end
+    reads_all, step = true, count
+  end
+  return verdict == KEPT
+end

@@ -1,0 +1,78 @@
+-- The rows of a sampler's call: which request each serves, and how one is refused.
+local Row = require "tombola.sampler.row"
+local Script = require "tombola.internal.sampler.script"
+local capture = require "language.capture"
+
+local rows = {}
+
+---@class Sampling A sampler's whole task
+---@field a table the operator's arguments: at least `logits`, `rows` and `n`
+---@field stages Stage[]
+---@field draws boolean whether to draw a token
+---@field has_slots boolean whether there are `a.slot` and `a.requests`
+---@field seed_of fun(row: Row): Value, Value its seed and position
+---@field expect_own_seeds? fun(is_greedy: Value) in host code
+---@field refuse fun(row: Row, condition: Value|boolean, cause: string)
+---@field after? fun(row: Row, token: Value) sees the kept set of a good row
+---@field wants_after Value|boolean
+---@field close fun(row: Row, token: Value, is_good: Value) the last step of every row that is not skipped
+---@field checks_limits boolean whether to check per-row tensors against the signature
+---@field takes? fun(row: Row): Value otherwise the row counts as bad
+---@field logits? fun(row: Row): LogitAt in place of `a.logits`
+
+--- Marks a row as bad data, unless it is so already.
+---@param row Row
+---@param condition Value|boolean
+---@param cause string
+function rows.refuse(row, condition, cause)
+  if not rawequal(condition, false) and rarely((not row.is_bad:get()) & condition) then
+    reject(row.index, cause)
+    row.is_bad:set(true)
+  end
+end
+
+--- A row that can be changed here, inside a staged branch.
+---@param row Row
+---@param kept Kept|false
+---@return Row
+function rows.with(row, kept)
+  return setmetatable({ index = row.index, request = row.request, n = row.n, job = row.job, script = row.script,
+    is_bad = row.is_bad, kept = kept, home = capture.here() }, Row)
+end
+
+---@param job Sampling
+---@param index Value
+---@param script Script
+---@return Row
+function rows.rehearsed(job, index, script)
+  local silent = setmetatable({ refuse = function() end }, { __index = job })
+  return rows.with({ index = index, request = index, n = job.a.n, job = silent, script = script, is_bad = false },
+    Script.stand_in())
+end
+
+--- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
+---@param job Sampling
+---@param index Value
+---@param script Script|false
+---@param visit fun(row: Row, has_request: Value|boolean)
+function rows.open(job, index, script, visit)
+  local a = job.a
+  local request = job.has_slots and a.given.slot and a.slot[index] or index
+  if request >= 0 then
+    visit(rows.with({ index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) },
+      false), not job.has_slots or not a.given.requests or request < a.requests)
+  end
+end
+
+--- In a group: whether another row serves the same request.
+---@param row Row
+---@return Value|boolean
+function rows.shares_slot(row)
+  local a, users = row.job.a, sum(i32)
+  for other in sweep(where(a.given.slot, a.rows, 0), { width = 1 }) do
+    users:add(i32(a.slot[other] == row.request))
+  end
+  return users:get() > 1
+end
+
+return rows

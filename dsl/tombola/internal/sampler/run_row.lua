@@ -1,0 +1,250 @@
+-- The kernel behind the first pass. One group takes a measured row through its stages, the draw and `after`.
+local Kept = require "tombola.internal.sampler.kept"
+local List = require "tombola.internal.sampler.list"
+local Plan = require "tombola.internal.sampler.plan"
+local Script = require "tombola.internal.sampler.script"
+local Search = require "tombola.internal.sampler.search"
+local Wide = require "tombola.internal.sampler.wide"
+local bracket = require "tombola.internal.sampler.bracket"
+local cdf = require "tombola.internal.cdf"
+local draw = require "tombola.internal.sampler.draw"
+local logits = require "tombola.internal.sampler.logits"
+local rows = require "tombola.internal.sampler.rows"
+local softmax = require "tombola.internal.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+---@class Launch One form of the kernel
+---@field job Sampling
+---@field plan Plan
+---@field records TileRecord
+---@field peaks? Tensor for the stable draw
+---@field maps Stage[] the fused ones that this call needs
+---@field schedule RowSchedule
+---@field short_top_k? Planned a stage that is sure to leave a list
+---@field only_proposes? boolean whether every row is sure to be drawn by proposals
+
+---@class Opened What is read before the first pass has ended, which a GPU overlaps with it
+---@field value_of fun(planned: Planned): Value an early stage's parameter
+---@field least_powers table<integer, Value> of the early min-p stages
+---@field measuring Measuring
+---@field randomness? DrawRandomness
+
+---@param stage Stage
+---@param value Value
+---@return Value|boolean
+local function is_improper(stage, value)
+  return stage.highest ~= nil and not ((value >= 0) & (value <= stage.highest))
+end
+
+--- Refuses a row whose per-row tensors break the limits in the signature. The runtime has checked the scalars.
+---@param row Row
+---@param plan Plan
+local function check_limits(row, plan)
+  local job, is_checked, is_proper = row.job, {}, boolean(true)
+  for _, planned in ipairs(plan.stages) do
+    for _, argument in ipairs(planned.stage and planned.stage.checked or {}) do
+      is_checked[argument] = true
+    end
+  end
+  for _, argument in ipairs(job.a.per_row_arguments) do
+    local entry = ({ requests = row.request, rows = row.index })[argument.dimension]
+    if entry ~= nil and not is_checked[argument] then
+      is_proper = is_proper & ((not argument.is_tensor) | argument:allows(argument[entry]))
+    end
+  end
+  job.refuse(row, not is_proper, "bad_parameter")
+end
+
+---@param launch Launch
+---@param row Row
+---@return Opened
+local function open(launch, row)
+  local job, plan, values, least_powers, is_bad = launch.job, launch.plan, {}, {}, boolean(false)
+  if plan.writes_requests and job.has_slots then
+    job.refuse(row, rows.shares_slot(row), "bad_slot")
+  end
+  for number, planned in ipairs(plan.stages) do
+    if planned.is_early and planned.stage and planned.stage.parameter ~= nil then
+      values[planned] = planned.stage:value(row)
+      least_powers[number] = planned.kind == "min_p" and softmax.least_power(values[planned]) or nil
+      is_bad = is_bad | is_improper(planned.stage, values[planned])
+    end
+  end
+  job.refuse(row, is_bad, "bad_parameter")
+  if job.checks_limits then
+    check_limits(row, plan)
+  end
+  for _, stage in ipairs(job.stages) do
+    if stage.check then
+      stage.check(row)
+    end
+  end
+  local function value_of(planned)
+    return values[planned]
+  end
+  return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(job, value_of),
+    randomness = job.draws and draw.open(launch, row) or nil }
+end
+
+--- Takes the tiles' masses to the row's scale and sums them. A draw needs their running sums.
+---@param launch Launch
+---@param record TileRecord
+---@param scale Scale
+---@param opened Opened
+---@return Masses
+local function sum_masses(launch, record, scale, opened)
+  local measuring, total, least = opened.measuring, u64(0), nil
+  for number, planned in ipairs(launch.plan.stages) do
+    least = planned.kind == "min_p" and measuring.min_p ~= nil and opened.least_powers[number] or least
+  end
+  local function mass_of(tile_sum, tile)
+    local best = record.maxima[tile]
+    local is_live = least == nil or softmax.min_p_test(scale, least)(best)
+    return softmax.tile_mass(scale, where(is_live, tile_sum, u64(0)), best)
+  end
+  if measuring.wants_masses and (launch.plan.draws.proposals or launch.plan.draws.stable) ~= nil then
+    total = cdf.accumulate(record.sums, mass_of)
+  elseif measuring.wants_masses then
+    local masses = sum(u64)
+    tiles.glance(#record.maxima, 4, function(tile, is_new)
+      masses:add(where(is_new, mass_of(record.sums[tile + 1], tile), 0))
+    end)
+    total = masses:get()
+  end
+  return { total = total, are_whole = measuring.wants_masses & (least == nil or measuring.min_p == 0) }
+end
+
+--- Runs a library filter.
+---@param launch Launch
+---@param kept Kept
+---@param number integer
+---@param value Value
+---@param opened Opened
+---@param masses Masses?
+local function run_filter(launch, kept, number, value, opened, masses)
+  local plan = launch.plan
+  local planned = plan.stages[number]
+  if planned.kind == "temperature" then
+    kept:cool(value, planned.is_leading, plan.measured_at == number and masses or nil)
+    if not launch.only_proposes then
+      kept:owe_best(value == 0)
+    end
+  elseif planned.kind == "min_p" then
+    kept:floor(value > 0, softmax.min_p_test(kept, opened.least_powers[number] or softmax.least_power(value)))
+  elseif planned.kind == "top_k" and not launch.only_proposes then
+    kept:owe(value, rawequal(planned, launch.short_top_k))
+  elseif planned.kind == "top_p" then
+    kept:pay()
+    if not planned.is_lazy then
+      kept:take(value < 1, kept:nucleus(value))
+    end
+  end
+end
+
+--- Takes a good row from its tokens to the end.
+---@param launch Launch
+---@param row Row with its tokens
+---@param opened Opened
+---@param masses Masses?
+---@return Value token
+local function run_stages(launch, row, opened, masses)
+  local job, plan, kept, drawing = launch.job, launch.plan, row.kept, { methods = {} }
+  if plan.first_copy ~= nil then
+    kept:store(plan.first_copy[row.index])
+  end
+  for number, stage in ipairs(job.stages) do
+    local planned = plan.stages[number]
+    if planned.reads then
+      kept:settle()
+    end
+    if stage.parameter ~= nil then
+      local value = opened.value_of(planned)
+      if not planned.is_early then
+        value = stage:value(row)
+        job.refuse(row, is_improper(stage, value), "bad_parameter")
+      end
+      if planned.kind == "draw" and (stage.method == "proposals" or not launch.only_proposes) then
+        table.insert(drawing.methods, { name = stage.method, is_on = value })
+      elseif planned.kind ~= "draw" then
+        drawing.lazy_p = planned.is_lazy and value or drawing.lazy_p
+        run_filter(launch, kept, number, value, opened, masses)
+      end
+    elseif not planned.is_check and not planned.is_fused then
+      Plan.apply(stage, row)
+    end
+  end
+  kept:pay()
+  local token = draw.token(launch, row, opened, drawing)
+  if job.after and job.wants_after and not row.is_bad:get() then
+    job.after(rows.with(row, kept:copy()), token)
+  end
+  return token
+end
+
+---@param launch Launch
+---@param row Row
+---@return Value token
+local function run(launch, row)
+  local job, plan, token = launch.job, launch.plan, i64(-1)
+  local opened = open(launch, row)
+  for _, planned in ipairs(plan.stages) do
+    if planned.is_check then
+      Plan.apply(planned.stage, row)
+    end
+  end
+  for _, stage in ipairs(job.stages) do
+    if stage.check_prepared and (#launch.maps == #plan.maps or not rawequal(stage, plan.maps[1])) then
+      stage.check_prepared(row)
+    end
+  end
+
+  local record = { maxima = launch.records.maxima[row.index], sums = launch.records.sums[row.index] }
+  local tops, best
+  if launch.short_top_k then
+    tops, best = bracket.bundles(#record.maxima, function(tile) return record.maxima[tile] end)
+  else
+    local greatest = maximum(f32)
+    tiles.glance(#record.maxima, 8, function(tile)
+      greatest:add(record.maxima[tile])
+    end)
+    best = greatest:get()
+  end
+  if rarely((best ~= best) | (abs(best) == math.huge)) then
+    job.refuse(row, best ~= -math.huge, "bad_logit")
+    job.refuse(row, true, "nothing_allowed")
+  end
+
+  if not row.is_bad:get() then
+    local search, unit_bits = Search.new(), cdf.unit_bits(row.n)
+    local scale = { best = best, scale = opened.measuring.scale, unit_bits = unit_bits }
+    local masses = plan.measured_at and not launch.short_top_k and sum_masses(launch, record, scale, opened) or nil
+    local source = logits.mapped(logits.of_any_type(job, row), row, launch.maps, job.stages[1])
+    if not target.gpu then -- one loop for edited and plain tiles is half the code
+      source = logits.from(source.read)
+    end
+    local kept = Kept.new({ wide = Wide.new(row.n, source, record, search, launch.schedule.reading), best = best,
+      tops = tops, list = List.new(launch.schedule.capacity, search), unit_bits = unit_bits,
+      masses = plan.measured_at == 0 and masses or nil, counts_drops = plan:has("total", "mass") })
+    token = run_stages(launch, rows.with(row, kept), opened, masses)
+  end
+  return token
+end
+
+--- In host code.
+---@param launch Launch
+---@param count Value of rows
+return function(launch, count)
+  local job = launch.job
+  for index in groups(count, launch.schedule.options) do
+    rows.open(job, index, Script.new(launch.plan.steps), function(row, has_request)
+      local token = i64(-1)
+      if has_request and (not job.takes or job.takes(row)) then
+        token = run(launch, row)
+      else
+        job.refuse(row, true, "bad_slot")
+      end
+      local is_good = not row.is_bad:get()
+      job.close(row, where(is_good, token, -1), is_good)
+    end)
+  end
+end

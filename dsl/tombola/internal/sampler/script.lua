@@ -1,0 +1,103 @@
+-- What a sampler's functions do to a row, as a list of steps. The planner learns them in a rehearsal, which stages the
+-- functions on a row that only takes notes, and keeps none of the code. The real staging then meets the same steps in
+-- the same order, each with what the planner has decided for it.
+local Kept = require "tombola.internal.sampler.kept"
+local capture = require "language.capture"
+
+---@class Step
+---@field kind "refuse"|"best"|"best_token"|"token"|"total"|"each"|"write"|"ranked"|"keep"|"map"|"count"|"mass"
+---@field captured? Captured its function
+---@field has_bounds? boolean whether the tiles' maxima tell something of that function
+---@field stage? integer the number of the stage that takes it
+---@field clock integer how long the kernel's history was
+---@field conditions Value[] of the host code, without which the step is not reached
+---@field copy? Tensor receives the row after the step, since what its function reads is written later
+---@field is_postponed? boolean whether an `each` joins the pass of the next
+
+---@class Script
+---@field steps Step[]
+---@field is_rehearsal boolean
+---@field done integer
+---@field postponed Captured[]
+local Script = {}
+Script.__index = Script
+
+--- Steps that leave the row as it is.
+Script.ONLY_READS = { refuse = true, best = true, best_token = true, token = true, total = true, each = true,
+  write = true, ranked = true }
+
+---@param steps? Step[] those of a rehearsal. Without them, this is one
+---@return Script
+function Script.new(steps)
+  return setmetatable({ steps = steps or {}, is_rehearsal = not steps, done = 0, postponed = {} }, Script)
+end
+
+---@param kind string
+---@param captured? Captured
+---@return boolean
+local function has_bounds(kind, captured)
+  local logits, indices = { low = f32(0), high = f32(1) }, { low = i64(0), high = i64(1) }
+  if kind == "each" then
+    return not rawequal(captured:may_add({ logits, indices }, { logits, indices }), true)
+  end
+  return captured ~= nil and kind ~= "write" and captured:bounds({ logits, indices }) ~= nil
+end
+
+---@param kind string
+---@param captured? Captured
+---@return Step
+function Script:step(kind, captured)
+  if kind == "refuse" and not self.is_rehearsal then
+    return { kind = kind, clock = 0, conditions = {} }
+  elseif self.is_rehearsal then
+    capture.note(self.steps, #self.steps + 1, { kind = kind, captured = captured, clock = #capture.history(),
+      has_bounds = has_bounds(kind, captured), conditions = capture.host_conditions() })
+    return self.steps[#self.steps]
+  end
+  repeat
+    capture.note(self, "done", self.done + 1)
+  until self.steps[self.done].kind ~= "refuse"
+  assert(self.steps[self.done].kind == kind, "a stage must call the same methods each time that it is staged")
+  return self.steps[self.done]
+end
+
+--- The functions that run in the pass of an `each`: none if it is postponed, and else those that were, and its own.
+---@param step Step
+---@param captured Captured
+---@return Captured[]
+function Script:sharing_pass(step, captured)
+  local visitors = self.postponed
+  capture.note(visitors, #visitors + 1, captured)
+  if step.is_postponed then
+    return {}
+  end
+  capture.note(self, "postponed", {})
+  return visitors
+end
+
+--- In a rehearsal: a row's tokens, to which nothing happens.
+---@return Kept
+function Script.stand_in()
+  local function nothing() end
+  local function number()
+    return i64(0)
+  end
+  return setmetatable({
+    best = f32(0), scale = f32(1), unit_bits = i32(0), is_tempered = true, maps = 0, wide = { changes = 0 },
+    clear = nothing, keep = nothing, map = nothing, each = nothing, take = number, best_index = number,
+    total = function() return u64(1) end,
+    reader = function()
+      return function(index) return f32(index) end
+    end,
+    each_ranked = function(_, count, visit)
+      for place in sweep(count) do
+        visit(place, f32(0), place)
+      end
+    end,
+    write_mask = function(_, words)
+      words[0] = 0
+    end,
+  }, Kept)
+end
+
+return Script

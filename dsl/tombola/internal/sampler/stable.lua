@@ -1,0 +1,123 @@
+-- The stable draw: the kept token with the greatest logit plus Gumbel noise. Each tile's greatest noise is drawn first,
+-- so a token's logit plus that *peak* bounds its score, and only the few whose bound reaches the winner need noise of
+-- their own. docs/sampling.md defines the bits.
+local elementary = require "tombola.math"
+local gather = require "tombola.internal.sampler.gather"
+local lists = require "tombola.lists"
+local randomness = require "tombola.internal.sampler.randomness"
+local rank = require "tombola.internal.sampler.rank"
+local softmax = require "tombola.internal.sampler.softmax"
+local tiles = require "tombola.tiles"
+
+local stable = {}
+
+local DROPPED = -math.huge
+local DESCENT = 3 -- nats by which the bar falls when no score has reached it
+
+---@class Noise
+---@field seed Value
+---@field position Value
+
+--- An exponential number from a uniform one, whose small values are as fine as f32 allows.
+---@param steps Value an f32 count of 2^-32
+---@return Value
+local function exponential(steps)
+  return -elementary.log1p(-min(steps * 2.0 ^ -32, 1 - 2.0 ^ -24))
+end
+
+--- The least of a tile's 128 exponential numbers, and which token has it.
+---@param noise Noise
+---@param tile Value
+---@return Value least
+---@return Value peak its noise
+---@return Value place
+local function tile_noise(noise, tile)
+  local words = randomness.block(noise.seed, noise.position, randomness.TILE_NOISE, tile)
+  local least = exponential(f32(words[2]) + (f32(words[1]) + 0.5) * 2.0 ^ -32) * (1 / tiles.SIZE)
+  return least, -elementary.log_positive(least), words[3] & (tiles.SIZE - 1)
+end
+
+---@param noise Noise
+---@param index Value
+---@return Value
+function stable.noise(noise, index)
+  local least, peak, place = tile_noise(noise, index >> tiles.SHIFT)
+  local word = lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
+  local own = -elementary.log_positive(least + exponential(f32(word) + 0.5))
+  return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(own, peak))
+end
+
+--- Adds noise to logits.
+---@param scale Scale
+---@return fun(logit: Value, noise: Value): Value
+local function scorer(scale)
+  local best, slope = scale.best, softmax.slope(scale.scale)
+  return function(logit, noise)
+    return max((logit - best) * slope + noise, -f32.highest)
+  end
+end
+
+--- In a group: the rank of the best score in the list.
+---@param kept Kept
+---@param noise Noise
+---@return Value
+function stable.of_list(kept, noise)
+  local score, winner = scorer(kept), maximum(i64)
+  kept.list:each_entry(function(logit, index)
+    if logit > DROPPED then
+      winner:add(rank.of(score(logit, stable.noise(noise, index)), index))
+    end
+  end)
+  return winner:get()
+end
+
+--- Draws the tiles' peaks, and guesses a score that the winner just beats. Its mean is the logarithm of the total
+--- weight, which the tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
+---@param kept Kept
+---@param noise Noise
+---@param peaks Tensor
+---@return Value
+function stable.first_bar(kept, noise, peaks)
+  local total = sum(u64)
+  for tile in sweep(tiles.count(kept.wide.n), { width = target.gpu and 1 or nil }) do
+    peaks[tile] = select(2, tile_noise(noise, tile))
+    total:add(softmax.weight(kept, kept.wide:tile_best(tile)))
+  end
+  local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - f32(kept.unit_bits + 127)) * 0.6931
+  return nats + min(max(nats - 2, 0), 2.4) - 1.5
+end
+
+--- Lists the tokens whose bounds lie in a window, and lowers the window until a score reaches it.
+---@param kept Kept
+---@param wide Wide its row, or part of it
+---@param noise Noise
+---@param peaks Tensor
+---@param bar Value
+---@return Value token
+function stable.of_wide(kept, wide, noise, peaks, bar)
+  local score, capacity = scorer(kept), kept.list.capacity
+  local function bound(logit, index)
+    return score(logit, peaks[index >> tiles.SHIFT])
+  end
+  local low, high, winner = rank.last_of(bar), i64(rank.HIGHEST), i64(rank.LOWEST)
+  while true do
+    local least = rank.key(low)
+    wide:choose_tiles(function(best, tile)
+      return bound(best, tile * tiles.SIZE) >= least
+    end)
+    local size = gather({ wide = wide, list = kept.list, prefix = { key = bound }, low = low, high = high,
+      room = capacity, surveys = false })
+    winner = max(winner, stable.of_list(kept, noise))
+    if size > capacity then
+      low = where(winner > low, winner, high - i64(u64(high - low) >> 1))
+    elseif winner >= low then
+      break
+    else
+      low, high = where(winner > rank.LOWEST, winner, rank.last_of(least - DESCENT)), low - 1
+    end
+  end
+  wide:choose_all_tiles()
+  return i64(rank.index(winner))
+end
+
+return stable

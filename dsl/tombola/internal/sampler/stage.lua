@@ -1,0 +1,75 @@
+-- A stage as data, and the check of a sampler's list of them.
+
+---@class Stage One of `sampler.stages`
+---@field package kind "map"|"temperature"|"min_p"|"top_k"|"top_p"|"draw"|"function"
+---@field package parameter? StageParameter
+---@field package type? Type of the parameter
+---@field package highest? number of a proper parameter, which is then also at least 0
+---@field package method? string of a draw
+---@field package apply? fun(row: Row) an author's function
+---@field package mapper? fun(row: Row): OfToken
+---@field package overlay? fun(row: Row, plain: Logits): Logits a faster form of `mapper`, for the first stage
+---@field package prepare? fun(each_row: fun(visit: fun(row: Row)), is_first: boolean) launches ahead of all
+---@field package check? fun(row: Row) refuses bad parameters
+---@field package check_prepared? fun(row: Row) refuses what `prepare` found
+---@field package checked? PerRow[] the arguments whose limits `check` covers
+---@field package is_edits? boolean
+---@field package is_off? Value in host code: whether a map changes nothing in this call
+local Stage = {}
+Stage.__index = Stage
+
+---@param fields table
+---@return Stage
+function Stage.new(fields)
+  return setmetatable(fields, Stage)
+end
+
+--- The parameter for a row.
+---@param row Row
+---@return Value
+function Stage:value(row)
+  local parameter = self.parameter
+  if type(parameter) == "function" then
+    return self.type(parameter(row))
+  elseif type(parameter) ~= "table" or is_staged(parameter) then
+    return self.type(parameter)
+  end
+  return self.type(parameter[parameter.dimension == "rows" and row.index or row.request])
+end
+
+--- In host code: whether the parameter passes a test in every row.
+---@param test fun(value: Value): Value
+---@return Value|boolean
+function Stage:always(test)
+  local parameter = self.parameter
+  if type(parameter) == "function" then
+    return false
+  elseif type(parameter) ~= "table" or is_staged(parameter) then
+    return test(self.type(parameter))
+  end
+  return test(self.type(parameter.value)) & not parameter.is_tensor
+end
+
+--- Turns an author's list into stages.
+---@param given (Stage|fun(row: Row))[]
+---@param library table `sampler.stages`
+---@return Stage[]
+function Stage.list(given, library)
+  local stages = {}
+  for number, entry in ipairs(given) do
+    for name, maker in pairs(library) do
+      if rawequal(entry, maker) then
+        error(("stage %d is stages.%s itself; call it, as in stages.%s(...)"):format(number, name, name))
+      end
+    end
+    stages[number] = type(entry) == "function" and Stage.new({ kind = "function", apply = entry }) or entry
+    if getmetatable(stages[number]) ~= Stage then
+      error(("stage %d must be made by sampler.stages, or be a function of the row"):format(number))
+    elseif number > 1 and stages[number - 1].kind == "draw" and stages[number].kind ~= "draw" then
+      error(("stage %d follows the draw, which must stand last"):format(number))
+    end
+  end
+  return stages
+end
+
+return Stage

@@ -1,0 +1,280 @@
+-- The kept tokens of a row while they are too many for a list. Nothing is stored for a token: a pass reads the logits
+-- again, through the filters so far. Each tile's greatest kept logit is known, so a pass reads only the *live* tiles.
+local cdf = require "tombola.internal.cdf"
+local softmax = require "tombola.internal.sampler.softmax"
+local tiles = require "tombola.tiles"
+local tuning = require "tombola.internal.tuning"
+
+local DROPPED = -math.huge
+
+---@class Wide Never changed: `with` makes another
+---@field n Value
+---@field logits Logits
+---@field record TileRecord
+---@field filter OfToken gives a logit as the stages so far have left it
+---@field floors OfToken[] tests that pass a prefix in rank order. They settle a tile by its maximum and first index
+---@field has_functions boolean whether the filter holds an author's code
+---@field changes integer how many the filter holds
+---@field search Search
+---@field reading Reading
+---@field live Tensor tiles, among them all that hold a kept token
+---@field live_count Variable all tiles count as live if this is more than `live` holds
+---@field offered Tensor
+local Wide = {}
+Wide.__index = Wide
+
+---@alias EachToken fun(visit: fun(logit: Value, index: Value))
+
+--- In a group.
+---@param n Value
+---@param logits Logits
+---@param record TileRecord
+---@param search Search
+---@param reading Reading
+---@return Wide
+function Wide.new(n, logits, record, search, reading)
+  return setmetatable({
+    n = n, logits = logits, record = record, search = search, reading = reading, floors = {}, has_functions = false,
+    changes = 0, filter = function(logit) return logit end,
+    live = scratch(i32, tuning.sampler().most_live), live_count = variable(i64(i32.highest)), offered = scratch(i32, 1),
+  }, Wide)
+end
+
+---@param changes table
+---@return Wide
+function Wide:with(changes)
+  for name, value in pairs(self) do
+    if rawequal(changes[name], nil) then
+      changes[name] = value
+    end
+  end
+  return setmetatable(changes, Wide)
+end
+
+--- The row after a change of its logits.
+---@param on Value|boolean
+---@param change OfToken
+---@return Wide
+function Wide:changed(on, change)
+  local before = self.filter
+  return self:with({
+    changes = self.changes + 1,
+    filter = function(logit, index)
+      logit = before(logit, index)
+      if on then
+        logit = change(logit, index)
+      end
+      return logit
+    end,
+  })
+end
+
+--- The row after a floor.
+---@param on Value|boolean
+---@param passes OfToken
+---@return Wide
+function Wide:above(on, passes)
+  local floors = { table.unpack(self.floors) }
+  table.insert(floors, function(logit, index)
+    return passes(logit, index) | not on
+  end)
+  return self:changed(on, function(logit, index)
+    return where(passes(logit, index), logit, DROPPED)
+  end):with({ floors = floors })
+end
+
+---@param index Value
+---@return Value
+function Wide:read(index)
+  return self.filter(self.logits.read(index), index)
+end
+
+--- A tile's greatest kept logit.
+---@param tile Value
+---@return Value
+function Wide:tile_best(tile)
+  local best = self.record.maxima[tile]
+  for _, passes in ipairs(self.floors) do
+    best = where(passes(best, tile * tiles.SIZE), best, DROPPED)
+  end
+  return best
+end
+
+--- Makes the tiles that pass a test the live ones.
+---@param test? fun(best: Value, tile: Value): Value by default, whether the tile holds a kept token
+---@return Value count
+function Wide:choose_tiles(test)
+  local take, taken = self.search:counter(self.offered)
+  for tile in sweep(tiles.count(self.n), { width = target.gpu and 1 or nil }) do
+    local best = self:tile_best(tile)
+    local is_live = best > DROPPED
+    if test then
+      is_live = test(best, tile) & is_live
+    end
+    if (target.gpu and boolean or rarely)(is_live) then
+      local position = take()
+      if position < #self.live then
+        self.live[position] = i32(tile)
+      end
+    end
+  end
+  self.live_count:set(taken())
+  return self.live_count:get()
+end
+
+function Wide:choose_all_tiles()
+  self.live_count:set(i32.highest)
+end
+
+---@return Value count
+---@return fun(step: Value): Value tile_at
+function Wide:live_tiles()
+  local count, live_count = tiles.count(self.n), self.live_count:get()
+  local is_listed = (live_count <= #self.live) & (live_count < count)
+  return where(is_listed, live_count, count), function(step)
+    return is_listed and i64(u32(self.live[step])) or step
+  end
+end
+
+--- Sweeps over the live tiles. `each` sweeps over one's tokens, the dropped ones too.
+---@param visit fun(tile: Value, each: EachToken)
+---@param may_join? boolean whether a run of tiles may pass for one
+function Wide:each_tile(visit, may_join)
+  local count, tile_at = self:live_tiles()
+  local outer, inner = self.reading.over_tiles, self.reading.within
+  -- A CPU sums its lanes after each sweep, so it is better off with one.
+  local joins = may_join and not target.gpu and self.logits.has_spans and count == tiles.count(self.n) or false
+  for step in sweep(where(joins, 1, count), outer) do
+    local tile = tile_at(step)
+    visit(tile, function(visit_token)
+      self.logits.each(tile, where(joins, self.n, tiles.length(self.n, tile)), inner, function(logit, index)
+        visit_token(self.filter(logit, index), index)
+      end)
+    end)
+  end
+end
+
+--- Sweeps over the kept tokens, and some dropped ones.
+---@param visit fun(logit: Value, index: Value)
+function Wide:each(visit)
+  self:each_tile(function(_, each)
+    each(visit)
+  end, true)
+end
+
+--- The first token that has the greatest logit.
+---@param best Value
+---@return Value
+function Wide:best_index(best)
+  local first_tile, first = minimum(i32), minimum(i32)
+  tiles.glance(tiles.count(self.n), 8, function(tile)
+    first_tile:add(where(self:tile_best(tile) == best, i32(tile), i32.highest))
+  end)
+  local tile = i64(first_tile:get())
+  for i in sweep(tiles.length(self.n, tile), { width = target.gpu and 1 or nil }) do
+    first:add(where(self:read(tile * tiles.SIZE + i) == best, i32(i), i32.highest))
+  end
+  return tile * tiles.SIZE + i64(first:get())
+end
+
+--- The sum of the tokens' weights W, or that of the tiles' masses Q.
+---@param scale Scale
+---@param by_tiles Value|boolean
+---@return Value
+function Wide:total(scale, by_tiles)
+  local total = sum(u64)
+  self:each_tile(function(tile, each)
+    local own, mass = by_tiles and self.record.maxima[tile] or scale.best, sum(u64)
+    local bits = where(by_tiles, i32(softmax.TILE_BITS), scale.unit_bits)
+    local within = { best = own, scale = scale.scale, unit_bits = bits }
+    each(function(logit)
+      mass:add(softmax.weight(within, logit))
+    end)
+    local tile_sum = mass:get()
+    total:add(by_tiles and softmax.tile_mass(scale, tile_sum, own) or tile_sum)
+  end, rawequal(by_tiles, false))
+  return total:get()
+end
+
+--- Inverts the weights, in index order. This overwrites the tiles' masses.
+---@param weigh fun(logit: Value): Value
+---@param random Value a uniform u64
+---@return Value token
+---@return Value total
+function Wide:invert(weigh, random)
+  local sums = self.record.sums
+  for tile in sweep(tiles.count(self.n)) do
+    sums[tile + 1] = 0
+  end
+  self:each_tile(function(tile, each)
+    local mass = sum(u64)
+    each(function(logit)
+      mass:add(weigh(logit))
+    end)
+    sums[tile + 1] = mass:get()
+  end)
+  local total = cdf.accumulate(sums, function(mass)
+    return mass
+  end)
+  local point = cdf.below(random, total)
+  local tile = cdf.find_tile(sums, point)
+  return cdf.find_entry(tile, self.n, function(index)
+    return weigh(self:read(index))
+  end, point - sums[tile]), total
+end
+
+---@alias Forecast fun(best: Value, tile: Value): Value, Value a tile's next maximum, and whether that is certain
+
+--- Brings the tiles' maxima up to date after a change, and reads only the tiles for which it must.
+---@param change OfToken
+---@param forecast? Forecast
+---@param seeks_drop Value|boolean whether `has_dropped` must be exact
+---@return Value has_dropped
+function Wide:refresh(change, forecast, seeks_drop)
+  local maxima, drops = self.record.maxima, union(u32)
+  self:choose_tiles(function(best, tile)
+    local next_best, is_certain = best, boolean(false)
+    if forecast then
+      next_best, is_certain = forecast(best, tile)
+    end
+    maxima[tile] = where(best > DROPPED, next_best, DROPPED)
+    drops:add(u32((best > DROPPED) & is_certain & (next_best == DROPPED)))
+    return not is_certain
+  end)
+  local has_dropped = not rawequal(seeks_drop, false) and drops:get() ~= 0
+  if seeks_drop and not has_dropped then
+    self:choose_all_tiles()
+  end
+  if self.live_count:get() > 0 then
+    local more_drops = union(u32)
+    self:each_tile(function(tile, each)
+      local greatest = maximum(f32)
+      each(function(logit, index)
+        local changed = change(logit, index)
+        greatest:add(changed)
+        if not rawequal(seeks_drop, false) then
+          more_drops:add(u32(changed < logit))
+        end
+      end)
+      maxima[tile] = greatest:get()
+    end)
+    has_dropped = not rawequal(seeks_drop, false) and (more_drops:get() ~= 0) | has_dropped
+  end
+  return has_dropped
+end
+
+--- Writes the kept set as bits.
+---@param words Tensor
+function Wide:write_mask(words)
+  for word in sweep(#words, { team = 8 }) do
+    local bits = union(u32)
+    if word * 32 < self.n and self:tile_best(word >> (tiles.SHIFT - 5)) > DROPPED then
+      for i in sweep(min(self.n - word * 32, 32), { width = 4 }) do
+        bits:add(u32(self:read(word * 32 + i) > DROPPED) << i32(i))
+      end
+    end
+    words[word] = bits:get()
+  end
+end
+
+return Wide
