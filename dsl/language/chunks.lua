@@ -20,7 +20,8 @@ local i64, builtins = types.i64, values.builtins
 ---@field threads integer
 ---@field groups_per_processor integer how many to make before they grow
 ---@field most integer elements in a group
----@field tune fun(cost: number): { least: integer, unroll: integer, width: integer } a group's elements, and the hints
+---@field hints { unroll: integer?, width: integer? } the author's
+---@field tune fun(cost: number): { least: integer, unroll: integer, width: integer } a group's elements, and hints
 ---@field enter fun(chunk: Chunk): ... gives the loop's variables
 ---@field after fun() host code that follows the launch
 
@@ -31,6 +32,7 @@ local i64, builtins = types.i64, values.builtins
 ---@field index any within the chunk
 ---@field before fun(action: fun(): any): any stages `action` in the group, ahead of the sweep
 ---@field is_unconditional fun(): boolean whether every element runs the code that is being staged, exactly once
+---@field is_in_inner_sweep fun(): boolean
 
 ---@param plan ChunkPlan
 ---@return table
@@ -53,7 +55,7 @@ return function(plan)
       chunk_loop, chunks = control.loop(), iteration.range(start, stop, plan.size)
       local first = chunks.enter(chunk_loop)
       local count = builtins.min(stop - first, plan.size)
-      sweep_loop, sweep = control.loop(), iteration.sweep(count)
+      sweep_loop, sweep = control.loop(), iteration.sweep(count, plan.hints)
       local index = sweep.enter(sweep_loop)
       return plan.enter({
         row = rows and row,
@@ -66,13 +68,18 @@ return function(plan)
         is_unconditional = function()
           return trace.region == index.body
         end,
+        is_in_inner_sweep = function()
+          return trace.level() ~= index
+        end,
       })
     end,
     leave = function(loop)
       local node = sweep_loop.parallel
       local tuned = plan.tune(cost_of(node.body))
       least.immediate = tuned.least
-      node.immediate = node.op == "SWEEP" and tuned.width << 8 | tuned.unroll or node.immediate
+      if node.op == "SWEEP" then
+        node.immediate = (plan.hints.width or tuned.width) << 8 | (plan.hints.unroll or tuned.unroll)
+      end
       sweep.leave(sweep_loop)
       chunks.leave(chunk_loop)
       chunk_loop:finish()

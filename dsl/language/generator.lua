@@ -18,8 +18,8 @@ local WORDS_IN = { words = 1, blocks = 4 }
 
 local NEVER_ADVANCED = "the generator is read but never advanced, so every call would draw the same numbers; loop with "
   .. "random.elements(a.gen, n), or after the last kernel that draws call random.advance(a.gen, elements)"
-local WRONG_UNIT = "a source takes a block of four words, but a.gen:advance counts single words, so the next call "
-  .. "would repeat numbers; after the last kernel that draws, call random.advance(a.gen, elements)"
+local NOT_PASSED = "the generator must move past this source before it moves for anything else, or its numbers would "
+  .. "be drawn again; call random.advance(a.gen, elements) after this kernel, and not a.gen:advance, which counts words"
 
 local generator = {}
 
@@ -46,7 +46,7 @@ end
 ---@return table generator
 ---@return fun() verify for when the body has run
 function generator.new(words, is_tensor)
-  local methods, first_read, first_source, units = {}, nil, nil, {}
+  local methods, first_read, open_source, has_advanced = {}, nil, nil, false
   -- Host code runs twice, and the second run finds the first one's total here.
   local planned = passed()
   emit({ op = "SET_SLOT", a = u64(0), immediate = abi.advance })
@@ -64,7 +64,7 @@ function generator.new(words, is_tensor)
   function methods.use_block(_, block, unit)
     trace.need_kernel("a block of the generator")
     block = values.index(block, "the number of a block")
-    first_source = first_source or unit == "blocks" and errors.mistake(host.position(), WRONG_UNIT)
+    open_source = open_source or unit == "blocks" and errors.mistake(host.position(), NOT_PASSED)
     if trace.state.checked then
       local left = planned - passed_at_launch() >> 2
       checks.assert(values.less(u64(block), left), "block {} of the generator is used, but only {} are passed "
@@ -75,7 +75,10 @@ function generator.new(words, is_tensor)
   function methods.advance(_, count, unit)
     trace.need_host("advancing a generator")
     unit = unit or "words"
-    units[unit] = true
+    if open_source and unit ~= "blocks" then
+      error(open_source)
+    end
+    open_source, has_advanced = nil, true
     count = u64(values.index(count, "the number of " .. unit)) * WORDS_IN[unit] + 3 & ~3
     emit({ op = "SET_SLOT", a = passed() + count, immediate = abi.advance })
     control.each(iteration.groups(i64(is_tensor()), { threads = 32, name = "advance_generator" }), function()
@@ -84,7 +87,7 @@ function generator.new(words, is_tensor)
   end
 
   local function verify()
-    local mistake = not next(units) and first_read or not units.blocks and first_source
+    local mistake = not has_advanced and first_read or open_source
     if mistake then
       error(mistake)
     end

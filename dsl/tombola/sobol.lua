@@ -32,7 +32,7 @@ local function prepare(plan, dimensions)
     end
     prepared[row][dimension] = word
   end
-  plan.gen:advance(where(plan.scrambles, 1, 0), "blocks")
+  plan.gen:advance(where(plan.scrambles, 4, 0))
   return prepared
 end
 

@@ -1,5 +1,6 @@
 -- The loop behind random.elements.
 local chunks = require "language.chunks"
+local parameters = require "tombola.internal.random.parameters"
 local supplies = require "tombola.internal.random.supplies"
 local tuning = require "tombola.internal.random.tuning"
 
@@ -11,8 +12,8 @@ local tuning = require "tombola.internal.random.tuning"
 ---@return table
 return function(gen, rows, n, options, new_source)
   local count = max(i64(n), 0) * max(i64(rows or 1), 0)
-  local first = i64(options.first or 0)
-  local total = i64(options.total or first + count)
+  local first = i64(parameters.integer(options.first or 0, "first", 0))
+  local total = i64(parameters.integer(options.total or first + count, "total", 0))
   if options.first ~= nil or options.total ~= nil then
     expect((first >= 0) & (first <= total - count),
       "the slice of {} elements from {} does not lie within a total of {}", count, first, total)
@@ -29,10 +30,8 @@ return function(gen, rows, n, options, new_source)
     threads = schedule.threads,
     groups_per_processor = schedule.groups_per_processor,
     most = schedule.most,
-    tune = function(cost)
-      local tuned = schedule.by_cost(cost)
-      return { least = tuned.least, unroll = options.unroll or tuned.unroll, width = options.width or tuned.width }
-    end,
+    hints = { unroll = options.unroll, width = options.width },
+    tune = schedule.by_cost,
     enter = function(chunk)
       local place = chunk.before(function()
         local start = first + chunk.first + (rows ~= nil and chunk.row * n or 0)
@@ -45,7 +44,7 @@ return function(gen, rows, n, options, new_source)
       return i, source
     end,
     after = function()
-      gen:advance(total, "blocks")
+      gen:advance(4 * total) -- in words, which is refused while a random.source waits to be passed
     end,
   }
 end

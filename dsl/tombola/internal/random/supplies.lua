@@ -170,9 +170,17 @@ function supplies.packed(chunk, place)
   end)
   local layer, so_far = variable(u64(0)), { draws = 0, words = 0 }
   local supply = { gen = place.gen, element = place.first + chunk.index }
+  local function need_own_element()
+    if chunk.is_in_inner_sweep() then
+      error("an element's source cannot be shared by the iterations of a sweep; loop with range(n), or give each "
+        .. "iteration a source of its own with random.elements(gen, rows, n)", 3)
+    end
+  end
+
   -- A rejection loop reserves all the blocks that it might need. The layer, and so the key, then stays the same in all
   -- lanes however often each one tries.
   function supply.reserve(count)
+    need_own_element()
     local first = layer:get() + 1
     layer:set(layer:get() + count)
     return function(number)
@@ -188,6 +196,7 @@ function supplies.packed(chunk, place)
     queues[T] = queue(kind_of(T), supply.block)
   end
   local function next_value(T)
+    need_own_element()
     if not chunk.is_unconditional() or so_far.words + T.bits // 32 > SHARED_WORDS then
       return queues[T]()
     end
