@@ -18,6 +18,9 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@field log_probability fun(token: Token): Value an f32, in nats; -inf for a dropped token
 ---@field weight fun(token: Token): Value the token's integer weight, a u64
 ---@field total Value the u64 that weights are divided by
+---@field entropy fun(): Value an f32, in nats. Call it before the row changes; on a whole row it takes no pass
+---@field greatest Value the greatest logit without the temperature, from which weights are measured
+---@field log_total Value minus that token's log-probability
 
 ---@class Row
 ---@field index Value which row of the batch this is
@@ -229,7 +232,8 @@ function Row:distribution()
   local total = capture.ahead(function()
     return kept:total()
   end)
-  local log_probability = softmax.log_probabilities(scale, total)
+  local log_total = softmax.log_total(scale, total)
+  local log_probability = softmax.log_probabilities(scale, log_total)
 
   -- Filters only drop tokens. So one that comes from a later state, with no map between, can speak for itself.
   local function logit_of(token)
@@ -243,7 +247,16 @@ function Row:distribution()
     return (factor and max(weight * factor + more, 0) or weight) / f32(total)
   end
   return setmetatable({
-    total = total,
+    total = total, greatest = scale.best, log_total = log_total,
+    entropy = function()
+      if kept.wide.changes ~= changes or kept.maps ~= maps or not rawequal(kept.scale, scale.scale) then
+        error("the row has changed since this distribution was made; take its entropy before that")
+      end
+      capture.note(self.script:step("total"), "needs_moment", true)
+      return softmax.entropy(log_total, total, capture.ahead(function()
+        return kept:moment()
+      end))
+    end,
     weight = function(token)
       return softmax.weight(scale, logit_of(token))
     end,

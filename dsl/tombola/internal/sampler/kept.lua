@@ -34,6 +34,7 @@ Kept.__index = Kept
 ---@class Masses
 ---@field are_whole Value whether they were measured, and for all tiles
 ---@field total Value
+---@field moment Value 0 unless some stage takes an entropy
 
 ---@param fields table
 ---@return Kept
@@ -408,6 +409,29 @@ function Kept:total()
     end
   end
   return total
+end
+
+--- The moment that goes with `total`.
+---@return Value
+function Kept:moment()
+  local masses, scale, moment = self.masses, self:snapshot(), nil
+  if masses and self.is_whole and masses.are_whole then
+    moment = masses.moment
+  elseif self.is_whole then
+    moment = self.wide:tile_moments(scale)
+  else
+    local moments = sum(u64)
+    local function add(logit)
+      moments:add(softmax.moment(scale, logit))
+    end
+    if self:is_listed() then
+      self.list:each_entry(add)
+    else
+      self.wide:each(add)
+    end
+    moment = moments:get()
+  end
+  return moment
 end
 
 --- Visits the `count` best tokens. A wide row is listed in parts, each below the edge of the one before.

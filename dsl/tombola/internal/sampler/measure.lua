@@ -6,6 +6,7 @@ local tiles = require "tombola.tiles"
 ---@class TileRecord
 ---@field maxima Tensor
 ---@field sums Tensor tile t's is element t + 1
+---@field moments? Tensor
 
 ---@class Measurement
 ---@field record TileRecord
@@ -14,6 +15,7 @@ local tiles = require "tombola.tiles"
 ---@field scale Value
 ---@field wanted Value|boolean
 ---@field wants_mass Value|boolean
+---@field wants_moments? Value|boolean with the masses
 ---@field min_p? Value tiles that it drops may be given no mass
 
 ---@param job Measurement
@@ -37,11 +39,18 @@ end
 ---@param hints table
 ---@param best Value
 local function record_mass(job, tile, length, hints, best)
-  local total = sum(u64)
-  job.logits.each(tile, length, hints, function(logit)
-    total:add(softmax.tile_weight(logit, best, job.scale))
-  end)
-  job.record.sums[tile + 1] = total:get()
+  local function each(visit)
+    job.logits.each(tile, length, hints, visit)
+  end
+  if job.wants_moments then
+    job.record.sums[tile + 1], job.record.moments[tile] = softmax.tile_sums(each, best, job.scale)
+  else
+    local total = sum(u64)
+    each(function(logit)
+      total:add(softmax.tile_weight(logit, best, job.scale))
+    end)
+    job.record.sums[tile + 1] = total:get()
+  end
 end
 
 --- A CPU would wait for each tile's maximum before it could weigh the tile, so it finds all of a piece's maxima first.

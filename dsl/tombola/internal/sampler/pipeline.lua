@@ -20,9 +20,11 @@ local pipeline = {}
 ---@param count Value of rows
 ---@param n Value
 ---@param needs_sums Value|boolean
+---@param needs_moments? Value|boolean
 ---@return TileRecord
-local function new_records(count, n, needs_sums)
-  return { maxima = workspace(f32, count, tiles.count(n)), sums = cdf.workspace(where(needs_sums, count, 0), n) }
+local function new_records(count, n, needs_sums, needs_moments)
+  return { maxima = workspace(f32, count, tiles.count(n)), sums = cdf.workspace(where(needs_sums, count, 0), n),
+    moments = is_staged(needs_moments) and workspace(u64, where(needs_moments, count, 0), tiles.count(n)) or nil }
 end
 
 --- Launches the work of a stage's `prepare`.
@@ -52,7 +54,8 @@ end
 local function launch_first_pass(launch, side, may_weigh)
   local job, maps = launch.job, launch.maps
   local function record_of(records, index)
-    return { maxima = records.maxima[index], sums = records.sums[index] }
+    return { maxima = records.maxima[index], sums = records.sums[index],
+      moments = records.moments and records.moments[index] }
   end
   logits.by_type(job, function(open, bits)
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
@@ -68,7 +71,8 @@ local function launch_first_pass(launch, side, may_weigh)
           measure_tiles({
             { record = record_of(launch.records, index), logits = logits.mapped(plain, row, maps, job.stages[1]),
               unmapped = unmapped(#maps == 0 or #maps == 1 and maps[1].is_off or false), wanted = true,
-              scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p },
+              scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p,
+              wants_moments = launch.wants_moments },
             side and { record = record_of(side.records, index), logits = plain, unmapped = unmapped(true),
               wanted = side.is_wanted, scale = f32(softmax.UNIT_SCALE), wants_mass = side.plan.measured_at ~= nil },
           }, each_tile, bits)
@@ -94,7 +98,9 @@ local function launch_forms(job, plan, side)
 
   local stable = plan.draws.stable
   local is_never_stable = not stable or stable.stage:always(function(on) return not on end)
-  local whole = { job = job, plan = plan, maps = plan.maps, records = new_records(a.rows, a.n, not is_short),
+  local wants_moments = plan:wants_moments(job)
+  local whole = { job = job, plan = plan, maps = plan.maps, wants_moments = wants_moments,
+    records = new_records(a.rows, a.n, not is_short, wants_moments),
     peaks = stable and workspace(f32, where(is_short or is_never_stable, i64(0), a.rows), tiles.count(a.n)) }
   local plain = setmetatable({ maps = { table.unpack(plan.maps, 2) } }, { __index = whole })
   local bare = setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = plain })

@@ -259,6 +259,19 @@ local function is_reached(step, planned, job)
   return result
 end
 
+--- In host code: whether an entropy is reached, for which the first pass sums moments along with the masses.
+---@param job Sampling
+---@return Value|boolean
+function Plan:wants_moments(job)
+  local result = false
+  for _, step in ipairs(self.measured_at and self.steps or {}) do
+    if step.needs_moment then
+      result = boolean(is_reached(step, self.stages[step.stage], job)) | result
+    end
+  end
+  return result
+end
+
 ---@class Measuring What the first pass does for a row
 ---@field wants_masses Value|boolean
 ---@field scale Value

@@ -17,6 +17,7 @@ local tiles = require "tombola.tiles"
 ---@field job Sampling
 ---@field plan Plan
 ---@field records TileRecord
+---@field wants_moments? Value|boolean whether they have moments wherever they have masses
 ---@field peaks? Tensor for the stable draw
 ---@field maps Stage[] the fused ones that this call needs
 ---@field schedule RowSchedule
@@ -102,6 +103,14 @@ local function sum_masses(launch, record, scale, opened)
     local is_live = least == nil or softmax.min_p_test(scale, least)(best)
     return softmax.tile_mass(scale, where(is_live, tile_sum, u64(0)), best)
   end
+  local moment = u64(0)
+  if launch.wants_moments and measuring.wants_masses and (least == nil or measuring.min_p == 0) then
+    local moments = sum(u64)
+    for tile in sweep(#record.maxima, { width = target.gpu and 1 or nil }) do
+      moments:add(softmax.tile_moment(scale, record.sums[tile + 1], record.moments[tile], record.maxima[tile]))
+    end
+    moment = moments:get()
+  end
   if measuring.wants_masses and (launch.plan.draws.proposals or launch.plan.draws.stable) ~= nil then
     total = cdf.accumulate(record.sums, mass_of)
   elseif measuring.wants_masses then
@@ -111,7 +120,8 @@ local function sum_masses(launch, record, scale, opened)
     end)
     total = masses:get()
   end
-  return { total = total, are_whole = measuring.wants_masses & (least == nil or measuring.min_p == 0) }
+  return { total = total, are_whole = measuring.wants_masses & (least == nil or measuring.min_p == 0),
+    moment = moment }
 end
 
 --- Runs a library filter.
@@ -198,7 +208,8 @@ local function run(launch, row)
     end
   end
 
-  local record = { maxima = launch.records.maxima[row.index], sums = launch.records.sums[row.index] }
+  local record = { maxima = launch.records.maxima[row.index], sums = launch.records.sums[row.index],
+    moments = launch.records.moments and launch.records.moments[row.index] }
   local tops, best
   if launch.short_top_k then
     tops, best = bracket.bundles(#record.maxima, function(tile) return record.maxima[tile] end)

@@ -12,6 +12,7 @@ local capture = require "language.capture"
 ---@field clock integer how long the kernel's history was
 ---@field conditions Value[] of the host code, without which the step is not reached
 ---@field copy? Tensor receives the row after the step, since what its function reads is written later
+---@field needs_moment? boolean a total that an entropy takes
 ---@field is_postponed? boolean whether an `each` joins the pass of the next
 
 ---@class Script
@@ -85,7 +86,7 @@ function Script.stand_in()
   return setmetatable({
     best = f32(0), scale = f32(1), unit_bits = i32(0), is_tempered = true, maps = 0, wide = { changes = 0 },
     clear = nothing, keep = nothing, map = nothing, each = nothing, take = number, best_index = number,
-    total = function() return u64(1) end,
+    total = function() return u64(1) end, moment = function() return u64(0) end,
     reader = function()
       return function(index) return f32(index) end
     end,

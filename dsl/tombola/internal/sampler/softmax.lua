@@ -81,6 +81,61 @@ function softmax.tile_mass(row, sum, tile_best)
   return (mul_wide(sum << 26, softmax.weight(row, tile_best) << (64 - 26 - TILE_BITS)))
 end
 
+-- A *moment* is a sum of weights, each times its *depth* -y, which is what entropy needs beside the total. A tile's
+-- counts depths in steps of 2^-18, which are the low bits of the float 32 + depth. A row's counts them in steps of 64.
+local BITS_OF_32, TILE_STEP, ROW_STEP = 0x42000000, 2.0 ^ -18, 64
+
+--- In a tile: sums the weights beside its best token, and their moment.
+---@param each fun(visit: fun(logit: Value)) sweeps over the tile
+---@param best Value
+---@param scale Value
+---@return Value sum
+---@return Value moment
+function softmax.tile_sums(each, best, scale)
+  local weights, moments = sum(u64), sum(u64)
+  each(function(logit)
+    local weight = softmax.tile_weight(logit, best, scale)
+    weights:add(weight)
+    moments:add(weight * u64(number_bits(32 - max((logit - best) * scale, -(TILE_BITS + 1)))))
+  end)
+  local total = weights:get()
+  return total, moments:get() - total * BITS_OF_32
+end
+
+--- Takes a tile's moment to the row's scale.
+---@param row Scale
+---@param sum Value
+---@param moment Value
+---@param tile_best Value
+---@return Value
+function softmax.tile_moment(row, sum, moment, tile_best)
+  local depth = f32(moment) / f32(max(sum, 1)) * TILE_STEP - max((tile_best - row.best) * row.scale, -63)
+  return u64(f32(softmax.tile_mass(row, sum, tile_best)) * depth * (1 / ROW_STEP))
+end
+
+--- One token's part of the moment.
+---@param row Scale
+---@param logit Value
+---@return Value
+function softmax.moment(row, logit)
+  return u64(softmax.float_weight(row, logit) * max((logit - row.best) * row.scale, -63) * (-1 / ROW_STEP))
+end
+
+---@param row Scale
+---@param total Value
+---@return Value
+function softmax.log_total(row, total)
+  return f32(elementary.log(f64(total) / f64(u64(1) << row.unit_bits)))
+end
+
+---@param log_total Value
+---@param total Value
+---@param moment Value
+---@return Value in nats
+function softmax.entropy(log_total, total, moment)
+  return log_total + f32(moment) / f32(total) * (ROW_STEP * LN_2)
+end
+
 --- How far a sum of the tiles' masses can be from the sum of their tokens' weights. The polynomials and the cutting off
 --- of w cost under 10^-6 of it. Rounding a power y costs under 1.7e-7 |y|, and the mean of |y| by weight is at most
 --- log2(n). Cutting off W costs each token 1, twice.
@@ -116,13 +171,29 @@ function softmax.slope(scale)
 end
 
 ---@param row Scale
----@param total Value
+---@param log_total Value
 ---@return fun(logit: Value): Value
-function softmax.log_probabilities(row, total)
-  local log_total = f32(elementary.log(f64(total) / f64(u64(1) << row.unit_bits)))
+function softmax.log_probabilities(row, log_total)
   local best, slope = row.best, softmax.slope(row.scale)
   return function(logit)
     return (logit - best) * slope - log_total
+  end
+end
+
+--- Probabilities as floats, down to 2^-126, and their logarithms.
+---@param row Scale
+---@param log_total Value
+---@return fun(logit: Value): Value, Value
+function softmax.probabilities(row, log_total)
+  local lowest, shift, coefficients = -127, log_total * -LOG2_E, {}
+  for place, coefficient in ipairs(COEFFICIENTS) do
+    coefficients[place] = coefficient * 2.0 ^ -TILE_BITS
+  end
+  return function(logit)
+    local power = max(fma(logit - row.best, row.scale, shift), lowest)
+    local shifted = power + (NO_FRACTION - lowest) -- whose low bits are the exponent field of 2^round(power)
+    local significand = elementary.polynomial(coefficients, power - (shifted - (NO_FRACTION - lowest)))
+    return significand * bitcast(f32, number_bits(shifted) << 23), power * LN_2
   end
 end
 

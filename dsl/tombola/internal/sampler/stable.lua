@@ -71,6 +71,53 @@ function stable.of_list(kept, noise)
   return winner:get()
 end
 
+--- In a group: the rank of the best score among all the tokens from `part.first` on that `part.maxima` describes. The
+--- tile with the best bound sets a bar, which few others reach.
+---@param part { maxima: Tensor, n: Value, first: Value, read: LogitAt }
+---@param scale Scale
+---@param noise { seed: Value, position: Value, is_on: Value }
+---@return Value
+function stable.of_tiles(part, scale, noise)
+  local score, most_promising = scorer(scale), maximum(i64)
+  local function peak_of(tile)
+    local first, peak = part.first + tile * tiles.SIZE, f32(DROPPED)
+    for whole in range(first >> tiles.SHIFT, (first + (2 * tiles.SIZE - 1)) >> tiles.SHIFT) do
+      peak = max(select(2, tile_noise(noise, whole)), peak)
+    end
+    return where(noise.is_on, peak, 0)
+  end
+  local function add_scores(winner, tile, peak, bar)
+    for i in sweep(tiles.length(part.n, tile), { width = 1 }) do
+      local logit, token = part.read(tile * tiles.SIZE + i), part.first + tile * tiles.SIZE + i
+      if logit > DROPPED and score(logit, peak) >= bar then
+        winner:add(rank.of(score(logit, noise.is_on and stable.noise(noise, token) or f32(0)), token))
+      end
+    end
+  end
+  local function each_tile(hints, visit)
+    for tile in sweep(#part.maxima, hints) do
+      if part.maxima[tile] > DROPPED then
+        visit(tile, peak_of(tile))
+      end
+    end
+  end
+
+  each_tile({ width = target.gpu and 1 or nil }, function(tile, peak)
+    most_promising:add(rank.of(score(part.maxima[tile], peak), tile))
+  end)
+  local promise, first_winner, winner = most_promising:get(), maximum(i64), maximum(i64)
+  if promise >= rank.LOWEST then
+    add_scores(first_winner, i64(rank.index(promise)), f32(f32.highest), f32(DROPPED))
+    local bar = rank.key(first_winner:get())
+    each_tile({ team = 8 }, function(tile, peak)
+      if score(part.maxima[tile], peak) >= bar then
+        add_scores(winner, tile, peak, bar)
+      end
+    end)
+  end
+  return winner:get()
+end
+
 --- Draws the tiles' peaks, and guesses a score that the winner just beats. Its mean is the logarithm of the total
 --- weight, which the tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
 ---@param kept Kept

@@ -196,6 +196,19 @@ function Wide:total(scale, by_tiles)
   return total:get()
 end
 
+--- The sum of the tiles' moments, as the first pass would give it.
+---@param scale Scale
+---@return Value
+function Wide:tile_moments(scale)
+  local total = sum(u64)
+  self:each_tile(function(tile, each)
+    local best = self.record.maxima[tile]
+    local weights, moment = softmax.tile_sums(each, best, scale.scale)
+    total:add(softmax.tile_moment(scale, weights, moment, best))
+  end)
+  return total:get()
+end
+
 --- Inverts the weights, in index order. This overwrites the tiles' masses.
 ---@param weigh fun(logit: Value): Value
 ---@param random Value a uniform u64
