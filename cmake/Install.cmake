@@ -29,12 +29,21 @@ install_pkg_config(tombola "The Tombola runtime" "" "-ltombola -lm" "-lpthread -
 install_pkg_config(tombola-ops "Tombola's stock operators" tombola -ltombola_ops "")
 install_pkg_config(tombola-check "The interpreter for checked Tombola operators" tombola -ltombola_check "")
 
-# tombolac looks for the language in ../share/tombola/dsl.
-set_target_properties(tombolac PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS tombolac EXPORT TombolaCompilerTargets COMPONENT compiler)
-install(EXPORT TombolaCompilerTargets NAMESPACE Tombola:: DESTINATION "${config_folder}" COMPONENT compiler)
-cmake_path(SET share NORMALIZE "${CMAKE_INSTALL_BINDIR}/../share/tombola")
-install(DIRECTORY dsl ops-definitions DESTINATION "${share}" COMPONENT compiler)
+get_target_property(is_borrowed tombolac IMPORTED)
+if(NOT is_borrowed)
+  # tombolac looks for the language in ../share/tombola/dsl.
+  set_target_properties(tombolac PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS tombolac EXPORT TombolaCompilerTargets COMPONENT compiler)
+  install(EXPORT TombolaCompilerTargets NAMESPACE Tombola:: DESTINATION "${config_folder}" COMPONENT compiler)
+  cmake_path(SET share NORMALIZE "${CMAKE_INSTALL_BINDIR}/../share/tombola")
+  install(DIRECTORY dsl ops-definitions DESTINATION "${share}" COMPONENT compiler)
+
+  # dpkg-shlibdeps finds LLVM through a link that belongs to the -dev package, and so misses it.
+  get_directory_property(llvm_version DIRECTORY compiler DEFINITION llvm_version)
+  string(REGEX MATCH "^[0-9]+" llvm_major "${llvm_version}")
+  set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "tombola (= ${PROJECT_VERSION}), libllvm${llvm_major}")
+  set(CPACK_DEBIAN_COMPILER_DESCRIPTION "tombolac, which compiles new operators.")
+endif()
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME tombola)
@@ -47,9 +56,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_NAME tombola)
 set(CPACK_DEBIAN_LIBRARIES_PACKAGE_DEPENDS libdlpack-dev)
 set(CPACK_DEBIAN_LIBRARIES_DESCRIPTION "The runtime and the stock operators, with their headers.")
-# dpkg-shlibdeps finds LLVM through a link that belongs to the -dev package, and so misses it.
-get_directory_property(llvm_version DIRECTORY compiler DEFINITION llvm_version)
-string(REGEX MATCH "^[0-9]+" llvm_major "${llvm_version}")
-set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS "tombola (= ${PROJECT_VERSION}), libllvm${llvm_major}")
-set(CPACK_DEBIAN_COMPILER_DESCRIPTION "tombolac, which compiles new operators.")
+if(CMAKE_CROSSCOMPILING)
+  set(CPACK_GENERATOR TGZ) # dpkg would look at this machine's libraries
+endif()
 include(CPack)

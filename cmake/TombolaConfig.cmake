@@ -12,7 +12,21 @@ include("${CMAKE_CURRENT_LIST_DIR}/TombolaTargets.cmake")
 set_property(TARGET Tombola::runtime Tombola::runtime_static APPEND PROPERTY
              INTERFACE_INCLUDE_DIRECTORIES "${TOMBOLA_DLPACK_INCLUDE_DIR}")
 set(Tombola_libraries_FOUND TRUE)
-include("${CMAKE_CURRENT_LIST_DIR}/TombolaCompilerTargets.cmake" OPTIONAL RESULT_VARIABLE Tombola_compiler_FOUND)
+
+# An installation for another machine may hold a tombolac that cannot run on this one.
+if(CMAKE_CROSSCOMPILING)
+  find_program(TOMBOLA_COMPILER tombolac NO_CMAKE_PATH NO_CMAKE_FIND_ROOT_PATH DOC "A tombolac that runs here")
+endif()
+set(Tombola_compiler_FOUND FALSE)
+if(TOMBOLA_COMPILER)
+  set(Tombola_compiler_FOUND TRUE)
+  if(NOT TARGET Tombola::tombolac)
+    add_executable(Tombola::tombolac IMPORTED)
+    set_target_properties(Tombola::tombolac PROPERTIES IMPORTED_LOCATION "${TOMBOLA_COMPILER}")
+  endif()
+elseif(NOT CMAKE_CROSSCOMPILING)
+  include("${CMAKE_CURRENT_LIST_DIR}/TombolaCompilerTargets.cmake" OPTIONAL RESULT_VARIABLE Tombola_compiler_FOUND)
+endif()
 include("${CMAKE_CURRENT_LIST_DIR}/TombolaAddOps.cmake")
 
 foreach(_tombola_component IN LISTS Tombola_FIND_COMPONENTS)

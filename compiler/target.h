@@ -21,6 +21,7 @@ typedef struct target {
   bool converts_f16, converts_bf16;          /* to and from f32, in one instruction */
 
   /* CPUs */
+  const char *sign; /* for --targets native: the feature, as LLVM names it, of processors that run it */
   unsigned register_lanes; /* 32-bit lanes in a vector register; 1 gives scalar code */
   bool masks_every_access; /* of any element type, so a sweep's tail needs no scalar code */
 

@@ -5,7 +5,7 @@ set(headers "${CMAKE_CURRENT_SOURCE_DIR}/include" "${TOMBOLA_DLPACK_INCLUDE_DIR}
 
 add_library(tombola_objects OBJECT
   call.c context.c cpu.c cuda.c cuda_driver.c cuda_launch.c default_generator.c error.c generator.c memory.c overlap.c
-  scalars.c shapes.c tensors.c threads.c workspace.c)
+  processor.c scalars.c shapes.c tensors.c threads.c workspace.c)
 set_target_properties(tombola_objects PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_options(tombola_objects PRIVATE $<$<CONFIG:Release>:-O2> -fno-semantic-interposition)
 target_include_directories(tombola_objects PRIVATE ${headers})

@@ -1,54 +1,13 @@
-/* Runs kernels on the CPU: the instruction set, the floating-point mode, and threads. All that the runtime
- * knows of x86 is here. */
+/* Runs kernels on the CPU: picks their code, and shares their groups among threads. */
 #include "runtime.h"
 
-#include <cpuid.h>
-#include <xmmintrin.h>
-
 enum {
-  MXCSR_FLAGS = 0x3f,
-  MXCSR_IEEE = 0x1f80, /* round to nearest, keep subnormals, trap nothing */
-  XCR0_AVX = 0x06,
-  XCR0_AVX512 = 0xe6,
   /* From this many bytes of tensors on, threads pay whatever a kernel computes. */
   PARALLEL_BYTES = 1 << 20,
   /* For less work than this, waking threads and moving cache lines costs more than it saves. */
   PARALLEL_NANOSECONDS = 60000,
   TRIAL_FRACTION = 16, /* of its groups, by which a smaller launch is timed */
 };
-
-static bool has(unsigned bits, unsigned wanted) {
-  return (bits & wanted) == wanted;
-}
-
-/* The levels are those of the x86-64 psABI. */
-tombola_cpu_level tombola__processor_level(void) {
-  unsigned basic = 0, structured = 0, extended = 0, enabled, a, b, c, d;
-  __get_cpuid(1, &a, &b, &basic, &d);
-  __get_cpuid_count(7, 0, &a, &structured, &c, &d);
-  __get_cpuid(0x80000001, &a, &b, &extended, &d);
-  if (!has(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1 | bit_SSE4_2 | bit_POPCNT | bit_CMPXCHG16B | bit_MOVBE |
-                      bit_OSXSAVE | bit_AVX | bit_F16C | bit_FMA) ||
-      !has(structured, bit_AVX2 | bit_BMI | bit_BMI2) || !has(extended, bit_LAHF_LM | bit_LZCNT))
-    return TOMBOLA_CPU_BASELINE;
-  __asm__ volatile("xgetbv" : "=a"(enabled), "=d"(d) : "c"(0));
-  if (has(enabled, XCR0_AVX512) &&
-      has(structured, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL))
-    return TOMBOLA_CPU_V4;
-  return has(enabled, XCR0_AVX) ? TOMBOLA_CPU_V3 : TOMBOLA_CPU_BASELINE;
-}
-
-unsigned tombola__enter_ieee_mode(void) {
-  unsigned saved = _mm_getcsr();
-  if ((saved & ~MXCSR_FLAGS) != MXCSR_IEEE)
-    _mm_setcsr(MXCSR_IEEE);
-  return saved;
-}
-
-void tombola__leave_ieee_mode(unsigned saved) {
-  if ((saved & ~MXCSR_FLAGS) != MXCSR_IEEE)
-    _mm_setcsr(saved);
-}
 
 typedef struct shared_launch {
   tombola_cpu_kernel *code;

@@ -129,10 +129,12 @@ int64_t tombola__nanoseconds(void);
 void tombola__run_in_team(thread_team **slot, int threads, void (*work)(void *job), void *job);
 void tombola__stop_team(thread_team **slot);
 
-/* cpu.c */
+/* processor.c */
 tombola_cpu_level tombola__processor_level(void);
 unsigned tombola__enter_ieee_mode(void);
 void tombola__leave_ieee_mode(unsigned saved);
+
+/* cpu.c */
 tombola_status tombola__cpu_launch(const call_state *call, const tombola_kernel *kernel, int64_t groups,
                                    uint64_t *parameters);
 

@@ -37,6 +37,22 @@ need_conda_package() {
   micromamba create --quiet --yes --prefix "$PWD/build/$1" --override-channels --channel conda-forge "${@:2}"
 }
 
+# need_arm64_libraries FOLDER PACKAGE...: unpacks Debian's static libraries for arm64 there.
+need_arm64_libraries() {
+  local folder=$PWD/$1 package
+  [[ ! -f $folder/complete ]] || return 0
+  echo "Unpacking for arm64 into $1: ${*:2}"
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o "Dir::State=$folder/apt"
+    -o "Dir::Cache=$folder/apt" -o Dir::State::status=/dev/null -o APT::Sandbox::User= -o Acquire::Languages=none)
+  mkdir -p "$folder/apt/lists/partial"
+  "${apt[@]}" update
+  (cd "$folder" && "${apt[@]}" download "${@:2}")
+  for package in "$folder"/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  rm -r "$folder"/{apt,*.deb}
+  find "$folder" -name '*.so' -delete
+  touch "$folder/complete"
+}
+
 # configure FOLDER [CMAKE OPTION...]. A folder that was configured by hand keeps its generator.
 configure() {
   local generator=()

@@ -22,8 +22,9 @@ static const char help[] =
     "  --name NAME     their name; by default the first file's\n"
     "  --prefix TEXT   goes before each operator's name in C\n"
     "  -I DIR          another folder for require\n"
-    "  --targets LIST  of the targets below, checked, default and all\n"
-    "  --cpu FAMILY    x86_64 or aarch64, where no target says which; by default this machine's\n"
+    "  --targets LIST  of the targets below, checked, and the sets default, native and all\n"
+    "  --list-targets  print the targets that the options come to on this machine\n"
+    "  --cpu FAMILY    x86_64 or aarch64; by default that of the targets, or else this machine's\n"
     "  --ptxas PATH    NVIDIA's assembler, for the GPUs named or present; none gives PTX alone\n"
     "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
     "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
@@ -56,6 +57,14 @@ static void choose_targets(options *parsed, const char *list, const char *cpu) {
   parsed->checked = chosen.checked;
 }
 
+static _Noreturn void list_targets(const options *parsed) {
+  for (size_t i = 0; i < parsed->target_count; i++)
+    puts(parsed->targets[i]->name);
+  if (parsed->checked)
+    puts("checked");
+  exit(0);
+}
+
 /* A module of PTX is for one generation, so --emit ptx prints the newest of those asked for. */
 static void keep_newest_gpu(options *parsed) {
   size_t count = parsed->target_count;
@@ -81,14 +90,21 @@ static char *stem_of(const char *path) {
 }
 
 options options_parse(int count, char **words) {
-  static const struct option known[] = {
-      {"name", required_argument, NULL, 'n'},       {"prefix", required_argument, NULL, 'p'},
-      {"targets", required_argument, NULL, 't'},    {"types", required_argument, NULL, 'y'},
-      {"emit", required_argument, NULL, 'e'},       {"help", no_argument, NULL, 'h'},
-      {"version", no_argument, NULL, 'v'},          {"hints", no_argument, NULL, 's'},
-      {"time-limit", required_argument, NULL, 'l'}, {"cpu", required_argument, NULL, 'c'},
-      {"ptxas", required_argument, NULL, 'a'},      {0}};
+  static const struct option known[] = {{"name", required_argument, NULL, 'n'},
+                                        {"prefix", required_argument, NULL, 'p'},
+                                        {"targets", required_argument, NULL, 't'},
+                                        {"types", required_argument, NULL, 'y'},
+                                        {"emit", required_argument, NULL, 'e'},
+                                        {"help", no_argument, NULL, 'h'},
+                                        {"version", no_argument, NULL, 'v'},
+                                        {"hints", no_argument, NULL, 's'},
+                                        {"time-limit", required_argument, NULL, 'l'},
+                                        {"list-targets", no_argument, NULL, 'T'},
+                                        {"cpu", required_argument, NULL, 'c'},
+                                        {"ptxas", required_argument, NULL, 'a'},
+                                        {0}};
   options parsed = {.prefix = "", .time_limit = 10};
+  bool lists_targets = false;
   const char *list = "default", *cpu = NULL, *ptxas = getenv("TOMBOLA_PTXAS");
   parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
   for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
@@ -98,6 +114,7 @@ options options_parse(int count, char **words) {
     case 'n': parsed.name = optarg; break;
     case 'p': parsed.prefix = optarg; break;
     case 't': list = optarg; break;
+    case 'T': lists_targets = true; break;
     case 'c': cpu = optarg; break;
     case 'a': ptxas = optarg; break;
     case 'y': parsed.types = optarg; break;
@@ -113,6 +130,8 @@ options options_parse(int count, char **words) {
     }
   }
   choose_targets(&parsed, list, cpu);
+  if (lists_targets)
+    list_targets(&parsed);
   parsed.files = (const char **)words + optind;
   parsed.file_count = count - optind;
   if (parsed.file_count == 0)

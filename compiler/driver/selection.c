@@ -2,6 +2,8 @@
 
 #include "driver/tools.h"
 #include "support.h"
+#include <llvm-c/Core.h>
+#include <llvm-c/TargetMachine.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,11 +24,24 @@ static const target *first_of_family(const char *family) {
   support_fail("--cpu does not take '%s'; see tombolac --help", family);
 }
 
-/* Machine code runs on the GPUs of its own major version, from its minor one on. */
+static void add_best_for_this_cpu(selection *chosen) {
+  if (!in_family(chosen->host, OWN_FAMILY))
+    support_fail("the target native means this machine, which is not %s", chosen->host->triple);
+  char *features = LLVMGetHostCPUFeatures();
+  const target *best = chosen->host;
+  for (const target *row = best; row < targets + target_count; row++)
+    if (row->backend == best->backend && row->sign && strstr(features, row->sign))
+      best = row;
+  chosen->compiles[best - targets] = true;
+  LLVMDisposeMessage(features);
+}
+
+/* PTX runs on all later GPUs, and machine code on those of its own major version. */
 static void add_gpu(selection *chosen, unsigned long major, unsigned long minor) {
   for (size_t row = target_count; row-- > 0;) {
-    if (targets[row].device->gpu && targets[row].level / 10 == major && targets[row].level % 10 <= minor) {
-      chosen->compiles[row] = chosen->assembles[row] = true;
+    if (targets[row].device->gpu && targets[row].level <= 10 * major + minor) {
+      chosen->compiles[row] = true;
+      chosen->assembles[row] |= targets[row].level / 10 == major;
       return;
     }
   }
@@ -44,22 +59,26 @@ static void add_gpus_present(selection *chosen) {
   free(lines);
 }
 
-static void add_named(selection *chosen, const char *name) {
+/* With --cpu, one list serves builds for either family: the other's targets are left out. Returns whether the
+ * target counts. */
+static bool add_named(selection *chosen, const char *name, bool family_is_given) {
   const target *row = target_named(name);
   if (!row)
     support_fail("--targets does not take '%s'; see tombolac --help", name);
-  chosen->compiles[row - targets] = true;
+  if (!row->device->gpu && !chosen->host)
+    chosen->host = target_for_host(row);
+  if (!row->device->gpu && row->backend != chosen->host->backend) {
+    if (!family_is_given)
+      support_fail("--targets names two families of CPUs, and an object holds one; choose it with --cpu");
+    return false;
+  }
   chosen->assembles[row - targets] = row->device->gpu;
-  if (row->device->gpu)
-    return;
-  if (chosen->host && chosen->host != target_for_host(row))
-    support_fail("one object cannot hold code for both %s and %s", chosen->host->triple, row->triple);
-  chosen->host = target_for_host(row);
+  return chosen->compiles[row - targets] = true;
 }
 
 selection select_targets(const char *list, const char *cpu, bool looks_for_gpus) {
   selection chosen = {.host = cpu ? first_of_family(cpu) : NULL};
-  bool defaults = false, all = false;
+  bool defaults = false, all = false, native = false, left_out = false, has_cpu = false;
   char *names = support_format("%s", list);
   for (char *rest = names; rest;) {
     const char *name = strsep(&rest, ",");
@@ -69,19 +88,25 @@ selection select_targets(const char *list, const char *cpu, bool looks_for_gpus)
       defaults = true;
     else if (strcmp(name, "all") == 0)
       all = true;
+    else if (strcmp(name, "native") == 0)
+      native = true;
+    else if (add_named(&chosen, name, cpu))
+      has_cpu |= !target_named(name)->device->gpu;
     else
-      add_named(&chosen, name);
+      left_out = true;
   }
   free(names);
   if (!chosen.host)
     chosen.host = first_of_family(OWN_FAMILY);
   for (size_t row = 0; row < target_count; row++) {
-    bool gpu = targets[row].device->gpu;
+    bool gpu = targets[row].device->gpu, stands_in = !gpu && left_out && !has_cpu;
     if (gpu || targets[row].backend == chosen.host->backend)
-      chosen.compiles[row] |= all || (defaults && targets[row].by_default);
+      chosen.compiles[row] |= all || ((defaults || stands_in) && targets[row].by_default);
     chosen.assembles[row] |= all && gpu;
   }
-  if (defaults && looks_for_gpus && in_family(chosen.host, OWN_FAMILY))
+  if (native)
+    add_best_for_this_cpu(&chosen);
+  if (native || (defaults && looks_for_gpus && in_family(chosen.host, OWN_FAMILY)))
     add_gpus_present(&chosen);
   return chosen;
 }

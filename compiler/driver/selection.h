@@ -10,7 +10,8 @@ typedef struct selection {
   bool checked;
 } selection;
 
-/* `list` has commas between its names. `cpu` is a family's name, or null. */
+/* `list` has commas between its names. `cpu` is a family's name, or null. Only `native` looks for GPUs
+ * without `looks_for_gpus`. */
 selection select_targets(const char *list, const char *cpu, bool looks_for_gpus);
 
 #endif

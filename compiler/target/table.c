@@ -6,7 +6,7 @@
 #include "support.h"
 #include <string.h>
 
-extern const struct backend x86_backend, nvptx_backend;
+extern const struct backend x86_backend, arm64_backend, nvptx_backend;
 
 const device devices[] = {
     {.gpu = false, .warp = 1, .scratch_bytes = MAX_SCRATCH_BYTES},
@@ -28,9 +28,14 @@ const target targets[] = {
     {"baseline", X86, .processor = "x86-64", .level = TOMBOLA_CPU_BASELINE, .by_default = true,
      .register_lanes = 1},
     {"v3", X86, .processor = "x86-64-v3", .level = TOMBOLA_CPU_V3, .by_default = true,
-     .register_lanes = 8, .converts_f16 = true},
+     .sign = "+avx2", .register_lanes = 8, .converts_f16 = true},
     {"v4", X86, .processor = "x86-64-v4", .level = TOMBOLA_CPU_V4, .by_default = true,
-     .register_lanes = 16, .converts_f16 = true, .masks_every_access = true},
+     .sign = "+avx512vl", .register_lanes = 16, .converts_f16 = true, .masks_every_access = true},
+
+    /* A pair of NEON's 32 registers counts as one. That gives as many as AVX2 has, and two chains of work. */
+    {"arm64", .device = &devices[0], .backend = &arm64_backend, .triple = "aarch64-unknown-linux-gnu",
+     .processor = "generic", .features = "+neon", .level = TOMBOLA_CPU_BASELINE, .by_default = true,
+     .register_lanes = 8, .converts_f16 = true},
 
     {"sm_75", NVPTX, .processor = "sm_75", .features = "+ptx64", .level = 75, .oldest_ptxas = 1100,
      .by_default = true, .max_blocks = 1},

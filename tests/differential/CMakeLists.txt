@@ -5,9 +5,12 @@ find_program(TOMBOLA_LUA lua5.4 REQUIRED DOC "Stock Lua 5.4, which generates tes
 # A suite of the driver and every operator in the definitions. They are linked as objects, since nothing names them.
 function(add_differential_suite name)
   set(objects "")
+  set(code baseline v3 v4 sm_75 sm_90 checked)
+  tombola_narrow_test_targets(code)
+  list(JOIN code , code)
   foreach(definition IN LISTS ARGN)
     _tombola_compile(objects "${definition}" "${CMAKE_CURRENT_BINARY_DIR}/objects"
-                     --targets baseline,v3,v4,sm_75,sm_90,checked --ptxas none)
+                     --targets ${code} --ptxas none)
   endforeach()
   tombola_add_suite(${name} SOURCES "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/driver.c" ${objects}
                     LIBRARIES Tombola::check ${CMAKE_DL_LIBS})

@@ -187,9 +187,13 @@ TEST_ONCE(the_environment_caps_the_level) {
 }
 
 TEST_ONCE(the_level_is_the_one_the_compiler_detects) {
+#ifdef __aarch64__
+  bool has_v3 = false, has_v4 = false;
+#else
   bool has_v3 =
       __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
   bool has_v4 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+#endif
   ck_assert_int_eq(tombola_context_set_cpu_level(test_context, TOMBOLA_CPU_V3) == TOMBOLA_OK, has_v3);
   ck_assert_int_eq(tombola_context_set_cpu_level(test_context, TOMBOLA_CPU_V4) == TOMBOLA_OK, has_v4);
 }

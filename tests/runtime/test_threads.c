@@ -11,11 +11,25 @@
 #include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <xmmintrin.h>
 
 enum { THREADS = 8, ROWS = 64, COLUMNS = 4096, SMALL_STACK = 128 << 10 };
+#ifdef __aarch64__
+/* Flush to zero in f32 and f16, default NaNs, Arm's own f16, and round toward zero. */
+enum { HOSTILE_MODE = 1 << 24 | 1 << 19 | 1 << 25 | 1 << 26 | 3 << 22, MODE_BITS = HOSTILE_MODE };
+#include <fpu_control.h>
+static unsigned get_mode(void) {
+  fpu_control_t mode;
+  _FPU_GETCW(mode);
+  return mode;
+}
+#define set_mode _FPU_SETCW
+#else
 /* Flush to zero, denormals are zero, round toward zero, and trap on every exception. */
 enum { HOSTILE_MODE = 0x8000 | 0x40 | 0x6000, MODE_BITS = 0xffc0 };
+#include <xmmintrin.h>
+#define get_mode _mm_getcsr
+#define set_mode _mm_setcsr
+#endif
 
 typedef struct worker {
   pthread_t thread;
@@ -90,9 +104,9 @@ typedef struct pool {
 
 static void *work_in_hostile_mode(void *argument) {
   pool *self = argument;
-  _mm_setcsr(HOSTILE_MODE);
+  set_mode(HOSTILE_MODE);
   self->work(self->job);
-  self->changed_modes += (_mm_getcsr() & MODE_BITS) != HOSTILE_MODE;
+  self->changed_modes += (get_mode() & MODE_BITS) != HOSTILE_MODE;
   return NULL;
 }
 
@@ -116,11 +130,11 @@ static void require_exact_subnormals(int64_t rows, int64_t columns, unsigned mod
   for (int64_t index = 0; index < x->count; index++)
     tensor_set_bits(x, index, 4 * (uint64_t)index + 1);
   scale_args arguments = {tensor_upload(x), &x->dl, tombola_float(0.74999999999)};
-  unsigned saved = _mm_getcsr();
-  _mm_setcsr(mode);
+  unsigned saved = get_mode();
+  set_mode(mode);
   tombola_status status = scale(test_context, &arguments);
-  unsigned after = _mm_getcsr();
-  _mm_setcsr(saved);
+  unsigned after = get_mode();
+  set_mode(saved);
   REQUIRE_OK(status);
   ck_assert_uint_eq(after & MODE_BITS, mode & MODE_BITS);
   tensor_download(x);
@@ -186,7 +200,7 @@ static void call_from_inside(void *refused, void (*work)(void *job), void *job, 
 TEST_ONCE(a_context_in_use_refuses_another_caller) {
   tombola_status second = TOMBOLA_OK;
   REQUIRE_OK(tombola_context_set_pool(test_context, call_from_inside, &second, 2));
-  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+  require_exact_subnormals(ROWS, COLUMNS, get_mode());
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "another thread is using this context", second);
 }
 
@@ -224,13 +238,15 @@ TEST_ON(any_number_of_threads_gives_the_same_result, ON_CPU) {
 }
 
 #ifndef __SANITIZE_THREAD__
-TEST_ONCE(a_forked_child_does_not_wait_for_the_threads_of_its_parent) {
+/* QEMU 7 crashes when a forked child starts a thread. */
+TEST_LOOP_ON(a_forked_child_does_not_wait_for_the_threads_of_its_parent, !getenv("TOMBOLA_TEST_EMULATED"),
+             ON_ONCE) {
   REQUIRE_OK(tombola_context_set_threads(test_context, 2));
-  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+  require_exact_subnormals(ROWS, COLUMNS, get_mode());
   pid_t child = fork();
   if (child == 0) {
     alarm(60);
-    require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+    require_exact_subnormals(ROWS, COLUMNS, get_mode());
     _exit(0);
   }
   int status;
@@ -247,10 +263,11 @@ TEST_ONCE(a_call_goes_on_if_no_thread_can_start) {
   pthread_attr_setstacksize(&huge, 1ULL << 60);
   ck_assert_int_eq(pthread_setattr_default_np(&huge), 0);
   REQUIRE_OK(tombola_context_set_threads(test_context, 4));
-  require_exact_subnormals(ROWS, COLUMNS, _mm_getcsr());
+  require_exact_subnormals(ROWS, COLUMNS, get_mode());
 }
 
-TEST_LOOP_ON(a_million_calls_leave_memory_flat, !getenv("TOMBOLA_TEST_SANITIZED"), ON_ONCE | ON_GPU) {
+TEST_LOOP_ON(a_million_calls_leave_memory_flat,
+             !getenv("TOMBOLA_TEST_SANITIZED") && !getenv("TOMBOLA_TEST_EMULATED"), ON_ONCE | ON_GPU) {
   test_tensor *x = TENSOR(TOMBOLA_I32, 2, 8);
   size_t early = 0;
   for (int round = 0; round < 1000000; round++) {

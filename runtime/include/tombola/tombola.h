@@ -128,7 +128,7 @@ typedef enum tombola_type {
 /* Contexts. Each serves one thread at a time, and refuses a second. Give each thread its own. */
 
 typedef enum tombola_cpu_level {
-  TOMBOLA_CPU_BASELINE = 0,
+  TOMBOLA_CPU_BASELINE = 0, /* any x86-64; also the one level of AArch64, which has NEON */
   TOMBOLA_CPU_V3 = 1,
   TOMBOLA_CPU_V4 = 2,
   TOMBOLA_CPU_CHECKED = 3,     /* the interpreter, with every check */

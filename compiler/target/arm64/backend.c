@@ -1,0 +1,58 @@
+/* The AArch64 family. LLVM makes NEON of the portable code in target/cpu. */
+#include "target/cpu/cpu.h"
+#include <llvm-c/Target.h>
+
+static void initialise(void) {
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeAArch64AsmParser();
+}
+
+/* Half of the products of u32, which are most of a cipher's work. A register takes umull and umull2, and
+ * then one uzp1 for the low halves or one uzp2 for the high. LLVM alone would narrow each product by itself.
+ */
+static value arithmetic(emitter *e, const ir_instruction *in, value a, value b) {
+  enum { LANES = 4 };
+  if ((in->opcode != IR_MUL_LOW && in->opcode != IR_MUL_HIGH) || in->type != TOMBOLA_U32 ||
+      build_lane_count(a) == 1)
+    return NULL;
+  unsigned high = in->opcode == IR_MUL_HIGH, picks[] = {high, high + 2, high + 4, high + 6};
+  unsigned count = build_lane_count(a) / LANES;
+  LLVMTypeRef wide = LLVMVectorType(I64, 2);
+  value registers[MAX_LANES / LANES];
+  for (unsigned i = 0; i < count; i++) {
+    value products[2];
+    for (unsigned half = 0; half < 2; half++) {
+      value factors[2];
+      for (unsigned side = 0; side < 2; side++)
+        factors[side] = build_slice(e, side ? b : a, i * LANES + 2 * half, 2, 1);
+      products[half] = BUILD(BitCast, build_intrinsic(e, "llvm.aarch64.neon.umull", &wide, 1, factors, 2),
+                             LLVMVectorType(I32, LANES));
+    }
+    registers[i] = build_shuffle(e, products[0], products[1], picks, LANES);
+  }
+  return build_concatenation(e, registers, count);
+}
+
+static void store(emitter *e, ir_ref ref) {
+  cpu_store(e, ref, build_interleaving);
+}
+
+/* Branch protection, as -mbranch-protection=standard gives it. The flags make the object's note, without
+ * which a linker drops the protection of the whole program, and the attributes make the instructions. */
+static const char *const protections[] = {"branch-target-enforcement", "sign-return-address", NULL};
+
+static void protect_functions(LLVMModuleRef module) {
+  for (value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+    if (LLVMIsDeclaration(function))
+      continue;
+    build_attribute(function, "branch-target-enforcement", "");
+    build_attribute(function, "sign-return-address", "non-leaf");
+  }
+}
+
+const backend arm64_backend = {
+    CPU_HOOKS,      .initialise = initialise, .module_flags = protections, .mend_module = protect_functions,
+    .store = store, .arithmetic = arithmetic};
