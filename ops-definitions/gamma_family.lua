@@ -5,13 +5,6 @@ local fill = require "tombola.fill"
 local fills = require "common.fills"
 local random = require "tombola.random"
 
---- A gamma is a long chain of dependent steps, and an f64 takes two registers already.
----@param T Type
----@return "medium"|"heavy"
-local function weight_of(T)
-  return T == f32 and "medium" or "heavy"
-end
-
 op "log_gamma" {
   doc = "Fills out with the logarithms of gamma numbers whose scale is 1. Takes 4 words an element.",
   types = { T = { f32, f64 } },
@@ -25,7 +18,6 @@ op "log_gamma" {
       parameters = { a.shape },
       limits = "shape must lie " .. draws.SHAPE_LIMITS,
       cause = "bad_shape",
-      weight = weight_of(a.T),
       prepare = function(shape)
         return draws.is_shape(a.T, shape), a.T(shape)
       end,
@@ -51,7 +43,6 @@ op "beta" {
       parameters = { a.a, a.b },
       limits = "a and b must lie " .. draws.SHAPE_LIMITS,
       cause = "bad_shape",
-      weight = weight_of(a.T),
       prepare = function(first, second)
         return draws.is_shape(a.T, first) & draws.is_shape(a.T, second), a.T(first), a.T(second)
       end,
@@ -70,7 +61,7 @@ local SHORT_ROW = 32
 ---@param a table
 ---@param log_gamma fun(source: Source, row: Value, class: Value): Value NaN for a bad concentration
 local function short_rows(a, log_gamma)
-  local hints = fill.hints(weight_of(a.T))
+  local hints = fill.hints("heavy")
   local options = { name = "short_rows", first = a.first, total = fills.total(a), unroll = hints.unroll }
   for row, source in random.elements(a.gen, a.n, options) do
     local greatest, total = a.T(a.T.lowest), a.T(0)
@@ -94,7 +85,7 @@ end
 ---@param a table
 ---@param log_gamma fun(source: Source, row: Value, class: Value): Value
 local function long_rows(a, log_gamma)
-  local hints = fill.hints(weight_of(a.T))
+  local hints = fill.hints("heavy")
   local options = { name = "log_gammas", first = a.first * a.classes, total = fills.total(a) * a.classes,
     unroll = hints.unroll }
   for row, class, source in random.elements(a.gen, a.n, a.classes, options) do

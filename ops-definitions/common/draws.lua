@@ -32,7 +32,6 @@ end
 ---@field prepare fun(...: Value): Value, ... whether the parameters are in range, and what `draw` needs of them
 ---@field draw fun(source: Source, ...: Value): Value
 ---@field store fun(i: Value, x: Value, is_valid: Value)
----@field weight? "medium"|"heavy" of the draw, as for `fill.hints`; by default heavy
 ---@field has_costly_setup? boolean whether parameters of one value deserve a kernel that does their work only once
 
 ---@param a table
@@ -70,7 +69,7 @@ function draws.fill(a, distribution)
       return true, table.unpack(fixed, 2)
     end)
   else
-    launch(a, distribution, "each_element", fill.hints(distribution.weight or "heavy").unroll, function(i)
+    launch(a, distribution, "each_element", fill.hints("heavy").unroll, function(i)
       return distribution.prepare(table.unpack(lists.map(distribution.parameters, function(parameter)
         return parameter[i]
       end)))
