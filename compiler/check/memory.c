@@ -1,8 +1,11 @@
 /* Buffers, and the checks on every access: in bounds, written before, and not colliding.
  *
- * The run is sequential, so an earlier access could have run beside the present one exactly if it lies in an
- * earlier iteration of a region that is still open. Two marks for each element then find every collision,
- * because of this: if x ran beside z, so did every access that is ordered after x and came before z. */
+ * Two accesses collide if real hardware could run them at once, and at least one changes the element. The run
+ * here is sequential, so "at once" means that the earlier access lies in an earlier iteration of a kernel or
+ * sweep that is still open. A clock that ticks with each iteration tells that.
+ *
+ * Each element remembers only two accesses: its last write, and one read or update since. That is enough,
+ * because whatever could run at once with a forgotten access could also with the one that replaced it. */
 #include "machine.h"
 
 #include <inttypes.h>

@@ -1,4 +1,5 @@
--- expect, which refuses a call, and assert and print, which act in a checked run.
+-- Tests at run time. `expect` refuses a call, in all code. `assert` and `print` act only in a checked run, and so are
+-- not staged for compiled code. A message is text with marks in it, which the runtime replaces by the staged values.
 
 local control = require("language.control")
 local fail = require("language.errors").fail

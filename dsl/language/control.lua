@@ -1,5 +1,8 @@
--- Branches and loops that are plain Lua until a staged condition makes them staged. Staged values never
--- change: where paths meet, each local that differs between them goes through a VARIABLE.
+-- Branches and loops. Each acts as plain Lua until it meets a staged condition. Then both arms of a branch are run, one
+-- after the other, and a loop's body is run once and recorded as a LOOP. A staged value never changes, so a local that
+-- differs between the paths gets a VARIABLE where they meet:
+--
+--   if c then x = y end     =>     VARIABLE v;  IF c  SET v, y  ELSE  SET v, x  END;  x is now GET v
 
 local errors = require("language.errors")
 local objects = require("language.objects")

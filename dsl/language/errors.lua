@@ -41,6 +41,9 @@ function errors.fail_at(position, format, ...)
   error(errors.mistake(position, format:format(...)))
 end
 
+-- These run an author's own operations, so that Lua's errors in them are the author's.
+local acts_for_author = { hooks = true, standard = true, checks = true }
+
 -- The handler for xpcall: it gives Lua's own errors a position too.
 ---@param problem any
 ---@return table
@@ -50,6 +53,10 @@ function errors.locate(problem)
   end
   local is_text = type(problem) == "string" or type(problem) == "number"
   local message = is_text and tostring(problem) or "error was called with a " .. type(problem) .. " for its message"
+  local module, line, text = message:match("^language%.([%w_]+):(%d+): (.*)")
+  if module and not acts_for_author[module] and (text:find("^attempt to") or text:find("^bad argument")) then
+    return errors.mistake(host.position(), ("%s (a bug in tombolac, at language.%s:%s)"):format(text, module, line))
+  end
   return errors.mistake(host.position(), (message:gsub("^[^\n]-:%d+: ", "", 1)))
 end
 

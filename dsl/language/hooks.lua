@@ -87,7 +87,8 @@ function hooks.both(x, right, ...)
   return objects.condition(x) and right(...)
 end
 
--- What `c and x` gives for a number x. Only `guard` makes one, and the `or` that follows takes it apart.
+-- With a staged c, `c and x or y` picks between two numbers, so `c and x` alone has no value to give. It gives this
+-- pair of the condition and the number. Only `guard` makes one, and the `or` that follows takes it apart.
 local Guarded = {}
 
 ---@param x any

@@ -1,4 +1,20 @@
--- The front end's entry points, which compiler/frontend/frontend.c calls.
+-- The front end: it turns definitions into IR. compiler/frontend/frontend.c calls the functions at the end.
+--
+-- A definition is not parsed into IR, but run. A *staged* value stands for one that is known only when the operator is
+-- called, and each operation on it records an instruction. To *stage* code is to run it for that record.
+--
+--   loading a file      sandbox (the globals, require), standard (what is left of Lua's library)
+--   making `if` stage   lexer, parser, rewriter and jumps add calls of hooks to the source text
+--   declarations        signature; from that, descriptor for the runtime and header for C
+--   staging a body      staging makes its `a`, with generator; trace holds the instructions
+--   numbers             types, values, conversions
+--   control flow        control (branches and loops), exits (return, goto), iteration and elements (kernels, sweeps)
+--   memory              buffers, allocation, constants
+--   combining           accumulators, exact_sum, reductions, slice
+--   mistakes            errors; objects and arguments refuse them at build time, and checks at run time
+--
+-- A new global is declared in editor.lua, joins the table in sandbox.lua, and is listed in .luacheckrc and in
+-- docs/language.md. The test diagnostics.globals names whichever is missing.
 
 local host = require("host")
 require("language.conversions")

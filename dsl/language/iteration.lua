@@ -1,4 +1,5 @@
--- The staged `for` loops: groups, sweep and range.
+-- The staged `for` loops: groups, sweep and range. Lua runs the body of each just once, between an `enter` that opens a
+-- region and a `leave` that closes it. Loop:over in control.lua calls those two.
 
 local checks = require("language.checks")
 local control = require("language.control")

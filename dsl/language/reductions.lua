@@ -5,6 +5,7 @@
 
 local accumulators = require("language.accumulators")
 local buffers = require("language.buffers")
+local checks = require("language.checks")
 local control = require("language.control")
 local exact_sum = require("language.exact_sum")
 local fail = require("language.errors").fail
@@ -105,7 +106,8 @@ local function launch_earlier_sums(kernel)
       control.each(iteration.sweep(kernel.a), function(group)
         prefix.earlier[group] = start + running:add(prefix.earlier[group])
       end)
-      prefix.total[0] = start + running:get()
+      local total = start + running:get()
+      prefix.earlier[values.builtins.max(kernel.a, 0)], prefix.total[0] = total, total
     end
   end)
 end
@@ -115,12 +117,20 @@ end
 local function of_prefix_sums(T)
   local words = buffers.workspace(T, 1)
   local function new(kernel)
-    local earlier = before_launch(kernel, function() return buffers.workspace(T, kernel.a) end)
+    local earlier = before_launch(kernel, function()
+      return buffers.workspace(T, values.builtins.max(kernel.a, 0) + 1) -- the last is the sum of all groups
+    end)
     local start, running = earlier[kernel], accumulators.new("prefix_sum", T)
     if not kernel.prefixes then
       kernel.prefixes = {}
       table.insert(kernel.at_end, function() before_launch(kernel, function() launch_earlier_sums(kernel) end) end)
     end
+    table.insert(kernel.at_end, function()
+      if trace.state.checked then
+        checks.assert(values.equal(start + running:get(), earlier[kernel + 1]),
+          "the terms of a prefix sum over the whole call came out differently the second time")
+      end
+    end)
     table.insert(kernel.prefixes, { running = running, earlier = earlier, total = words })
     return { add = function(_, x) return start + running:add(x) end }
   end

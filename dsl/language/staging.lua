@@ -1,4 +1,6 @@
--- Runs an operator's body on staged arguments, which read the tombola_frame of the call.
+-- Stages an operator: makes the `a` that its body receives, and runs the body once for each choice of its types. Each
+-- field of `a` is staged code that reads the call's tombola_frame (see tombola/abi.h), where the runtime has put the
+-- addresses, strides and scalars.
 
 local host = require("host")
 local accumulators = require("language.accumulators")

@@ -1,5 +1,6 @@
--- The plain builder. While a body runs, its instructions gather here as a tree of regions, so that control
--- flow can still add to a region that has closed. `finish` lays the tree out as the flat IR of compiler/ir/ir.h.
+-- Records the instructions that a body stages. They gather as a tree: a *region* is a list of instructions, and a
+-- branch, a loop or a kernel is an instruction that holds regions. The tree can still be changed after a region has
+-- closed, which control flow needs. `finish` then lays it out as the flat IR of compiler/ir/ir.h.
 
 local host = require("host")
 local errors = require("language.errors")

@@ -15,6 +15,7 @@ local function open(outer, ...)
   local pool = table.move(outer, 1, #outer, 1, {})
   local function try(f)
     local ok, x = pcall(f)
+    assert(ok or not x:find("a bug in tombolac"), x)
     pool[#pool + 1] = ok and x or nil
   end
   local function pick(n, kind)
@@ -49,7 +50,8 @@ op "calls" {
 }
 ]]
 
-local types = { "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "bf16", "f32", "f64" }
+local types = { "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f8e4m3", "f8e5m2", "f16", "bf16", "f32",
+  "f64" }
 local plain = { "0", "1", "2", "3", "16", "17", "-1", "64", "1000", "0.5", "2.0", "0 / 0", "math.huge", "1 << 62",
   "math.mininteger", "nil", "true", "false", '"bad"', '"{}"', '""', "{}", "boolean", "print", "index", "target",
   "{ ordered = false }", "{ width = 16, unroll = 8 }", "{ team = 2 }", "{ threads = 32 }", "{ threads = a.n }" }
@@ -87,7 +89,9 @@ local calls = {
   "O:overflowed()", "O[N]", "sum(T)", "minimum(T)", "union(T)", "prefix_sum(T)", "variable(X)", "O:add(X)",
   "O:add(i32(I))", "O:get()", "O:get()", "O:set(X)", "a.g:state()", "a.g:advance(I)", "a.p:allows(X)",
   'reject(I, "bad")', "accept(I)", 'expect(C, "{}", X)', 'assert(C, "{} {}", X, X)', "print(X, X)", "X(X)", "X[X]",
-  "rarely(X)", "keep_threads(I)", "C and I or I",
+  "rarely(X)", "keep_threads(I)", "C and I or I", "ceil(F)", "max(X, X, X)", "constants(T, { N, N, X })",
+  "constants(T, { { N }, X })", "sum(f32)", "O:add(f32(F))", "strict(X, X)", "sealed(X, X, X)", "scalar(X, T, X)",
+  "input(X, X, X)", "(function() if C then return X end return X end)()",
 }
 
 local openers = {
@@ -95,16 +99,18 @@ local openers = {
   "for i = 1, 2 do", "if C then local i", "if C then local i", "while C do local i",
 }
 
+local launches = { "for i in groups(I, { threads = 64 }) do", "for i in groups(I) do", "for i in elements(I) do" }
+
 local function block(lines, depth, sweeps, may_break)
   for _ = 1, math.random(4, 14) do
     if depth < 5 and #lines < 150 and chance(0.16) then
-      local opener = not sweeps and chance(0.8) and "for i in groups(I, { threads = 64 }) do" or one(openers)
-      local is_sweep, is_launch = opener:find("sweep"), opener:find("groups")
+      local opener = not sweeps and chance(0.8) and one(launches) or one(openers)
+      local is_sweep, is_launch = opener:find("sweep"), opener:find("groups") or opener:find("elements")
       if not is_sweep or sweeps and sweeps < 2 then
         lines[#lines + 1] = opener:gsub("%u", function(letter)
           return letter == "N" and 40 or format("pick(%d, %q)", math.random(0, 9), kinds[letter])
         end) .. " local pool, try, pick = open(pool, i)"
-        block(lines, depth + 1, is_launch and 0 or is_sweep and sweeps + 1 or sweeps,
+        block(lines, depth + 1, is_launch and (opener:find("elements") and 1 or 0) or is_sweep and sweeps + 1 or sweeps,
           not (is_sweep or is_launch) and (may_break or not opener:find("^if")))
         lines[#lines + 1] = may_break and opener:find("^if") and chance(0.5) and "break end" or "end"
         lines[#lines + 1] = may_break and "local pool, try, pick = open(pool)" or nil -- what follows a break is staged
