@@ -37,7 +37,7 @@ local function try_compiler(source, seed)
   if status ~= 0 and not (status == 1 and text:find("%f[^\n%z][^\n]*: error: %S")) then
     error(("exit status %d: %s"):format(status, text), 0)
   end
-  assert(not text:find("language%.%a+:%d+:"), text)
+  assert(not text:find("a bug in tombolac"), text)
   return status == 0 and "accepted" or "refused"
 end
 
