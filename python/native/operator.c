@@ -6,7 +6,8 @@
 typedef struct operator_object {
   PyObject base;
   const tombola_operator *op;
-  PyObject *indices; /* from an argument's name to its index; cuda_stream comes after the last */
+  PyObject *indices;      /* from an argument's name to its index; cuda_stream comes after the last */
+  PyObject *option_names; /* a set of the other keywords that a call takes */
 } operator_object;
 
 typedef struct call {
@@ -52,6 +53,8 @@ static bool collect(const operator_object *self, PyObject *positional, PyObject 
   PyObject *name, *value;
   for (Py_ssize_t position = 0; keywords && PyDict_Next(keywords, &position, &name, &value);) {
     PyObject *found = PyDict_GetItem(self->indices, name);
+    if (!found && value == Py_None && PySequence_Contains(self->option_names, name) == 1)
+      continue;
     if (!found) {
       if ((!call->options && !(call->options = PyDict_New())) ||
           PyDict_SetItem(call->options, name, value) != 0)
@@ -263,7 +266,8 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
   if (!self)
     return NULL;
   self->op = op;
-  bool ready = (self->indices = PyDict_New()) && add_index(self->indices, "cuda_stream", op->argument_count);
+  bool ready = (self->option_names = PySet_New(NULL)) && (self->indices = PyDict_New()) &&
+               add_index(self->indices, "cuda_stream", op->argument_count);
   for (uint64_t index = 0; ready && index < op->argument_count; index++)
     ready = add_index(self->indices, op->arguments[index].name, index);
   if (!ready)
@@ -274,11 +278,17 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
 static void destroy(PyObject *self) {
   PyTypeObject *type = Py_TYPE(self);
   Py_XDECREF(((operator_object *)self)->indices);
+  Py_XDECREF(((operator_object *)self)->option_names);
   ((freefunc)PyType_GetSlot(type, Py_tp_free))(self);
   Py_DECREF(type);
 }
 
+static PyObject *add_option(PyObject *self, PyObject *name) {
+  return none_if(PySet_Add(((operator_object *)self)->option_names, name) == 0);
+}
+
 static PyMethodDef methods[] = {
+    {"_add_option", add_option, METH_O, NULL},
     {"workspace_size", (PyCFunction)(void (*)(void))workspace_size, METH_VARARGS | METH_KEYWORDS,
      "Takes a call's arguments, runs nothing, and gives the bytes of workspace that the call needs."},
     {NULL, NULL, 0, NULL},

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 import os
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
@@ -23,7 +25,9 @@ class Operator(_native.Operator):
     def __init__(self, descriptor: object) -> None:
         self._descriptor = descriptor
         self._signature = _signature.read_signature(descriptor)
-        self._plans: dict[Any, _outputs.Plan] = {}
+        self._plans: dict[Any, tuple[_outputs.Plan, Any]] = {}
+        for name in _signature.option_names(self._signature):
+            self._add_option(name)
         self.__name__ = self._signature.name
         self.__doc__ = _signature.docstring(self._signature)
         self.causes = dict(enumerate(self._signature.causes, start=1))
@@ -60,37 +64,26 @@ class Operator(_native.Operator):
         """For operator.c. `values` and `roles` have an entry for each argument, and then one for cuda_stream."""
         first = roles.find(_signature.ARRAY)
         like = values[first] if first >= 0 else options.get("like") if options else None
-        adapter = _arrays.make_adapter(type(like)) if first >= 0 else self._adapter_for(like)  # type: ignore[arg-type]
-        assert adapter
-        is_narrow = adapter.has_64_bits and not adapter.has_64_bits()
-        if options and any(value is None for value in options.values()):
-            options = {
-                name: value
-                for name, value in options.items()
-                if value is not None or name not in _signature.option_names(self._signature)
-            }
-        key = (roles, is_narrow, *options) if options else (roles, is_narrow)
-        plan = self._plans.get(key) or self._add_plan(key)
+        key = (roles, type(like), *options) if options else (roles, type(like))
+        plan, empty = self._plans.get(key) or self._add_plan(key)
         try:
-            made = _outputs.make_outputs(plan, values, options, adapter.empty, like)
+            made = _outputs.make_outputs(plan, values, options, empty, like)
         except (AttributeError, TypeError, ValueError) as error:
             raise Error(f"{self.__name__}: cannot make {', '.join(plan.names)}: {error}") from error
         return made[0] if len(made) == 1 else _outputs.as_result(plan.names, made)
 
-    def _adapter_for(self, like: Any) -> _arrays.Adapter:
-        adapter = _arrays.numpy_adapter() if like is None else _arrays.make_adapter(type(like))  # type: ignore[arg-type]
+    def _add_plan(self, key: tuple[Any, ...]) -> tuple[_outputs.Plan, Any]:
+        roles, kind, *options = key
+        adapter = _arrays.numpy_adapter() if kind is type(None) else _arrays.make_adapter(kind)
         if not adapter:
-            raise Error(f"{self.__name__}: like must be an array, got {type(like)}")
-        return adapter
-
-    def _add_plan(self, key: tuple[Any, ...]) -> _outputs.Plan:
-        roles, is_narrow, *options = key
-        plan = _outputs.plan_outputs(self._signature, roles, options, not is_narrow)
+            raise Error(f"{self.__name__}: like must be an array, got {kind}")
+        plan = _outputs.plan_outputs(self._signature, roles, options, not adapter.has_64_bits or adapter.has_64_bits())
         # A library hands out memory in the order of its own stream, so a call on another could overwrite live data.
         if plan.outputs and roles[-1] != _signature.ABSENT:
             raise Error(f"{self.__name__}: with cuda_stream, {' and '.join(plan.names)} must be passed")
-        self._plans[key] = plan
-        return plan
+        if not adapter.has_64_bits:  # where that is a setting, it may change before the next call
+            self._plans[key] = plan, adapter.empty
+        return plan, adapter.empty
 
 
 def device_number(device: Any) -> int:
@@ -118,10 +111,35 @@ class Library(Generic[Callee]):
         return iter(vars(self).values())
 
 
+def identify(path: str | os.PathLike[str]) -> tuple[str, int, int, int]:
+    """Tells a library from others, and from its own earlier builds."""
+    try:
+        status = os.stat(path)
+    except OSError as error:
+        raise Error(str(error)) from error
+    return os.path.realpath(path), status.st_ino, status.st_size, status.st_mtime_ns
+
+
+_first_builds: dict[str, tuple[Any, ...]] = {}
+
+
 def load(path: str | os.PathLike[str]) -> Library[Operator]:
-    """Opens a shared library of compiled operators. It stays loaded, so a rebuilt one needs a new path or process."""
-    return Library([Operator(descriptor) for descriptor in _native.open_library(os.fsencode(os.path.abspath(path)))])
+    """Opens a shared library of compiled operators, as the file is now. It stays loaded until the process ends."""
+    build = identify(path)
+    if _first_builds.get(build[0], build) == build:
+        descriptors = _native.open_library(os.fsencode(os.path.abspath(path)))
+        _first_builds[build[0]] = build
+    else:
+        # For a name that it has met, the loader would return the old build.
+        with tempfile.TemporaryDirectory() as folder:
+            descriptors = _native.open_library(os.fsencode(shutil.copy(path, folder)))
+    return Library([Operator(descriptor) for descriptor in descriptors])
 
 
 STOCK_PATH = os.path.join(os.path.dirname(__file__), "libtombola_ops.so")
 stock = load(STOCK_PATH)
+
+
+def load_host_operators() -> Library[Operator]:
+    """The samplers of python/operators, which apply their filters in some host's order."""
+    return load(os.path.join(os.path.dirname(__file__), "libtombola_hosts.so"))

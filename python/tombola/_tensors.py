@@ -45,7 +45,8 @@ def admit(read: list[torch.Tensor], written: list[torch.Tensor], writes_floats: 
 
 
 def empty(shape: Any, dtype: Any, like: torch.Tensor) -> torch.Tensor:
-    return like.new_empty(shape, dtype=getattr(torch, dtype) if type(dtype) is str else dtype)
+    # PyTorch parses the shape faster as a keyword.
+    return like.new_empty(size=shape, dtype=getattr(torch, dtype) if type(dtype) is str else dtype)
 
 
 def convert(tensor: torch.Tensor, narrows: bool, packs: bool, cuda_device: int) -> torch.Tensor:

@@ -118,7 +118,12 @@ def _call(signature: Signature, key: int, is_row_by_row: bool, values: list[Any]
     inputs = [index for index, role in enumerate(roles) if role == ARRAY]
     for index in inputs:
         values[index] = _as_operand(signature, arguments[index], values[index])
-    plan = _outputs.plan_outputs(signature, roles, list(options), jax.dtypes.canonicalize_dtype(np.int64) == np.int64)
+    plan = _outputs.plan_outputs(
+        signature,
+        roles,
+        [name for name in options if options[name] is not None],
+        jax.dtypes.canonicalize_dtype(np.int64) == np.int64,
+    )
     _outputs.make_outputs(plan, values, options, _describe_output, None)
     _spread_scalars(signature, values)
 
@@ -166,7 +171,7 @@ def _wrap(operator: _library.Operator, origin: str) -> Callable[..., Any]:
 
 def load(path: str | os.PathLike[str]) -> _library.Library[Callable[..., Any]]:
     """Opens a shared library of your own operators, as JAX functions."""
-    return _library.Library([_wrap(operator, os.path.realpath(path)) for operator in _library.load(path)])
+    return _library.Library([_wrap(operator, repr(_library.identify(path))) for operator in _library.load(path)])
 
 
 def __getattr__(name: str) -> Callable[..., Any]:

@@ -5,6 +5,7 @@ import ctypes
 import inspect
 import pathlib
 import pickle
+import shutil
 import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -197,7 +198,7 @@ def test_operators_describe_themselves(probes):
         "(x: Array, out: Array | bool | None = None, factor: float | Array | None = 2.0, *, size:"
     )
     assert probes.reverse in list(probes)
-    with pytest.raises(AttributeError, match="no operator 'scales', only echo, "):
+    with pytest.raises(AttributeError, match="no operator 'scales', only .*echo, "):
         probes.scales()
 
 
@@ -206,6 +207,16 @@ def test_only_libraries_of_operators_load(tmp_path):
         tombola.load(tmp_path / "missing.so")
     with pytest.raises(tombola.Error, match="holds no Tombola operators"):
         tombola.load(tombola._native.__file__)
+
+
+def test_a_rebuilt_library_is_loaded_anew(probes_path, tmp_path):
+    path = shutil.copy(probes_path, tmp_path / "own.so")
+    first = tombola.load(path)
+    path.unlink()
+    path.write_bytes(probes_path.read_bytes().replace(b"out = x * factor", b"OUT = x * factor"))
+    second = tombola.load(path)
+    assert [library.scale.__doc__[:3] for library in (first, second)] == ["out", "OUT"]
+    assert first.scale(np.ones(1)) == second.scale(np.ones(1)) == 2
 
 
 def test_the_default_generator_follows_its_seed(probes):
