@@ -21,7 +21,7 @@ local i64, builtins = types.i64, values.builtins
 ---@field groups_per_processor integer how many to make before they grow
 ---@field most integer elements in a group
 ---@field hints { unroll: integer?, width: integer? } the author's
----@field tune fun(cost: number): { least: integer, unroll: integer, width: integer } a group's elements, and hints
+---@field tune fun(cost: number, diverges: boolean): { least: integer, unroll: integer, width: integer }
 ---@field enter fun(chunk: Chunk): ... gives the loop's variables
 ---@field after fun() host code that follows the launch
 
@@ -32,12 +32,15 @@ local i64, builtins = types.i64, values.builtins
 ---@field index any within the chunk
 ---@field before fun(action: fun(): any): any stages `action` in the group, ahead of the sweep
 ---@field is_unconditional fun(): boolean whether every element runs the code that is being staged, exactly once
+---@field is_in_ranges_only fun(): boolean whether no staged branch or loop but `range` stands around that code
+---@field note_divergence fun() tells `tune` that some lanes do costly work here while others wait
 ---@field is_in_inner_sweep fun(): boolean
 
 ---@param plan ChunkPlan
 ---@return table
 return function(plan)
   local least = i64(1) -- filled in once the body is known
+  local diverges = false
   local groups, chunks, sweep, chunk_loop, sweep_loop ---@type table, table, table, Loop, Loop
   return setmetatable({
     enter = function(loop)
@@ -68,6 +71,16 @@ return function(plan)
         is_unconditional = function()
           return trace.region == index.body
         end,
+        is_in_ranges_only = function()
+          local region = trace.region --[[@as table]]
+          while region.owner.is_range and region ~= index.body do
+            region = region.parent
+          end
+          return region == index.body
+        end,
+        note_divergence = function()
+          diverges = true
+        end,
         is_in_inner_sweep = function()
           return trace.level() ~= index
         end,
@@ -75,7 +88,7 @@ return function(plan)
     end,
     leave = function(loop)
       local node = sweep_loop.parallel
-      local tuned = plan.tune(cost_of(node.body))
+      local tuned = plan.tune(cost_of(node.body), diverges)
       least.immediate = tuned.least
       if node.op == "SWEEP" then
         node.immediate = (plan.hints.width or tuned.width) << 8 | (plan.hints.unroll or tuned.unroll)

@@ -149,6 +149,7 @@ function iteration.range(first, stop, step)
       emit({ op = "NONE", variables = { counter } })
       emit({ op = "SET", type = i64, a = counter, b = first })
       loop:begin_turning()
+      loop.turning.is_range = true
       index = emit({ op = "GET", type = i64, a = counter })
       loop:leave_unless(values.less(index, stop))
       return index

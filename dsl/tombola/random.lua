@@ -156,8 +156,9 @@ function Source:below(count)
   if T.bits < 32 then
     error(("below takes a count of 32 or 64 bits, not %s"):format(T), 2)
   end
-  return T(distributions.below(T.unsigned(max(T(count), 1)))(function()
-    return { self:bits(T.unsigned) }
+  local word = self.supply.attempts(T.unsigned)
+  return T(distributions.below(T.unsigned(max(T(count), 1)))(function(attempt)
+    return { word(attempt) }
   end)[1])
 end
 

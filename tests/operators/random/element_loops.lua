@@ -90,3 +90,15 @@ op "sobol_draws" {
     end
   end,
 }
+
+op "two_dice" {
+  doc = "Draws twice below a count at which half of the words are unfit.",
+  generator("gen"),
+  output("out", u32, { "n", 2 }),
+
+  body = function(a)
+    for i, source in random.elements(a.gen, a.n) do
+      a.out[i]:store(0, { source:below(u32(0x80000001)), source:below(u32(0x80000001)) })
+    end
+  end,
+}

@@ -35,8 +35,8 @@ static void expect_mixed(uint64_t element, double expected[18]) {
   int64_t layers = 0;
   for (int j = 6; j < 18; j++) {
     bool is_normal = j >= 8 && j % 2 == 0;
-    if (j == 7 && element % 3 != 0) {
-      expected[j] = -1;
+    if (j == 7) {
+      expected[j] = element % 3 ? -1.0 : model_word(start, 4 * element, 1LL << 62);
       continue;
     }
     uint64_t index = 4 * element + take(is_normal ? &normals : &words, &layers);
@@ -75,6 +75,22 @@ TEST_LOOP(two_axes_count_in_row_major_order_and_each_loop_moves_on, 4) {
   for (int64_t i = 0; i < rows * n; i++)
     REQUIRE(words[i] == (model_word(start, i, 0) ^ model_word(start, 4 * rows * n + i, 0)), "word %lld",
             (long long)i);
+}
+
+TEST(below_tries_again_from_the_blocks_that_it_reserved) {
+  const uint64_t count = 0x80000001;
+  tombola_generator gen = start;
+  test_tensor *out = TENSOR(TOMBOLA_U32, 101, 2);
+  REQUIRE_OK(two_dice(test_context, &(two_dice_args){.gen = &gen, .out = &out->dl}));
+  const uint32_t(*drawn)[2] = tensor_download(out);
+  for (uint64_t i = 0; i < 101; i++) {
+    for (int64_t die = 0; die < 2; die++) {
+      uint64_t product = model_word(start, i, -die) * count;
+      for (int64_t layer = 1 + 128 * die; (uint32_t)product < (1ULL << 32) % count; layer++)
+        product = model_word(start, 4 * i, layer) * count;
+      ck_assert_uint_eq(drawn[i][die], product >> 32);
+    }
+  }
 }
 
 /* A word just below the sum of the chances up to k gives k, and one just above gives k + 1. The distances run

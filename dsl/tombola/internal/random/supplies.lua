@@ -11,10 +11,13 @@ local supplies = {}
 local SHARED_WORDS = 8
 supplies.CHUNK = 1024
 
+local SPARE_BLOCKS = 128 -- as many as `distributions.below` can ask for
+
 ---@class Supply
 ---@field block fun(): Value[] four fresh u32
 ---@field word fun(W: Type): Value a u32 or u64
 ---@field halves fun(): Value, fun(): Value a u64's high half, and a function for its low half, which is seldom needed
+---@field attempts fun(W: Type): fun(attempt?: Value): Value a word, and others for `distributions.below` to try
 ---@field reserve fun(count: integer): fun(number: Value|integer): Value[] sets blocks aside, to encipher on demand
 ---@field normal fun(T: Type): Value
 ---@field gamma fun(shape: Value): Value, Value as `distributions.gamma_parts`
@@ -66,6 +69,11 @@ function supplies.by_blocks(blocks, gen, element)
     supply.skip(count)
     return function(number)
       return blocks(first + u32(number))
+    end
+  end
+  function supply.attempts(W)
+    return function()
+      return supply.word(W)
     end
   end
   function supply.halves()
@@ -157,54 +165,86 @@ end
 ---@field is_aligned boolean whether that is sure to be a multiple of 4
 ---@field hints fun(T: Type): table for a sweep that makes shared values of that type
 
+--- An element's own blocks, from some layer up, and the queues that they feed.
+---@class Track
+---@field reserve fun(count: integer): fun(number: Value|integer): Value[]
+---@field queues table<Type, fun(): Value>
+
+---@param blocks fun(layer: Value): Value[]
+---@param first_layer integer
+---@return Track
+local function new_track(blocks, first_layer)
+  local layer, track = variable(u64(first_layer)), { queues = {} }
+  -- A rejection loop reserves all the blocks that it might need. The layer, and so the key, then stays the same in all
+  -- lanes however often each one tries.
+  function track.reserve(count)
+    local first = layer:get()
+    layer:set(first + count)
+    return function(number)
+      return blocks(first + u64(number))
+    end
+  end
+  for _, T in ipairs { u32, u64, f32, f64 } do
+    track.queues[T] = queue(kind_of(T), function()
+      return track.reserve(1)(0)
+    end)
+  end
+  return track
+end
+
 --- Every word of a block is used. The first draws that all elements make come from blocks that neighbours share:
 ---
----     layer  0, -1, -2, ...:   | 0 1 2 3 | 4 5 6 7 | ...      a layer for each such draw; element numbers, by block
----     layer  1,  2,  3, ...:   |    0    |    1    | ...      all other draws, from the element's own blocks
+---     layer 0, -1, -2, ...     | 0 1 2 3 | 4 5 6 7 | ...     a layer for each such draw; element numbers, by block
+---     layer 1, 2, 3, ...       |    0    |    1    | ...     later ones, and those in counted loops
+---     layer 2^62, ...          |    0    |    1    | ...     those under a condition
+---
+--- The last have a track of their own, or they would put the queues of neighbouring lanes out of step, and nearly every
+--- draw would then wait for some lane's refill.
 ---@param chunk Chunk
 ---@param place ChunkPlace
 ---@return Supply
 function supplies.packed(chunk, place)
-  local own_blocks = chunk.before(function()
+  local chunk_blocks = chunk.before(function()
     return stream.from(place.gen, place.first)
   end)
-  local layer, so_far = variable(u64(0)), { draws = 0, words = 0 }
-  local supply = { gen = place.gen, element = place.first + chunk.index }
-  local function need_own_element()
+  local function own_block(layer)
+    return chunk_blocks(chunk.index, layer)
+  end
+  local steady, conditional = new_track(own_block, 1), new_track(own_block, 1 << 62)
+  local function track()
     if chunk.is_in_inner_sweep() then
       error("an element's source cannot be shared by the iterations of a sweep; loop with range(n), or give each "
         .. "iteration a source of its own with random.elements(gen, rows, n)", 3)
     end
-  end
-
-  -- A rejection loop reserves all the blocks that it might need. The layer, and so the key, then stays the same in all
-  -- lanes however often each one tries.
-  function supply.reserve(count)
-    need_own_element()
-    local first = layer:get() + 1
-    layer:set(layer:get() + count)
-    return function(number)
-      return own_blocks(chunk.index, first + u64(number))
+    if chunk.is_in_ranges_only() then
+      return steady
     end
-  end
-  function supply.block()
-    return supply.reserve(1)(0)
+    chunk.note_divergence()
+    return conditional
   end
 
-  local queues = {}
-  for _, T in ipairs { u32, u64, f32, f64 } do
-    queues[T] = queue(kind_of(T), supply.block)
-  end
+  local so_far = { draws = 0, words = 0 }
   local function next_value(T)
-    need_own_element()
     if not chunk.is_unconditional() or so_far.words + T.bits // 32 > SHARED_WORDS then
-      return queues[T]()
+      return track().queues[T]()
     end
     so_far.draws, so_far.words = so_far.draws + 1, so_far.words + T.bits // 32
     return shared(kind_of(T), chunk, place, 1 - so_far.draws)
   end
-  supply.word, supply.normal = next_value, next_value
 
+  local supply = { gen = place.gen, element = place.first + chunk.index, word = next_value, normal = next_value }
+  function supply.reserve(count)
+    return track().reserve(count)
+  end
+  function supply.block()
+    return supply.reserve(1)(0)
+  end
+  function supply.attempts(W)
+    local first, spare_blocks = next_value(W), supply.reserve(SPARE_BLOCKS)
+    return function(attempt)
+      return attempt == nil and first or as_words(W, spare_blocks(attempt - 1))[1]
+    end
+  end
   function supply.halves()
     local high, low_block = next_value(u32), supply.reserve(1)
     return high, function()

@@ -42,8 +42,9 @@ function tuning.random_elements()
     threads = 32,
     groups_per_processor = 8, -- which evens out threads of unequal speed
     most = 16384,
-    by_cost = function(cost)
-      return { least = cost < 256 and 1024 or 32, unroll = 2, width = 0 }
+    -- Two registers hide the latency of the arithmetic, but make it twice as likely that some lane takes a branch.
+    by_cost = function(cost, diverges)
+      return { least = cost < 256 and 1024 or 32, unroll = diverges and 1 or 2, width = 0 }
     end,
   }
 end
