@@ -21,6 +21,8 @@ enum {
   /* Waking a thread takes some 50 us. Spinning bridges the gaps between launches, and between calls in a
      loop. */
   SPIN_NANOSECONDS = 200000,
+  /* After this long, the awaited thread may be waiting for this very core. */
+  YIELD_NANOSECONDS = 10000,
   OPEN = 1 << 30,
 };
 
@@ -63,8 +65,11 @@ static uint32_t wait_for_change(futex *watched, uint32_t old) {
       watched->sleepers++;
       syscall(SYS_futex, &watched->word, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
       watched->sleepers--;
+    } else if (waited > YIELD_NANOSECONDS) {
+      sched_yield();
     }
-  return value;
+}
+return value;
 }
 
 static void add_and_wake(futex *watched, uint32_t amount) {

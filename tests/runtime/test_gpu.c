@@ -44,13 +44,11 @@ TEST(graphs_from_one_stream_may_run_at_once) {
   }
   REQUIRE_OK(tombola_context_set_stream(test_context, streams[2]));
   for (int side = 0; side < 2; side++) {
-    void *graph;
+    test_graph graph = {streams[2], NULL};
     TEST_CUDA(cuStreamBeginCapture_v2, (void *, int), streams[2], 0);
     queue_reverse(test_context, tensors[side]);
-    TEST_CUDA(cuStreamEndCapture, (void *, void **), streams[2], &graph);
-    TEST_CUDA(cuGraphInstantiateWithFlags, (void **, void *, unsigned long long), &executables[side], graph,
-              0);
-    TEST_CUDA(cuGraphDestroy, (void *), graph);
+    test_graph_end(&graph);
+    executables[side] = graph.executable;
   }
   REQUIRE_OK(tombola_release_workspace(test_context));
   for (int round = 0; round < 51; round++) {
