@@ -1,6 +1,7 @@
 -- State that belongs to a group or a tile: accumulators, through which the iterations of its sweeps combine, and the
 -- variables, histograms and lists of the language. reductions.lua builds the globals `sum` and its kin on these.
 
+local allocation = require("language.allocation")
 local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local control = require("language.control")
@@ -86,7 +87,7 @@ function accumulators.variable(initial)
 end
 
 function accumulators.histogram(bins)
-  local counts = buffers.scratch(i32, bins)
+  local counts = allocation.scratch(i32, bins)
   control.each(iteration.sweep(bins), function(i)
     counts[i] = 0
   end)
@@ -129,12 +130,12 @@ function accumulators.list(capacity, columns, options)
   end
   local list = { capacity = capacity, ordered = (options or {}).ordered ~= false }
   for i, T in ipairs(columns) do
-    list[i] = buffers.scratch(T, capacity)
+    list[i] = allocation.scratch(T, capacity)
   end
   if list.ordered then
     list.counted = accumulators.new("prefix_sum", i64, "an ordered list")
   else
-    list.claimed = buffers.scratch(i32, 1)
+    list.claimed = allocation.scratch(i32, 1)
     list.claimed[0] = 0
   end
   return setmetatable(list, list_class)

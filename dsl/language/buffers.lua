@@ -5,7 +5,6 @@ local arguments = require("language.arguments")
 local checks = require("language.checks")
 local control = require("language.control")
 local errors = require("language.errors")
-local iteration = require("language.iteration")
 local objects = require("language.objects")
 local trace = require("language.trace")
 local types = require("language.types")
@@ -13,7 +12,7 @@ local values = require("language.values")
 
 local emit, fail, choose, u64 = trace.emit, errors.fail, control.choose, types.u64
 
-local MAX_RUN, SPOILED = 16, 16
+local MAX_RUN = 16
 
 ---@class Axis
 ---@field extent any
@@ -150,7 +149,7 @@ local function by_layout(shape, i, access)
       return access(moved(shape, place(axis, i)), "strided")
     end)
   end
-  return access(moved(shape, place(axis, i)))
+  return access(moved(shape, place(axis, i)), shape.read_only == "constant" and "looked up" or nil)
 end
 
 ---@param shape Shape
@@ -372,71 +371,6 @@ function methods.as(view, T)
 end
 
 checked_methods = arguments.methods(methods, "Tensor", "buffer")
-
----@param name string
----@param T any
----@param extents any[]
----@param allocate fun(count: any): Node
----@param spare integer? elements that follow each row
----@return any
-local function dense_buffer(name, T, extents, allocate, spare)
-  if not types.is_stored(T) or #extents == 0 then
-    fail("%s takes an element type and its extents, as in %s(f32, 256)", name, name)
-  end
-  local axes, count = {}, nil
-  for i = #extents, 1, -1 do
-    axes[i] = { extent = extents[i], stride = count }
-    count = count and count * extents[i] or spare and extents[i] + spare or extents[i]
-  end
-  local node = allocate(count)
-  node.text = errors.named_by_line(name)
-  return buffers.whole({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
-    maker = node, memory = function() return node end })
-end
-
-function buffers.workspace(T, ...)
-  trace.need_host("workspace")
-  local extents, rough = { ... }, types.f64(1)
-  for i, extent in ipairs(extents) do
-    extents[i] = values.builtins.max(values.index(extent, "an extent"), 0)
-    rough = rough * types.f64(extents[i])
-  end
-  return dense_buffer("workspace", T, extents, function(count)
-    local wrapped = values.less(2.0 ^ 62, rough)
-    return emit({ op = "WORKSPACE", type = T, a = values.builtins.where(wrapped, math.maxinteger, count) })
-  end)
-end
-
--- Scratch and accumulators belong to a group or a tile.
----@param what string
-function buffers.need_group(what)
-  trace.need_kernel(what)
-  local level = trace.level() --[[@as table]]
-  if level.op == "SWEEP" then
-    iteration.make_tiles(level, what .. " cannot be used in an inner sweep; move it out to the tile or the group")
-  end
-end
-
-function buffers.scratch(T, ...)
-  buffers.need_group("scratch")
-  local extents, size = { ... }, 1.0
-  local options = type(extents[#extents]) == "table" and not getmetatable(extents[#extents]) and table.remove(extents)
-  local appended = options and options.appended
-  for i, extent in ipairs(extents) do
-    extents[i] = type(extent) == "number" and math.tointeger(extent)
-    if not extents[i] or extent < 1 then
-      fail("the size of scratch is fixed at build time, and must be positive, not %s; use workspace",
-        values.describe(extent))
-    end
-    size = size * extent
-  end
-  if size > 1 << 20 then
-    fail("scratch of %.0f elements is too large; use workspace", size)
-  end
-  return dense_buffer("scratch", T, extents, function(count)
-    return emit({ op = "SCRATCH", type = T, immediate = count | (appended and 1 << 32 or 0) })
-  end, appended and SPOILED or nil)
-end
 
 -- A word of the tombola_frame, read once at the start of the host code.
 ---@param word integer

@@ -5,7 +5,7 @@
 --
 --   loading a file      sandbox (the globals, require), standard (what is left of Lua's library)
 --   making `if` stage   lexer, parser, rewriter and jumps add calls of hooks to the source text
---   declarations        signature; from that, descriptor for the runtime and header for C
+--   declarations        entries and signature; from those, descriptor for the runtime and header for C
 --   staging a body      staging makes its `a`, with generator; trace holds the instructions
 --   numbers             types, values, conversions
 --   control flow        control (branches and loops), exits (return, goto), iteration and elements (kernels, sweeps)

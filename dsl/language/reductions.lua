@@ -4,7 +4,7 @@
 -- of the groups cannot matter.
 
 local accumulators = require("language.accumulators")
-local buffers = require("language.buffers")
+local allocation = require("language.allocation")
 local checks = require("language.checks")
 local control = require("language.control")
 local exact_sum = require("language.exact_sum")
@@ -44,7 +44,7 @@ end
 ---@param T Type
 ---@return Reduction
 local function of_integers(kind, T)
-  local words, method = buffers.workspace(T, 1), ({ sum = "add", minimum = "min", maximum = "max" })[kind] or kind
+  local words, method = allocation.workspace(T, 1), ({ sum = "add", minimum = "min", maximum = "max" })[kind] or kind
   return { words = words, start = kind == "minimum" and T.highest or kind == "maximum" and T.lowest or 0,
     new = function() return accumulators.new(kind, T) end,
     merge = function(own) words[method](words, 0, own:get()) end,
@@ -61,7 +61,7 @@ local function of_extremes(kind, T)
   local function flipped(bits)
     return where(values.less(bits, 0), bits ~ Key.highest, bits)
   end
-  local words = buffers.workspace(Key, 1)
+  local words = allocation.workspace(Key, 1)
   return { words = words, start = flipped(bitcast(Key, T(-math.huge))),
     new = function() return accumulators.new(kind, T) end,
     merge = function(own) words:max(0, flipped(bitcast(Key, own:get() * sign))) end,
@@ -72,8 +72,8 @@ end
 ---@return Reduction
 local function of_exact_sums(T)
   local length = exact_sum.length(T)
-  local words = buffers.workspace(i64, length + 1) -- the digits, then the flags
-  return { words = words, start = 0, result = buffers.workspace(T, 1),
+  local words = allocation.workspace(i64, length + 1) -- the digits, then the flags
+  return { words = words, start = 0, result = allocation.workspace(T, 1),
     new = function() return exact_sum.new(T) end,
     merge = function(own)
       local flags = own:each_digit(function(j, digit)
@@ -115,10 +115,10 @@ end
 ---@param T Type
 ---@return Reduction
 local function of_prefix_sums(T)
-  local words = buffers.workspace(T, 1)
+  local words = allocation.workspace(T, 1)
   local function new(kernel)
     local earlier = before_launch(kernel, function()
-      return buffers.workspace(T, values.builtins.max(kernel.a, 0) + 1) -- the last is the sum of all groups
+      return allocation.workspace(T, values.builtins.max(kernel.a, 0) + 1) -- the last is the sum of all groups
     end)
     local start, running = earlier[kernel], accumulators.new("prefix_sum", T)
     if not kernel.prefixes then
@@ -199,7 +199,7 @@ for _, kind in ipairs({ "sum", "minimum", "maximum", "union", "prefix_sum" }) do
       return over_the_call(is_exact and of_exact_sums(T) or T.is_float and of_extremes(kind, T)
         or kind == "prefix_sum" and of_prefix_sums(T) or of_integers(kind, T), name)
     end
-    buffers.need_group("an accumulator")
+    allocation.need_group("an accumulator")
     if not is_exact then
       return accumulators.new(kind, T)
     end

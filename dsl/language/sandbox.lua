@@ -3,10 +3,12 @@
 
 local host = require("host")
 local accumulators = require("language.accumulators")
+local allocation = require("language.allocation")
 local annotations = require("language.annotations")
 local arguments = require("language.arguments")
 local buffers = require("language.buffers")
 local checks = require("language.checks")
+local entries = require("language.entries")
 local errors = require("language.errors")
 local hooks = require("language.hooks")
 local iteration = require("language.iteration")
@@ -35,13 +37,13 @@ local definition_folder = "."
 local globals = {
   groups = iteration.groups, sweep = iteration.sweep, range = iteration.range,
   keep_threads = iteration.keep_threads, is_unfolded = staging.is_unfolded, unfolded = staging.unfolded,
-  workspace = buffers.workspace, scratch = buffers.scratch, reject = staging.reject, accept = staging.accept,
+  workspace = allocation.workspace, scratch = allocation.scratch, reject = staging.reject, accept = staging.accept,
   elements = require("language.elements"), constants = require("language.constants"),
   variable = accumulators.variable, histogram = accumulators.histogram, list = accumulators.list,
   boolean = types.boolean, strict = arguments.strict,
   sealed = function(metatable, name, remedy) return objects.seal(metatable, name, remedy) end,
 }
-for _, group in ipairs({ reductions, checks, signature.declare, standard, values.builtins }) do
+for _, group in ipairs({ reductions, checks, entries.declare, standard, values.builtins }) do
   for name, x in pairs(group) do
     globals[name] = x
   end
@@ -78,7 +80,7 @@ globals.device = facts("device", function() return { processors = types.i64(buff
 local defined = {}
 
 function globals.op(name)
-  signature.identifier(name, "an operator")
+  entries.identifier(name, "an operator")
   return arguments.declared(function(definition)
     if trace.region or defined[name] then
       fail(trace.region and "op \"%s\" cannot be defined inside a body" or "op \"%s\" is defined twice", name)

@@ -212,6 +212,15 @@ function tests.sm_75_gets_its_own_instructions(folder)
   assert(succeeds(folder, tombolac, "trial.lua", "--emit", "ptx", "--targets", "sm_90,sm_75") == newer)
 end
 
+function tests.the_examples_of_the_language_page_compile(folder)
+  local examples = {}
+  for block in shell.read(arg[0]:gsub("outputs%.lua$", "../../docs/language.md")):gmatch("```lua\n(.-)```") do
+    examples[#examples + 1] = block
+  end
+  folder:write("trial.lua", table.concat(examples)) -- without any, it defines no operator and is refused
+  succeeds(folder, tombolac, "trial.lua", "-o", ".", "--targets", "checked")
+end
+
 function tests.a_header_stands_beside_those_of_libc(folder)
   folder:write("trial.lua", [[for _, name in ipairs({ "gamma", "select" }) do
     op(name) { output("x", f32, {}), body = function() end }
