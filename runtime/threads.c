@@ -58,18 +58,19 @@ int64_t tombola__nanoseconds(void) {
 }
 
 static uint32_t wait_for_change(futex *watched, uint32_t old) {
-  int64_t deadline = tombola__nanoseconds() + SPIN_NANOSECONDS;
+  int64_t start = tombola__nanoseconds();
   uint32_t value;
-  while ((value = watched->word) == old)
-    if (tombola__nanoseconds() > deadline) {
+  while ((value = watched->word) == old) {
+    int64_t waited = tombola__nanoseconds() - start;
+    if (waited > SPIN_NANOSECONDS) {
       watched->sleepers++;
       syscall(SYS_futex, &watched->word, FUTEX_WAIT_PRIVATE, old, NULL, NULL, 0);
       watched->sleepers--;
     } else if (waited > YIELD_NANOSECONDS) {
       sched_yield();
     }
-}
-return value;
+  }
+  return value;
 }
 
 static void add_and_wake(futex *watched, uint32_t amount) {
