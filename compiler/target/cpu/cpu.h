@@ -29,7 +29,7 @@ void cpu_kernel(emitter *e, ir_ref kernel, const char *name);
 
 /* All that a backend needs but `initialise` and `store`. */
 #define CPU_HOOKS                                                                                            \
-  .passes = "function(sroa,dce," CLEAN_UP_PASSES("licm") "),constmerge", .preamble = "",                     \
+  .passes = "function(sroa,dce),mergefunc,function(" CLEAN_UP_PASSES("licm") "),constmerge", .preamble = "", \
   .kernel = cpu_kernel, .sweep = cpu_sweep, .tiles = cpu_tiles, .scratch = cpu_scratch, .load = cpu_load,    \
   .update = cpu_update, .accumulate = cpu_accumulate, .total = cpu_total, .scan = cpu_scan
 

@@ -92,11 +92,23 @@ static value redux_float(emitter *e, ir_combine how, value x) {
   return BUILD(BitCast, flip_if_negative(e, redux(e, how, true, key)), F32);
 }
 
+/* The high words decide, and among the lanes that have the winning one, the low words. */
+static value redux_wide_extreme(emitter *e, ir_combine how, bool is_signed, value x) {
+  value high = BUILD(Trunc, BUILD(LShr, x, build_i64(32)), I32), low = BUILD(Trunc, x, I32);
+  value best = redux(e, how, is_signed, high);
+  if (how != IR_UNION)
+    low = BUILD(Select, BUILD(ICmp, LLVMIntEQ, high, best), low, emit_identity(how, TOMBOLA_U32));
+  return BUILD(Or, BUILD(Shl, BUILD(ZExt, best, I64), build_i64(32)),
+               BUILD(ZExt, redux(e, how, false, low), I64));
+}
+
 value warp_reduce(emitter *e, ir_combine how, unsigned type, value x) {
   if (has_redux(e) && how == IR_SUM)
     return redux_sum(e, x);
   if (has_redux(e) && ir_bits(type) == 32)
     return ir_is_float(type) ? redux_float(e, how, x) : redux(e, how, ir_is_signed(type), x);
+  if (has_redux(e) && ir_is_integer(type))
+    return redux_wide_extreme(e, how, ir_is_signed(type), x);
   for (unsigned distance = e->team.span / 2; distance; distance /= 2)
     x = ptx_combine(e, how, type, x, warp_shuffle(e, "bfly", x, build_i32(distance)));
   return x;
