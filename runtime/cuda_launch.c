@@ -182,7 +182,7 @@ static void count_resident_clusters(const cuda_state *cuda, const tombola_kernel
 
 static tombola_status find_kernel_in_cluster(cuda_state *cuda, const tombola_operator *op,
                                              const tombola_kernel *kernel, cuda_entry **entry) {
-  TRY(find_kernel(cuda, op, kernel->in_cluster, entry));
+  TRY(find_kernel(cuda, op, kernel->in_cluster ? kernel->in_cluster : kernel, entry));
   if (!(*entry)->resident_clusters[1])
     count_resident_clusters(cuda, kernel, *entry);
   return TOMBOLA_OK;

@@ -69,6 +69,7 @@ typedef struct facts {
   /* A KERNEL may run in a cluster. An outer sweep is dealt out over its blocks. An ACCUMULATOR or BINS has
    * other parts in each of them. */
   bool spans;
+  bool has_twin;   /* a KERNEL that spans: it is compiled twice, for clusters and for single blocks */
   bool is_long;    /* a sweep that spans: it may have work for more than one block */
   sharing sharing; /* an access in such a sweep */
   bool reconciles; /* the first access to a scratch whose copies differ after the sweep, or a sweep that has

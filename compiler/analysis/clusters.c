@@ -9,6 +9,10 @@
 #include "support.h"
 #include <stdlib.h>
 
+/* Code that can span a cluster is up to a tenth slower in a single block. So a kernel gets a twin that
+ * cannot, unless it is so long, in instructions of the IR, that ptxas would take many seconds over each. */
+enum { LONGEST_WITH_TWIN = 10000 };
+
 static bool is_access(const ir_instruction *in) {
   return in->opcode == IR_LOAD || in->opcode == IR_STORE || in->opcode == IR_UPDATE || in->opcode == IR_TAKE;
 }
@@ -137,6 +141,7 @@ void analyse_clusters(analysis *program) {
         !analyse_room_for_totals(program, kernel, true))
       continue;
     program->of[kernel].spans = true;
+    program->of[kernel].has_twin = program->of[kernel].end - kernel <= LONGEST_WITH_TWIN;
     for (ir_ref ref = kernel + 1; ref < program->of[kernel].end; ref++) {
       if (!is_outer_sweep(program, kernel, ref))
         continue;

@@ -68,9 +68,10 @@ static value add_kernel(unit_list *units, const analysis *program, ir_ref kernel
     unsigned max_blocks = program->of[kernel].spans ? target->max_blocks : 1;
     if (target->device->gpu != gpu || (in_cluster && max_blocks == 1))
       continue;
-    has_twin |= max_blocks > 1 && !in_cluster;
-    unit_symbols own =
-        units_add(units, (unit){program, target, name, .kernel = kernel, .in_cluster = in_cluster});
+    bool serves_both = max_blocks > 1 && !program->of[kernel].has_twin;
+    has_twin |= max_blocks > 1 && !in_cluster && !serves_both;
+    unit_symbols own = units_add(
+        units, (unit){program, target, name, .kernel = kernel, .in_cluster = in_cluster || serves_both});
     value fields[] = {build_i64(target->level), own.code, build_i64(target->overlaps_launches),
                       build_i64(max_blocks), own.machine_code};
     _Static_assert(sizeof fields == sizeof(tombola_code), "a word for each field");

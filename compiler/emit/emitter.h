@@ -73,7 +73,7 @@ typedef struct emitter {
 
   /* GPUs */
   ir_ref kernel;
-  bool in_cluster; /* this is the kernel's twin for groups of several blocks */
+  bool in_cluster; /* the group may have several blocks */
   struct {
     value block;     /* i32: which of them this is */
     value blocks;    /* a local i32: how many there are. It becomes 1 when the others exit */

@@ -247,8 +247,10 @@ kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratc
 
 local function launch_options(scope)
   local threads = one({ 32, 32, 64, 64, 64, 96, 128, 256, 1024, 0 })
-  -- The driver's rows are too short for the compiler to choose a cluster.
-  local blocks = chance(0.7) and ", blocks = " .. one({ 2, 3, 5, 16, 16, "a.n" }) or ""
+  -- The driver's rows are too short for the compiler to choose a cluster. Racecheck crawls on one of many threads.
+  local most = math.max(1024 // math.max(threads, 64), 2)
+  local blocks = ", blocks = " .. one({ 2, math.random(2, most), most, format("min(a.n, %d)", most) })
+  blocks = chance(0.7) and blocks or ""
   if threads == 0 then
     return "", 256
   elseif chance(0.15) then
@@ -274,8 +276,8 @@ function kernels.launch(scope, first)
     line(scope, "for %s in groups(a.rows%s) do", row, options)
   end
   line(body, "local %s = u32(%s)", body.level.digest, part or row)
-  if chance(0.1) then
-    line(body, "for _ = 1, 1500 do local _ = %s + 1 end", row) -- a CPU's long kernels are split into functions
+  if chance(0.1) then -- a long kernel is split into functions on a CPU, and has one form for any blocks on a GPU
+    line(body, "for _ = 1, 5000 do local _ = %s + 1 end", row)
   end
   statements.index(body, row)
   for _, matrix in ipairs(program.matrices) do

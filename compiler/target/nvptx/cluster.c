@@ -1,5 +1,5 @@
-/* What the blocks of a cluster do together: analysis/clusters.c has the scheme. Once keep_threads has left
- * the first block alone, it jumps over all of this. */
+/* What the blocks of a cluster do together: analysis/clusters.c has the scheme. A group of one block, or one
+ * that keep_threads has left with one, jumps over all of this. */
 #include "target/nvptx/nvptx.h"
 #include <stdio.h>
 
@@ -69,9 +69,10 @@ void cluster_begin(emitter *e) {
   value blocks = ptx_pure(e, "mov.u32 $0, %cluster_nctarank;", "=r", I32, NULL, 0);
   e->cluster.blocks = build_local_holding(e, blocks);
   e->cluster.block = ptx_pure(e, "mov.u32 $0, %cluster_ctarank;", "=r", I32, NULL, 0);
-  e->cluster.has_many = build_local_holding(e, LLVMConstAllOnes(I1));
+  e->cluster.has_many = build_local_holding(
+      e, e->of[e->kernel].has_twin ? LLVMConstAllOnes(I1) : BUILD(ICmp, LLVMIntUGT, blocks, build_i32(1)));
   e->cluster.exchanges = build_local_holding(e, build_i32(0));
-  block ready = build_if(e, warp_is_leader(e));
+  block after = build_if(e, cluster_has_many(e)), ready = build_if(e, warp_is_leader(e));
   value barriers = shared_address(e, mail_word(e, build_i32(0)));
   ptx_collective(e,
                  "mbarrier.init.shared.b64 [$0], 1; mbarrier.init.shared.b64 [$0+8], 1; "
@@ -79,6 +80,7 @@ void cluster_begin(emitter *e) {
                  "r,~{memory}", VOID, &barriers, 1);
   build_enter(e, ready);
   meet(e); /* every block has now started, and may be written to */
+  build_enter(e, after);
 }
 
 static void send(emitter *e, value place, value barrier, value receiver, value x) {

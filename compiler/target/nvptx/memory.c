@@ -198,11 +198,28 @@ static value add_by_halves(emitter *e, value address, value x) {
   return x;
 }
 
+/* Another block's memory has no 64-bit atomics but this exchange. ptxas takes the others without a word, and
+ * makes a plain load and store of them. */
+static value update_by_exchange(emitter *e, ir_combine how, unsigned type, value address, value x) {
+  value expected = build_local_holding(e, emit_identity(how, type));
+  block again = build_block(e), done = build_block(e);
+  build_enter(e, again);
+  value before = build_read(e, expected), after = emit_combine(e, how, type, before, x);
+  value outcome = LLVMBuildAtomicCmpXchg(e->builder, address, before, after, LLVMAtomicOrderingMonotonic,
+                                         LLVMAtomicOrderingMonotonic, false);
+  LLVMBuildStore(e->builder, BUILD(ExtractValue, outcome, 0), expected);
+  LLVMBuildCondBr(e->builder, BUILD(ExtractValue, outcome, 1), done, again);
+  LLVMPositionBuilderAtEnd(e->builder, done);
+  return before;
+}
+
 /* For a TAKE, returns the element as it was. */
 static value update_element(emitter *e, const access *at, value address, value x) {
   ir_combine how = ir_update_combine(at->in);
   if (e->code[at->in->a].opcode == IR_SCRATCH && how == IR_SUM && at->bytes == 8)
     return add_by_halves(e, address, x);
+  if (sharing_of(e, at->ref) == FIRST_COPY && at->bytes == 8)
+    return update_by_exchange(e, how, at->in->type, address, x);
   return emit_atomic(e, how, at->in->type, address, x);
 }
 

@@ -131,8 +131,8 @@ typedef struct tombola_kernel {
   /* Nonzero: before its wait it reads tensors that the call has not written. It may then overlap only a
    * launch of the same call. */
   uint64_t reads_early;
-  /* The same kernel for groups of two blocks or more, or null. It has code wherever this one's max_blocks is
-   * above 1. */
+  /* The same kernel for groups of two blocks or more, with code wherever this one's max_blocks is above 1. If
+   * it is null, this one takes such groups itself. */
   const struct tombola_kernel *in_cluster;
 } tombola_kernel;
 
