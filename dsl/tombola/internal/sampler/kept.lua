@@ -414,7 +414,8 @@ end
 --- The moment that goes with `total`.
 ---@return Value
 function Kept:moment()
-  local masses, scale, moment = self.masses, self:snapshot(), nil
+  local masses, scale = self.masses, self:snapshot()
+  local moment
   if masses and self.is_whole and masses.are_whole then
     moment = masses.moment
   elseif self.is_whole then
