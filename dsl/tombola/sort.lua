@@ -216,7 +216,7 @@ end
 ---@param job SortJob
 ---@param block integer
 local function sort_short_rows(job, block)
-  for row in groups(job.rows, { threads = max(job.n, 64), max_threads = 256, name = "sort_row" }) do
+  for row in groups(job.rows, { threads = max(job.n, 64), max_threads = 256, blocks = 1, name = "sort_row" }) do
     local keys = scratch(job.key_type, block)
     for i in sweep(job.n) do
       keys[i] = job.key(row, i)
@@ -254,7 +254,7 @@ local function sort_long_rows(job, block)
   end
 
   local function each_block(name, body)
-    for row, part in groups(rows, blocks, { name = name }) do
+    for row, part in groups(rows, blocks, { blocks = 1, name = name }) do
       body(row, part, part * block, min(n - part * block, block))
     end
   end
@@ -277,7 +277,8 @@ local function sort_long_rows(job, block)
       end
     end)
 
-    for row, d in groups(rows, DIGITS, { threads = blocks + 31, max_threads = 1024, name = "sort_offsets" }) do
+    local launch = { threads = blocks + 31, max_threads = 1024, blocks = 1, name = "sort_offsets" }
+    for row, d in groups(rows, DIGITS, launch) do
       local running = prefix_sum(i64)
       for part in sweep(blocks) do
         offsets[row][d][part] = running:add(offsets[row][d][part])

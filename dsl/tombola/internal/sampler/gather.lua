@@ -106,7 +106,7 @@ local function on_gpu(job, survey)
     local word = wide.logits.open_word(first)
     local suspects, read = word.edited(mark(first, word))
     for member in sweep(outer.team, { width = 1 }) do
-      local left = suspects & u32(u32.highest // ((1 << outer.team) - 1)) << i32(member)
+      local left = where(first < wide.n, suspects, 0) & u32(u32.highest // ((1 << outer.team) - 1)) << i32(member)
       while left ~= 0 do
         local index = first + i64(popcount((left - 1) & ~left))
         left = left & (left - 1)

@@ -123,6 +123,19 @@ local function find_boundary(entries, k, counts)
   }
 end
 
+--- Whether one entry ranks ahead of another. Keys of 32 bits take one comparison, along with their spots.
+---@param key Value
+---@param spot Value
+---@param other_key Value
+---@param other_spot Value
+---@return Value
+local function ranks_ahead(key, spot, other_key, other_spot)
+  if key.type == u64 then
+    return order.within({ key = other_key, index = other_spot - 1 }, key, spot)
+  end
+  return u64(key) << 32 | u64(u32(other_spot)) > u64(other_key) << 32 | u64(u32(spot))
+end
+
 --- Sets the winners' bits, if the boundary's entries fit in a list.
 ---@param entries Entries
 ---@param boundary Boundary
@@ -158,11 +171,11 @@ local function mark_by_list(entries, boundary, masks, keys, spots)
     end
   else
     for position in sweep(size, { team = 4 }) do
-      local own, ahead = { key = keys[position], index = spots[position] - 1 }, sum(i32)
-      for other in sweep(size, { width = 1 }) do
-        ahead:add(i32(order.within(own, keys[other], spots[other])))
+      local key, spot, ahead = keys[position], spots[position], sum(i32)
+      for other in sweep(size, order.COUNTING) do
+        ahead:add(i32(ranks_ahead(keys[other], spots[other], key, spot)))
       end
-      mark(own.index + 1, ahead:get() < wanted)
+      mark(spot, ahead:get() < wanted)
     end
   end
 end

@@ -33,7 +33,7 @@ end
 ---@param job Selection
 function by_rounds.rows(job)
   local Key, n = job.key_type, max(min(job.n, by_rounds.LONGEST_ROW), 0)
-  for row in groups(job.rows, { threads = 32, name = "by_rounds" }) do
+  for row in groups(job.rows, { threads = 32, blocks = 1, name = "by_rounds" }) do
     local key, keys, winners = job.keys(row), scratch(Key, by_rounds.LONGEST_ROW), scratch(i32, by_rounds.MOST)
     for i in sweep(n) do
       keys[i] = key(i)

@@ -31,7 +31,8 @@ local function by_blocks(job, winner)
   local size, room = ceil_div(k, blocks), where(blocks > 1, k, 0)
   local sorted_keys, origins = workspace(Key, job.rows, room), workspace(u16, job.rows, room)
   local threads = tuning.select().ranking_threads(job.rows * blocks)
-  for row, block in groups(job.rows, blocks, { threads = threads, max_threads = 1024, name = "sort_winners" }) do
+  local launch = { threads = threads, max_threads = 1024, blocks = 1, name = "sort_winners" }
+  for row, block in groups(job.rows, blocks, launch) do
     local first, key, place, keys = block * size, job.keys(row), job.placer(row), scratch(Key, BLOCK)
     local count = min(k - first, size)
     for i in sweep(count, { width = 1 }) do
@@ -54,7 +55,8 @@ local function by_blocks(job, winner)
   end
 
   local AT_ONCE = 128
-  for row, part in groups(job.rows, ceil_div(room, AT_ONCE), { threads = 2 * AT_ONCE, name = "merge_winners" }) do
+  launch = { threads = 2 * AT_ONCE, blocks = 1, name = "merge_winners" }
+  for row, part in groups(job.rows, ceil_div(room, AT_ONCE), launch) do
     local place = job.placer(row)
     for step in sweep(min(k - part * AT_ONCE, AT_ONCE), { team = 2 }) do
       local position = part * AT_ONCE + step
