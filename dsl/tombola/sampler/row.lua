@@ -22,6 +22,10 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@field greatest Value the greatest logit without the temperature, from which weights are measured
 ---@field log_total Value minus that token's log-probability
 
+---@class CutOptions
+---@field ties? boolean also keeps the tokens whose key equals that of the last one
+---@field min_keep? Value keeps at least so many tokens, the first in the cut's order
+
 ---@class Row
 ---@field index Value which row of the batch this is
 ---@field request Value its entry in the per-request arguments. That is not `index` once the caller gives `slot`
@@ -113,7 +117,8 @@ end
 ---@param on Value
 ---@param key (fun(token: Token): Value)?
 ---@param prefix Prefix
-local function take(row, method, on, key, prefix)
+---@param options CutOptions
+local function take(row, method, on, key, prefix, options)
   prepare_change(row, method)
   local captured = key and traced(row, method, key, function(result)
     return min(max(f32(result), -f32.highest), f32.highest)
@@ -122,7 +127,9 @@ local function take(row, method, on, key, prefix)
     return captured:call(logit, index)
   end
   local step = row.script:step(prefix.weigh and "mass" or "count", captured)
-  local edge = row.kept:take(on, prefix)
+  prefix.ties, prefix.min_keep = options.ties, options.min_keep ~= nil and i64(options.min_keep) or nil
+  local is_loose = prefix.ties or prefix.min_keep ~= nil
+  local edge = (is_loose and row.kept.take_loosely or row.kept.take)(row.kept, on, prefix)
   if captured then
     local reaches = rank.reaching(edge)
     row.kept:keep(capture.trace({ f32, i64 }, function(logit, index)
@@ -167,17 +174,20 @@ function Row:best_token()
   end))
 end
 
---- The last kept token in rank order.
+--- The last kept token in rank order. If none passes the test, its index is -1.
+---@param test? fun(token: Token): Value
 ---@return Token
-function Row:last_token()
+function Row:last_token(test)
   local place = capture.ahead(function()
     local least = minimum(i64)
     self:each(function(token)
-      least:add(rank.of(token.stored, token.index))
+      if not test or test(token) then
+        least:add(rank.of(token.stored, token.index))
+      end
     end)
     return least:get()
   end)
-  return self:token(i64(rank.index(place)))
+  return self:token(where(place == i64.highest, -1, i64(rank.index(place))))
 end
 
 --- Any token. Its logit is -inf if it has been dropped, or if there is no such token.
@@ -275,9 +285,19 @@ end
 
 --- Drops the tokens that fail a test. If that leaves none, the row is "nothing_allowed".
 ---@param test fun(token: Token): Value
-function Row:keep(test)
+---@param options? CutOptions the best `min_keep` tokens stay even if they fail, and with `ties` their equals
+function Row:keep(test, options)
   prepare_change(self, "keep")
   local captured = traced(self, "keep", test, boolean)
+  if options and options.min_keep ~= nil then
+    self.script:step("count")
+    local count, passes = i64(options.min_keep), captured
+    local edge = self.kept:edge_of_first(count > 0, { count = count })
+    local is_spared = rank.reaching(options.ties and rank.last_of(rank.key(edge)) or edge)
+    captured = capture.trace({ f32, i64 }, function(logit, index)
+      return passes:call(logit, index) | is_spared(logit, index)
+    end)
+  end
   if captured:constant() ~= true then
     local step = self.script:step("keep", captured)
     self.kept:keep(captured)
@@ -298,19 +318,21 @@ end
 --- Keeps the first `count` tokens. It is off unless 0 < count < n.
 ---@param count Value
 ---@param key? fun(token: Token): Value the greater ranks first, and ties go to the lower index. By default, the logit
-function Row:keep_first(count, key)
+---@param options? CutOptions
+function Row:keep_first(count, key, options)
   count = i64(count)
   take(self, "keep_first", (count > 0) & (count < self.n), key,
-    { count = count, goal = function() return u64(count) end })
+    { count = count, goal = function() return u64(count) end }, options or {})
 end
 
 --- Keeps the shortest prefix whose probability reaches p, and at least one token. It is off from 1 up.
 ---@param p Value
 ---@param key? fun(token: Token): Value as for `keep_first`
-function Row:keep_mass(p, key)
+---@param options? CutOptions
+function Row:keep_mass(p, key, options)
   p = f32(p)
   self:refuse(p ~= p, "bad_parameter")
-  take(self, "keep_mass", p < 1, key, self.kept:nucleus(p))
+  take(self, "keep_mass", p < 1, key, self.kept:nucleus(p), options or {})
 end
 
 --- Keeps the shortest prefix whose integer weight reaches `weight`, or all tokens if they fall short. It is off at 0.
@@ -318,7 +340,8 @@ end
 ---@param key? fun(token: Token): Value as for `keep_first`
 function Row:keep_weight(weight, key)
   weight = u64(weight)
-  take(self, "keep_weight", weight > 0, key, { weigh = self.kept:weigher(), goal = function() return weight end })
+  take(self, "keep_weight", weight > 0, key, { weigh = self.kept:weigher(), goal = function() return weight end },
+    {})
 end
 
 return sealed({ __index = strict(Row, "row") }, "a row", "use row.index or row.request")

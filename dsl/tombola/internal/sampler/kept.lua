@@ -5,6 +5,7 @@ local bracket = require "tombola.internal.sampler.bracket"
 local cut = require "tombola.internal.sampler.cut"
 local gather = require "tombola.internal.sampler.gather"
 local logits = require "tombola.internal.sampler.logits"
+local loose_cut = require "tombola.internal.sampler.loose_cut"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
@@ -28,7 +29,7 @@ local DROPPED = -math.huge
 ---@field owes_best_only? boolean whether that count is 0 or 1
 ---@field has_new_floor Value|boolean whether the row may fit a list now
 ---@field is_sure_to_fit? boolean whether the next owed count is on, and no more than the list holds
-local Kept = {}
+local Kept = { take_loosely = loose_cut.take, edge_of_first = loose_cut.edge_of_first }
 Kept.__index = Kept
 
 ---@class Masses
@@ -286,7 +287,13 @@ end
 ---@param forecast Forecast?
 ---@param is_filter boolean whether it only drops tokens
 function Kept:change(on, change, forecast, is_filter)
-  local after = self.wide:changed(on, change):with({ has_functions = true, floors = not is_filter and {} or nil })
+  local floors = is_filter and self.wide.floors or {}
+  for number, passes in ipairs(not is_filter and not rawequal(on, true) and self.wide.floors or {}) do
+    floors[number] = function(logit, index) -- a map settles them, but only where it is on
+      return passes(logit, index) | on
+    end
+  end
+  local after = self.wide:changed(on, change):with({ has_functions = true, floors = floors })
   local best, is_whole = self.best, is_filter and self.counts_drops and self.is_whole
   local before = self.wide
   self.wide = after
@@ -324,10 +331,12 @@ function Kept:keep(test, on)
 end
 
 ---@param change Captured
-function Kept:map(change)
+---@param on? Value
+function Kept:map(change, on)
+  local is_always, is_whole = on == nil, self.is_whole
   local has_bounds = change:bounds((ranges_of(self.best, i64(0), i64(0)))) ~= nil
   if not change:returns_parameter(1) then
-    self:change(true, function(logit, index)
+    self:change(is_always or on, function(logit, index)
       local result = change:call(logit, index)
       return where(logit > DROPPED, where(result == result, result, math.huge), DROPPED)
     end, has_bounds and function(best, tile)
@@ -336,8 +345,9 @@ function Kept:map(change)
       return most.high, (most.high == least.low) & not most.may_be_nan
     end or nil, false)
   end
-  self.scale, self.is_tempered, self.maps = f32(softmax.UNIT_SCALE), false, self.maps + 1
-  self.masses, self.is_whole, self.exact_total = nil, false, nil
+  self.scale, self.maps = where(is_always or on, f32(softmax.UNIT_SCALE), self.scale), self.maps + 1
+  self.is_tempered, self.is_whole = not is_always and self.is_tempered, not is_always and is_whole and not on
+  self.masses, self.exact_total = not is_always and self.masses or nil, nil
 end
 
 --- Writes out the row as it is now, and reads that copy from here on.

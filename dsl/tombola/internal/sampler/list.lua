@@ -23,6 +23,8 @@ List.__index = List
 ---@field count? Value how many tokens, if it does not go by weight
 ---@field weigh? fun(logit: Value): Value
 ---@field goal fun(total: Value): Value the count or weight to reach
+---@field ties? boolean whether the tokens that have the key of its last one stay too
+---@field min_keep? Value how many tokens stay in any case
 
 --- In a group.
 ---@param capacity integer

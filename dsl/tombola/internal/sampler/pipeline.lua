@@ -52,7 +52,10 @@ end
 ---@param side Side?
 ---@param may_weigh Value|boolean whether some row may want masses
 local function launch_first_pass(launch, side, may_weigh)
-  local job, maps = launch.job, launch.maps
+  local job, maps, are_off = launch.job, launch.maps, true
+  for _, map in ipairs(maps) do
+    are_off = are_off and map.is_off ~= nil and map.is_off
+  end
   local function record_of(records, index)
     return { maxima = records.maxima[index], sums = records.sums[index],
       moments = records.moments and records.moments[index] }
@@ -62,7 +65,7 @@ local function launch_first_pass(launch, side, may_weigh)
       rows.open(job, index, false, function(row, has_request)
         if has_request then
           local plain = open(row)
-          local measuring = launch.plan:measuring(job, function(planned)
+          local measuring = launch.plan:measuring(row, function(planned)
             return planned.stage:value(row)
           end)
           local function unmapped(is_same)
@@ -70,7 +73,7 @@ local function launch_first_pass(launch, side, may_weigh)
           end
           measure_tiles({
             { record = record_of(launch.records, index), logits = logits.mapped(plain, row, maps, job.stages[1]),
-              unmapped = unmapped(#maps == 0 or #maps == 1 and maps[1].is_off or false), wanted = true,
+              unmapped = unmapped(are_off), wanted = true,
               scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p,
               wants_moments = launch.wants_moments },
             side and { record = record_of(side.records, index), logits = plain, unmapped = unmapped(true),

@@ -1,5 +1,6 @@
 -- The planner. From a rehearsal of a sampler's stages it decides what joins the first pass, which filters may wait or
 -- merge, whether the first pass sums the tiles' masses, and what host code can tell of a call from its scalars.
+local Guard = require "tombola.internal.sampler.guard"
 local Script = require "tombola.internal.sampler.script"
 local capture = require "language.capture"
 local hazards = require "tombola.internal.sampler.hazards"
@@ -9,6 +10,7 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@class Planned A stage, and what is known of it
 ---@field stage Stage
 ---@field kind string the stage's, or "after"
+---@field guard? Guard the stage's
 ---@field steps Step[] of its functions
 ---@field reads boolean whether they need the row's logits
 ---@field is_early boolean whether any kernel can run them at its start
@@ -38,6 +40,7 @@ local PROPOSAL_ORDER = { map = 0, temperature = 1, min_p = 2, top_k = 2, top_p =
 function Plan.apply(stage, row)
   if stage.mapper then
     local change = stage.mapper(row)
+    row = stage.guard and Guard.row(row, (stage.guard:is_on(row))) or row
     row:map(function(token)
       return change(token.logit, token.index)
     end)
@@ -94,7 +97,8 @@ function Plan:sort_stages(job, steps, rehearsal)
     for event = clock + 1, mark.clock do
       has_written = has_written or rehearsal.history[event].kind == "write" and not rehearsal.history[event].is_scratch
     end
-    local planned = { stage = stage, kind = stage and stage.kind or "after", steps = own, reads = false }
+    local planned = { stage = stage, kind = stage and stage.kind or "after", steps = own, reads = false,
+      guard = stage and stage.guard }
     -- A map always ends with its own step, and the two refusals that follow a change.
     if planned.kind == "map" and is_at_start and not has_written and #own == 3 then
       planned.is_fused, planned.steps = true, {}
@@ -181,7 +185,7 @@ function Plan:place_masses()
     local uses_masses = planned.kind == "top_p"
     for _, step in ipairs(planned.steps) do
       uses_masses = uses_masses or is_plain and (step.kind == "total" or step.kind == "mass")
-      is_plain = is_plain and step.kind ~= "map"
+      is_plain = is_plain and (step.kind ~= "map" or planned.guard ~= nil)
     end
     if planned.kind == "temperature" then
       temperature, is_plain = number, is_plain and planned.is_early
@@ -252,7 +256,7 @@ end
 ---@param job Sampling
 ---@return Value|boolean
 local function is_reached(step, planned, job)
-  local result = planned.kind ~= "after" or job.wants_after
+  local result = (planned.kind ~= "after" or job.wants_after) and not (planned.guard and planned.guard:is_never_on())
   for _, condition in ipairs(step.conditions) do
     result = condition & result
   end
@@ -279,20 +283,22 @@ end
 ---@field is_counted Value|boolean whether a top-k is on, or a temperature 0
 
 --- In a group.
----@param job Sampling
+---@param row Row
 ---@param value_of fun(planned: Planned): Value an early stage's parameter
 ---@return Measuring
-function Plan:measuring(job, value_of)
+function Plan:measuring(row, value_of)
+  local job = row.job
   local scale, min_p, temperature = f32(softmax.UNIT_SCALE), nil, 0
   local wanted, is_counted, is_whole, has_draw = boolean(false), boolean(false), boolean(true), boolean(false)
   for number, planned in ipairs(self.measured_at and self.stages or {}) do
-    local kind = planned.kind
+    local kind, guard = planned.kind, planned.guard
+    local acts = not (guard and guard.is_early and planned.reads) or guard:is_on(row)
     for _, step in ipairs(planned.steps) do
       if temperature == self.measured_at and (step.kind == "total" or step.kind == "mass") then
-        wanted = wanted | is_whole & is_reached(step, planned, job)
+        wanted = wanted | is_whole & acts & is_reached(step, planned, job)
       end
       -- A `keep` may drop nothing. Masses cost a GPU little in the first pass, and a CPU no more in a later one.
-      is_whole = is_whole & (Script.ONLY_READS[step.kind] or target.gpu and step.kind == "keep")
+      is_whole = is_whole & (Script.ONLY_READS[step.kind] or target.gpu and step.kind == "keep" or not acts)
     end
     local value = planned.stage and planned.stage.parameter ~= nil and planned.is_early and value_of(planned) or nil
     if kind == "draw" and value ~= nil then
@@ -326,7 +332,10 @@ function Plan:short_top_k(job, most)
     for _, step in ipairs(planned.steps) do
       if not (step.kind == "refuse" or step.kind == "best" or step.kind == "token"
         or step.has_bounds and (step.kind == "keep" or step.kind == "map")) then
-        return nil
+        if not (planned.guard and planned.guard.is_early) then
+          return nil
+        end
+        is_quick = is_quick & planned.guard:is_never_on()
       end
     end
     is_greedy = is_greedy & (not planned.reads and (MERGES[planned.kind] or planned.kind == "function") or false)

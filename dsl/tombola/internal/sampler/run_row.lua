@@ -83,7 +83,7 @@ local function open(launch, row)
   local function value_of(planned)
     return values[planned]
   end
-  return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(job, value_of),
+  return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(row, value_of),
     randomness = job.draws and draw.open(launch, row) or nil }
 end
 

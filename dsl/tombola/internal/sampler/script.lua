@@ -86,6 +86,7 @@ function Script.stand_in()
   return setmetatable({
     best = f32(0), scale = f32(1), unit_bits = i32(0), is_tempered = true, maps = 0, wide = { changes = 0 },
     clear = nothing, keep = nothing, map = nothing, each = nothing, take = number, best_index = number,
+    take_loosely = number, edge_of_first = number,
     total = function() return u64(1) end, moment = function() return u64(0) end,
     reader = function()
       return function(index) return f32(index) end

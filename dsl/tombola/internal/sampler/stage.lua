@@ -9,6 +9,8 @@
 ---@field package apply? fun(row: Row) an author's function
 ---@field package mapper? fun(row: Row): OfToken
 ---@field package overlay? fun(row: Row, plain: Logits): Logits a faster form of `mapper`, for the first stage
+---@field package layer? fun(row: Row, source: Logits): Logits the same, for any fused map
+---@field package guard? Guard where it fails, the stage's functions neither read nor change the row
 ---@field package prepare? fun(each_row: fun(visit: fun(row: Row)), is_first: boolean) launches ahead of all
 ---@field package check? fun(row: Row) refuses bad parameters
 ---@field package check_prepared? fun(row: Row) refuses what `prepare` found
@@ -24,30 +26,46 @@ function Stage.new(fields)
   return setmetatable(fields, Stage)
 end
 
+--- A parameter's value in a row.
+---@param parameter StageParameter
+---@param row Row
+---@return Value
+function Stage.read(parameter, row)
+  if type(parameter) == "function" then
+    return parameter(row)
+  elseif type(parameter) ~= "table" or is_staged(parameter) then
+    return parameter
+  end
+  return parameter[parameter.dimension == "rows" and row.index or row.request]
+end
+
+--- In host code.
+---@param parameter PerRow|Value
+---@return Value value
+---@return Value|boolean is_shared whether all rows have that value
+function Stage.shared(parameter)
+  if type(parameter) ~= "table" or is_staged(parameter) then
+    return parameter, true
+  end
+  return parameter.value, not parameter.is_tensor
+end
+
 --- The parameter for a row.
 ---@param row Row
 ---@return Value
 function Stage:value(row)
-  local parameter = self.parameter
-  if type(parameter) == "function" then
-    return self.type(parameter(row))
-  elseif type(parameter) ~= "table" or is_staged(parameter) then
-    return self.type(parameter)
-  end
-  return self.type(parameter[parameter.dimension == "rows" and row.index or row.request])
+  return self.type(Stage.read(self.parameter, row))
 end
 
 --- In host code: whether the parameter passes a test in every row.
 ---@param test fun(value: Value): Value
 ---@return Value|boolean
 function Stage:always(test)
-  local parameter = self.parameter
-  if type(parameter) == "function" then
+  if type(self.parameter) == "function" then
     return false
-  elseif type(parameter) ~= "table" or is_staged(parameter) then
-    return test(self.type(parameter))
   end
-  return test(self.type(parameter.value)) & not parameter.is_tensor
+  local value, is_shared = Stage.shared(self.parameter)
+  return test(self.type(value)) & is_shared
 end
 
 --- Turns an author's list into stages.
