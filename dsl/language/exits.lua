@@ -17,14 +17,20 @@ local values = require("language.values")
 
 local emit, fail = trace.emit, errors.fail
 
+---@class Jump one that is staged
+---@field values table the results
+---@field stores Node[] one for each of them
+---@field position string
+---@field region Region
+---@field time integer how many instructions came before it
+
 ---@class Exit the end of one call of a function, or of one pass through a block with a label
 ---@field word "return"|"goto"
 ---@field start Region?
 ---@field first integer? where its code begins in `start`
 ---@field flag Node? set once it has been taken
----@field time integer? of the latest staged jump, as a count of instructions
----@field jumps { values: table, stores: Node[], position: string }[]
----@field seen table<Flow, integer> the time up to which each enclosing construct has dealt with the jumps
+---@field jumps Jump[]
+---@field seen table<Flow, integer> the time up to which each enclosing construct has dealt with them
 local Exit = {}
 Exit.__index = Exit
 
@@ -46,8 +52,9 @@ function Exit:jump(...)
     stores[i] = emit({ op = "NONE" }) -- becomes a SET once all the results are known, and with them their type
   end
   local set = emit({ op = "SET", type = types.boolean, a = self.flag, b = values.typed(types.boolean, true) })
-  table.insert(self.jumps, { values = self.values, stores = stores, position = set.position })
-  trace.region.left, self.time = self, trace.state.count
+  table.insert(self.jumps, { values = self.values, stores = stores, position = set.position,
+    region = trace.region, time = trace.state.count })
+  trace.region.left = self
   return false
 end
 
@@ -56,17 +63,38 @@ function Exit:results()
 end
 
 ---@param flow Flow
----@return boolean # whether a staged jump has been recorded inside it since it last asked
-function Exit:is_news_to(flow)
-  if not self.time or self.time <= (self.seen[flow] or flow.time) then
-    return false
+---@return Jump[]? # those that have been recorded inside it since it last asked
+function Exit:news_for(flow)
+  if not self.flag then
+    return nil
   end
-  self.seen[flow] = self.time
-  return true
+  local since, news = self.seen[flow] or flow.time, {}
+  for i = #self.jumps, 1, -1 do
+    if self.jumps[i].time <= since then
+      break
+    end
+    news[#news + 1] = self.jumps[i]
+  end
+  self.seen[flow] = trace.state.count
+  return news[1] and news
 end
 
----@return Node
-function Exit:is_taken()
+-- Whether one of these jumps was made. If they make up one whole arm of a branch, its condition says so, and that tells
+-- later analyses more than the flag would.
+---@param jumps Jump[]
+---@return any
+function Exit:is_taken(jumps)
+  local arm
+  for _, jump in ipairs(jumps) do
+    local region = jump.region
+    while region.parent and region.parent ~= trace.region do
+      region = region.parent --[[@as Region]]
+    end
+    arm = (arm == nil or arm == region) and region
+  end
+  if arm and arm.left == self and arm.owner and arm.owner.op == "IF" then
+    return arm == arm.owner.body and arm.owner.a or control.negate(arm.owner.a)
+  end
   return emit({ op = "GET", type = types.boolean, a = self.flag })
 end
 
@@ -74,12 +102,13 @@ end
 ---@param branch Branch
 ---@return boolean # whether every path has jumped, so that Lua should skip the rest
 function Exit:skips(branch)
-  if not self:is_news_to(branch) then
+  local news = self:news_for(branch)
+  if not news then
     return false
   elseif trace.region.left == self then
     return true
   end
-  branch:test(self:is_taken())
+  branch:test(self:is_taken(news))
   trace.region.left = self
   branch:otherwise()
   return false
@@ -89,12 +118,13 @@ end
 ---@param loop Loop
 ---@return boolean # whether Lua itself should break
 function Exit:breaks(loop)
-  if not self:is_news_to(loop) then
+  local news = self:news_for(loop)
+  if not news then
     return false
   elseif trace.region.left == self then
     return loop:leave()
   end
-  control.choose(self:is_taken(), function()
+  control.choose(self:is_taken(news), function()
     trace.region.left = self
     loop:leave()
   end)
@@ -139,11 +169,12 @@ function Exit:finish()
   local has_returned = trace.region.left == self
   trace.region.left = not has_returned and trace.region.left or nil
   if not has_returned then
-    table.insert(self.jumps, { values = { n = 0 }, stores = {}, position = host.position() })
+    table.insert(self.jumps, { values = { n = 0 }, stores = {}, position = host.position(),
+      region = trace.region, time = trace.state.count })
   end
-  local head, results, count = self.start[self.first], {}, 0
-  head.variables = head.variables or {}
-  table.insert(head.variables, self.flag)
+  local results, count = {}, 0
+  self.flag.variables = {} -- the results are declared with it
+  trace.insert(self.start, self.first, function() emit(self.flag) end)
   for _, jump in ipairs(self.jumps) do
     count = math.max(count, jump.values.n)
   end
@@ -152,7 +183,7 @@ function Exit:finish()
     results[i] = self.jumps[1].values[i]
     if T then
       local variable = { op = "VARIABLE", type = T }
-      table.insert(head.variables, variable)
+      table.insert(self.flag.variables, variable)
       for _, jump in ipairs(self.jumps) do
         local store = jump.stores[i]
         store.op, store.type, store.a, store.b = "SET", T, variable, values.typed(T, jump.values[i])
