@@ -300,3 +300,26 @@ void build_end_for(emitter *e, counted_loop loop) {
   LLVMBuildCondBr(e->builder, is_below(e, next, loop.end), loop.head, loop.exit);
   LLVMPositionBuilderAtEnd(e->builder, loop.exit);
 }
+
+void build_revise(LLVMModuleRef module, void (*revise)(LLVMBuilderRef builder, value in)) {
+  LLVMBuilderRef builder = LLVMCreateBuilderInContext(build_context);
+  for (value function = LLVMGetFirstFunction(module); function; function = LLVMGetNextFunction(function)) {
+    for (block here = LLVMGetFirstBasicBlock(function); here; here = LLVMGetNextBasicBlock(here)) {
+      for (value in = LLVMGetFirstInstruction(here); in; in = LLVMGetNextInstruction(in)) {
+        LLVMPositionBuilderBefore(builder, in);
+        revise(builder, in);
+      }
+    }
+  }
+  LLVMDisposeBuilder(builder);
+}
+
+void build_select_as_bits(LLVMBuilderRef builder, value select) {
+  LLVMTypeRef type = LLVMTypeOf(select);
+  unsigned width = type == build_type_like(select, F64) ? 64 : type == build_type_like(select, F32) ? 32 : 16;
+  LLVMTypeRef bits = build_type_like(select, INTEGER(width));
+  value yes = LLVMBuildBitCast(builder, LLVMGetOperand(select, 1), bits, "");
+  value no = LLVMBuildBitCast(builder, LLVMGetOperand(select, 2), bits, "");
+  value picked = LLVMBuildSelect(builder, LLVMGetOperand(select, 0), yes, no, "");
+  LLVMReplaceAllUsesWith(select, LLVMBuildBitCast(builder, picked, type, ""));
+}

@@ -69,6 +69,11 @@ value build_math(emitter *e, const char *name, const value *arguments, unsigned 
 value build_call(emitter *e, const char *name, const value *arguments, unsigned count);
 void build_attribute(value function, const char *name, const char *text);
 
+/* Mending a finished module. `revise` gets each instruction, with the builder placed before it. */
+void build_revise(LLVMModuleRef module, void (*revise)(LLVMBuilderRef builder, value in));
+/* Makes a select of floats one of integers, which no back end takes for a minimum or maximum. */
+void build_select_as_bits(LLVMBuilderRef builder, value select);
+
 /* Control flow */
 block build_block(emitter *e);
 void build_enter(emitter *e, block next);      /* falls into `next` and goes on there */

@@ -53,6 +53,21 @@ static void protect_functions(LLVMModuleRef module) {
   }
 }
 
+/* LLVM selects fmaxnm for `x > c ? x : c` with a constant c. For a signalling NaN that gives a NaN, and not
+ * c.
+ */
+static void keep_choice_with_constant(LLVMBuilderRef builder, value in) {
+  if (LLVMIsASelectInst(in) &&
+      (LLVMTypeOf(in) == build_type_like(in, F32) || LLVMTypeOf(in) == build_type_like(in, F64)) &&
+      (LLVMIsConstant(LLVMGetOperand(in, 1)) || LLVMIsConstant(LLVMGetOperand(in, 2))))
+    build_select_as_bits(builder, in);
+}
+
+static void mend_module(LLVMModuleRef module) {
+  build_revise(module, keep_choice_with_constant);
+  protect_functions(module);
+}
+
 const backend arm64_backend = {
-    CPU_HOOKS,      .initialise = initialise, .module_flags = protections, .mend_module = protect_functions,
+    CPU_HOOKS,      .initialise = initialise, .module_flags = protections, .mend_module = mend_module,
     .store = store, .arithmetic = arithmetic};

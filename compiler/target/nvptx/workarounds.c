@@ -1,7 +1,6 @@
 /* Ways around faults in LLVM's NVPTX back end and in ptxas. Each fault would make a GPU give other bits. */
 #include "support.h"
 #include "target/nvptx/nvptx.h"
-#include <llvm-c/Target.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,45 +11,30 @@ static bool is_float_zero(LLVMValueRef x) {
 
 /* LLVM selects PTX's min for `x < 0 ? x : 0`, which gives -0 where the IR gives +0. It does that to floats
  * only. */
-static void keep_sign_of_zero(LLVMBuilderRef builder, LLVMValueRef select, LLVMTargetDataRef layout) {
-  LLVMValueRef yes = LLVMGetOperand(select, 1), no = LLVMGetOperand(select, 2);
-  if (!is_float_zero(yes) && !is_float_zero(no))
-    return;
-  LLVMTypeRef type = LLVMTypeOf(select), bits = INTEGER((unsigned)LLVMSizeOfTypeInBits(layout, type));
-  LLVMPositionBuilderBefore(builder, select);
-  yes = LLVMBuildBitCast(builder, yes, bits, "");
-  no = LLVMBuildBitCast(builder, no, bits, "");
-  LLVMValueRef picked = LLVMBuildSelect(builder, LLVMGetOperand(select, 0), yes, no, "");
-  LLVMReplaceAllUsesWith(select, LLVMBuildBitCast(builder, picked, type, ""));
+static bool is_choice_with_zero(LLVMValueRef in) {
+  return LLVMIsASelectInst(in) &&
+         (is_float_zero(LLVMGetOperand(in, 1)) || is_float_zero(LLVMGetOperand(in, 2)));
 }
 
 /* LLVM widens a shift that cannot overflow into a signed multiply, whose factor is negative for the top bit.
  */
-static void keep_sign_of_shift(LLVMValueRef shift) {
-  LLVMValueRef count = LLVMGetOperand(shift, 1);
-  if (LLVMIsAConstantInt(count) &&
-      LLVMConstIntGetZExtValue(count) + 1 == LLVMGetIntTypeWidth(LLVMTypeOf(count)))
-    LLVMSetNSW(shift, false);
+static bool is_shift_to_top_bit(LLVMValueRef in) {
+  if (LLVMGetInstructionOpcode(in) != LLVMShl)
+    return false;
+  LLVMValueRef count = LLVMGetOperand(in, 1);
+  return LLVMIsAConstantInt(count) &&
+         LLVMConstIntGetZExtValue(count) + 1 == LLVMGetIntTypeWidth(LLVMTypeOf(count));
 }
 
-static void mend_function(LLVMBuilderRef builder, LLVMValueRef function, LLVMTargetDataRef layout) {
-  for (LLVMBasicBlockRef block = LLVMGetFirstBasicBlock(function); block;
-       block = LLVMGetNextBasicBlock(block)) {
-    for (LLVMValueRef in = LLVMGetFirstInstruction(block); in; in = LLVMGetNextInstruction(in)) {
-      if (LLVMGetInstructionOpcode(in) == LLVMSelect)
-        keep_sign_of_zero(builder, in, layout);
-      else if (LLVMGetInstructionOpcode(in) == LLVMShl)
-        keep_sign_of_shift(in);
-    }
-  }
+static void mend(LLVMBuilderRef builder, LLVMValueRef in) {
+  if (is_choice_with_zero(in))
+    build_select_as_bits(builder, in);
+  else if (is_shift_to_top_bit(in))
+    LLVMSetNSW(in, false);
 }
 
 void workarounds_in_module(LLVMModuleRef module) {
-  LLVMBuilderRef builder = LLVMCreateBuilderInContext(build_context);
-  for (LLVMValueRef function = LLVMGetFirstFunction(module); function;
-       function = LLVMGetNextFunction(function))
-    mend_function(builder, function, LLVMGetModuleDataLayout(module));
-  LLVMDisposeBuilder(builder);
+  build_revise(module, mend);
 }
 
 /* ptxas negates 16 bits in a 32-bit register and then takes the result for sign-extended, so that -(-32768)
