@@ -12,6 +12,7 @@ install(TARGETS ${libraries} EXPORT TombolaTargets INCLUDES DESTINATION "${CMAKE
 install(EXPORT TombolaTargets NAMESPACE Tombola:: DESTINATION "${config_folder}")
 install(DIRECTORY runtime/include/ "${PROJECT_BINARY_DIR}/generated/include/" TYPE INCLUDE)
 install(DIRECTORY docs/ TYPE DOC)
+install(FILES NOTICE TYPE DOC)
 
 write_basic_package_version_file(TombolaConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES cmake/TombolaConfig.cmake cmake/TombolaAddOps.cmake "${PROJECT_BINARY_DIR}/TombolaConfigVersion.cmake"

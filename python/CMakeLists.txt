@@ -16,7 +16,7 @@ Python3_add_library(tombola_python MODULE
   native/operator.c native/xla.c)
 target_include_directories(tombola_python BEFORE PRIVATE third_party)
 target_link_libraries(tombola_python PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
-add_dependencies(tombola_python tombola_ops)
+add_dependencies(tombola_python tombola_check tombola_ops)
 # RPATH, unlike RUNPATH, also serves the libraries that these need.
 target_link_options(tombola_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(tombola_python PROPERTIES
@@ -30,7 +30,10 @@ foreach(source IN LISTS sources)
   file(CREATE_LINK "${source}" "${package}/${name}" SYMBOLIC)
 endforeach()
 set(runtime_name libtombola.so.${PROJECT_VERSION_MAJOR})
-file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${runtime_name}" "${package}/${runtime_name}" SYMBOLIC)
+set(check_name libtombola_check.so.${PROJECT_VERSION_MAJOR})
+foreach(name ${runtime_name} ${check_name})
+  file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${name}" "${package}/${name}" SYMBOLIC)
+endforeach()
 file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtombola_ops.so" "${package}/libtombola_ops.so" SYMBOLIC)
 
 # The type stubs come from the operators' descriptors, so writing them runs the package.
@@ -44,8 +47,10 @@ endif()
 if(SKBUILD)
   install(FILES "${package}/_stock.pyi" DESTINATION tombola OPTIONAL)
   install(FILES third_party/LICENSE DESTINATION tombola RENAME LICENSE.third_party)
+  install(FILES ../NOTICE DESTINATION tombola)
   # A wheel holds no links, so each library goes in under the name that it is opened by.
   install(TARGETS tombola_python DESTINATION tombola)
   install(PROGRAMS "$<TARGET_FILE:tombola>" DESTINATION tombola RENAME ${runtime_name})
+  install(PROGRAMS "$<TARGET_FILE:tombola_check>" DESTINATION tombola RENAME ${check_name})
   install(PROGRAMS "$<TARGET_FILE:tombola_ops>" DESTINATION tombola RENAME libtombola_ops.so)
 endif()

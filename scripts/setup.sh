@@ -3,32 +3,54 @@
 
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
+mkdir -p build
+
+# Several scripts may run at once. alone NAME COMMAND...: waits for the others that use the same NAME.
+alone() {
+  (flock 9 && "${@:2}" 9>&-) 9>"build/.${1//\//-}.lock"
+}
+
+install_with_apt() {
+  local as_root=()
+  echo "Installing with apt-get: $*"
+  ((EUID == 0)) || as_root=(sudo)
+  # One update serves for a few minutes.
+  if [[ ! $(find build -maxdepth 1 -name .apt-updated -mmin -10) ]]; then
+    "${as_root[@]}" apt-get update -qq && touch build/.apt-updated
+  fi
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+}
 
 need_packages() {
-  local package missing=() as_root=()
+  local package missing=()
   for package in "$@"; do
     [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  if ! command -v apt-get >/dev/null; then
+  if command -v apt-get >/dev/null; then
+    alone apt install_with_apt "${missing[@]}"
+  else
     echo "This is not Debian or Ubuntu. Assuming that it has the equivalents of: ${missing[*]}"
-    return 0
   fi
-  echo "Installing with apt-get: ${missing[*]}"
-  ((EUID == 0)) || as_root=(sudo)
-  "${as_root[@]}" apt-get update -qq
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${missing[@]}" \
-    >/dev/null
 }
 
-# Python tools go into build/venv, never into the system's Python.
-need_python_packages() {
-  need_packages python3-venv python3-dev
+install_with_pip() {
   [[ -x build/venv/bin/pip ]] || python3 -m venv build/venv
   if ! build/venv/bin/pip install --quiet --no-index "$@" &>/dev/null; then
     echo "Installing with pip into build/venv: $*"
     build/venv/bin/pip install --quiet --disable-pip-version-check "$@"
   fi
+}
+
+# Python tools go into build/venv, never into the system's Python.
+need_python_packages() {
+  need_packages python3-venv python3-dev
+  alone pip install_with_pip "$@"
+}
+
+# With INSTALL_ONLY=1 a script ends here, having installed what it needs.
+end_of_installing() {
+  [[ ! ${INSTALL_ONLY-} ]] || exit 0
 }
 
 # need_conda_package FOLDER SPECIFICATION...: installs from conda-forge into build/FOLDER.
@@ -59,10 +81,14 @@ configure() {
   need_packages build-essential cmake ninja-build pkg-config llvm-19-dev liblua5.4-dev lua5.4 libdlpack-dev check \
     zlib1g-dev
   [[ -f $1/CMakeCache.txt ]] || generator=(-G Ninja)
-  cmake --log-level=WARNING "${generator[@]}" -B "$@"
+  alone "$1" cmake --log-level=WARNING "${generator[@]}" -B "$@"
 }
+
+# What tests/promises calls, and some fills: enough for a quick look at another LLVM or another processor.
+# shellcheck disable=SC2034
+core_definitions='top_k;ranks;multinomial;sample;probabilities;random_sample;speculative_verify;discrete;continuous'
 
 # build FOLDER [CMAKE --build OPTION...]
 build() {
-  cmake --build "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
+  alone "$1" cmake --build "$@" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}"
 }

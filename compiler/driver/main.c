@@ -81,8 +81,24 @@ static void compile(const translation *source, const options *request) {
   }
 }
 
+static _Noreturn void list_targets(const options *request) {
+  machine_code_plan plan = machine_code_prepare(request);
+  for (size_t i = 0; i < request->target_count; i++) {
+    const target *own = request->targets[i];
+    const char *forms = !plan.assembles[own - targets]  ? " (PTX)"
+                        : plan.drops_ptx[own - targets] ? " (machine code)"
+                                                        : " (machine code and PTX)";
+    printf("%s%s\n", own->name, own->device->gpu ? forms : "");
+  }
+  if (request->checked)
+    puts("checked");
+  exit(0);
+}
+
 int main(int count, char **words) {
   options request = options_parse(count, words);
+  if (request.lists_targets)
+    list_targets(&request);
   translation source = translate(&request);
   if (request.product == PRODUCT_HEADER || request.product == PRODUCT_REFERENCE)
     fputs(request.product == PRODUCT_HEADER ? source.header : source.reference, stdout);

@@ -57,14 +57,6 @@ static void choose_targets(options *parsed, const char *list, const char *cpu) {
   parsed->checked = chosen.checked;
 }
 
-static _Noreturn void list_targets(const options *parsed) {
-  for (size_t i = 0; i < parsed->target_count; i++)
-    puts(parsed->targets[i]->name);
-  if (parsed->checked)
-    puts("checked");
-  exit(0);
-}
-
 /* A module of PTX is for one generation, so --emit ptx prints the newest of those asked for. */
 static void keep_newest_gpu(options *parsed) {
   size_t count = parsed->target_count;
@@ -104,7 +96,6 @@ options options_parse(int count, char **words) {
                                         {"ptxas", required_argument, NULL, 'a'},
                                         {0}};
   options parsed = {.prefix = "", .time_limit = 10};
-  bool lists_targets = false;
   const char *list = "default", *cpu = NULL, *ptxas = getenv("TOMBOLA_PTXAS");
   parsed.folders = (const char **)support_zeroed((size_t)count, sizeof *parsed.folders);
   for (int letter; (letter = getopt_long(count, words, ":o:I:h", known, NULL)) != -1;) {
@@ -114,7 +105,7 @@ options options_parse(int count, char **words) {
     case 'n': parsed.name = optarg; break;
     case 'p': parsed.prefix = optarg; break;
     case 't': list = optarg; break;
-    case 'T': lists_targets = true; break;
+    case 'T': parsed.lists_targets = true; break;
     case 'c': cpu = optarg; break;
     case 'a': ptxas = optarg; break;
     case 'y': parsed.types = optarg; break;
@@ -130,15 +121,15 @@ options options_parse(int count, char **words) {
     }
   }
   choose_targets(&parsed, list, cpu);
-  if (lists_targets)
-    list_targets(&parsed);
+  parsed.ptxas = ptxas && *ptxas ? ptxas : NULL;
+  if (parsed.lists_targets)
+    return parsed;
   parsed.files = (const char **)words + optind;
   parsed.file_count = count - optind;
   if (parsed.file_count == 0)
     support_fail("no definition file was given; see tombolac --help");
   if (!parsed.output == (parsed.product == PRODUCT_FILES))
     support_fail("give either -o DIR or --emit WHAT; see tombolac --help");
-  parsed.ptxas = ptxas && *ptxas ? ptxas : NULL;
   if (parsed.product == PRODUCT_PTX)
     keep_newest_gpu(&parsed);
   if (!parsed.name)

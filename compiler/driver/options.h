@@ -26,7 +26,7 @@ typedef struct options {
   const target *host;                   /* for host code and descriptors */
   bool checked;
   product product;
-  bool hints;
+  bool hints, lists_targets;
   long time_limit;
 } options;
 

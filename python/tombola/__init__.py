@@ -1,6 +1,6 @@
 """Sampling operators for NumPy, PyTorch and JAX arrays, with the same bits on CPUs and GPUs.
 
-Each stock operator is a function of this module, such as `tombola.sample`. `tombola.load` opens others.
+Each stock operator is a function of this module, such as `tombola.sample`. `tombola.compile` makes others.
 `tombola.torch` and `tombola.jax` have the same operators for use in compiled graphs.
 """
 
@@ -11,6 +11,7 @@ import os as _os
 import typing as _typing
 
 from . import _arrays, _generator, _library, _native
+from ._compile import compile as compile  # not in __all__, where it would hide the builtin
 from ._errors import Error, Status
 from ._generator import Generator, tvm_key
 from ._library import Library, Operator, load

@@ -1,10 +1,18 @@
 # Assembles the PTX inside the stock library, which needs the toolkit's ptxas but no GPU.
 add_executable(write_ptx write_ptx.c)
 target_link_libraries(write_ptx PRIVATE Tombola::ops)
-foreach(architecture sm_75 sm_90)
-  add_test(NAME ptx.${architecture}
-           COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/assemble" "$<TARGET_FILE:write_ptx>" ${architecture})
-  set_tests_properties(ptx.${architecture} PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+foreach(pair "sm_75;sm_75" "sm_90;sm_90" "sm_90;sm_100" "sm_90;sm_120")
+  list(GET pair 1 gpu)
+  add_test(NAME ptx.${gpu} COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/assemble" "$<TARGET_FILE:write_ptx>" ${pair})
+  set_tests_properties(ptx.${gpu} PROPERTIES SKIP_RETURN_CODE 77 COST 100)
+endforeach()
+
+# On a GPU, the recorded results hold when the driver refuses the machine code, and with the oldest code too.
+foreach(pair "fallback;CUDA_FORCE_PTX_JIT=1" "oldest;TOMBOLA_GPU=sm_75")
+  list(POP_FRONT pair name)
+  add_test(NAME recorded.gpu_${name} COMMAND test_recorded)
+  set_tests_properties(recorded.gpu_${name} PROPERTIES SKIP_RETURN_CODE 77 LABELS gpu
+                       ENVIRONMENT "TOMBOLA_TEST_TARGETS=gpu;${pair}")
 endforeach()
 
 add_library(list_code OBJECT list_code.c)

@@ -1,5 +1,5 @@
 # One CTest test for each file, so that a missing array library shows as a skip.
-foreach(name numpy outputs process)
+foreach(name compile numpy outputs process)
   tombola_add_python_test(python.${name} test_${name}.py numpy)
 endforeach()
 foreach(name torch torch_ops training bench)

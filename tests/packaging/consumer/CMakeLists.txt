@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Consumer C CXX)
+project(Consumer C)
 
 option(OWN "Build operators of its own" ON)
 option(STOCK "Use the stock operators" ON)
@@ -26,6 +26,7 @@ if(OWN)
 endif()
 
 if(STOCK)
+  enable_language(CXX)
   configure_file(stock.c stock.cpp COPYONLY)
   add_executable(stock stock.c)
   add_executable(stock_static "${CMAKE_CURRENT_BINARY_DIR}/stock.cpp")
