@@ -62,18 +62,19 @@ end
 ---@field over_tiles table
 ---@field over_words table of 32 logits
 ---@field within table either
+---@field visiting table in place of that for an author's code, whose masks AVX2 handles best one register at a time
 
 --- A tile or word is one turn of a GPU's team. More loads in flight are faster, but each is a copy of the pass's code.
 ---@param loads integer of 16 bytes for each thread
 ---@return Reading
 local function reading(loads)
-  return { over_tiles = { team = 32 // loads }, over_words = { team = 8 // loads },
-    within = target.gpu and { width = 4, unroll = loads } or { unroll = 2 } }
+  local turn = target.gpu and { width = 4, unroll = loads }
+  return { over_tiles = { team = 32 // loads }, over_words = { team = 8 // loads }, within = turn or { unroll = 2 },
+    visiting = turn or { unroll = 1 } }
 end
 
 ---@class RowSchedule
 ---@field reading Reading
----@field testing Reading for top-p's test of a proposal
 ---@field options table of the launch, which has a group for each row
 ---@field capacity integer of the list
 ---@field most_proposals Value that are made side by side
@@ -85,24 +86,47 @@ end
 ---@param n Value
 ---@param may_sweep? Value|boolean whether a row may be read again as a whole
 ---@param taken_scratch? integer bytes that the stages' own functions take
+---@param is_last_resort? Value whether earlier launches have done nearly all rows
 ---@return RowSchedule
-function tuning.sampler_rows(kind, rows, n, may_sweep, taken_scratch)
+function tuning.sampler_rows(kind, rows, n, may_sweep, taken_scratch, is_last_resort)
   local processors = device.processors
   -- As many threads as let all rows run at once, since most of the work is waiting. Passes over whole rows need more.
   local threads = where(rows <= processors, i64(1024), where(rows <= 2 * processors, i64(512), 256))
   threads = where((rows <= 4 * processors) | (kind == "edits" or may_sweep or false), threads, 128)
   -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
-  local is_wide = kind == "any" or kind == "proposals"
-  local useful = is_wide and where(may_sweep, where(rows * 2 <= processors, i64(512), 1024), i64(384)) or 640
+  local is_wide, useful = kind == "any", i64(kind == "proposals" and 384 or 640)
+  if is_wide then
+    useful = where(may_sweep, where(rows * 2 <= processors, i64(512), 1024), i64(384))
+  end
   threads = min(threads, max(n // 16, 64), max(n // 512, useful))
   local blocks = where(may_sweep or false, max(min(processors // max(rows, 1), n >> 13), 1), i64(1))
+  if is_last_resort then -- the whole call may wait for one row, and a cluster would slow down all other calls
+    threads, blocks = max(min(n >> 8, 512), 64), i64(1)
+  end
   return {
     options = { threads = threads, max_threads = 1024, blocks = is_wide and blocks or 1,
       name = kind == "edits" and kind or kind .. "_rows" },
-    reading = reading(({ any = 2, proposals = 1 })[kind] or 4), testing = reading(kind == "proposals" and 4 or 2),
+    reading = reading(kind == "any" and 2 or 4),
     capacity = is_wide and taken_scratch <= 12 * 1024 and 2048 or 1024,
     most_proposals = target.gpu and max(threads >> 5, 4) or i64(1),
     tiles_at_once = target.gpu and max(threads * blocks // 2, 128) or i64(64),
+  }
+end
+
+--- In host code: the launches that test top-p's proposals on a whole GPU.
+---@param rows Value
+---@param n Value
+---@param tile_count Value
+---@return table
+function tuning.sampler_handover(rows, n, tile_count)
+  -- Beyond 4,096 short rows, its arrays would be a large part of the workspace, and the rows' groups fill the GPU.
+  rows = where(n < 32768, min(rows, 4096), rows)
+  local size = rows * n
+  local piece = where(size <= 1 << 21, i64(16), where(size <= 1 << 23, i64(32), where(size <= 1 << 26, i64(64), 128)))
+  return {
+    rows = rows, piece = piece, -- in tiles, and at most 128, which the doubt about coarse weights counts on
+    first_round = where(size > 1 << 23, tile_count * 3 // 8, tile_count), -- most rows need no second
+    options = { threads = max(piece * 2, 128), max_threads = 1024, blocks = 1, name = "test_proposals" },
   }
 end
 

@@ -8,6 +8,8 @@ local Search = require "tombola.internal.sampler.search"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
 
+local cut = {}
+
 local MOST_RETRIES = 2
 
 ---@class Cutting
@@ -15,11 +17,11 @@ local MOST_RETRIES = 2
 ---@field list TokenList
 ---@field prefix Prefix
 ---@field is_listed Value|boolean whether the list holds the row already
----@field best Value the greatest logit
+---@field scale Scale
 ---@field weigh_row? fun(): Value, Value the total of the weights, and how far that may be from their exact sum
 ---@field tops? fun(): Tensor as `bracket.bundles` gives them, for a count without a key
 ---@field maxima_hold? Value otherwise the tiles' maxima are only bounds
----@field is_small? boolean whether it is a count of at most a quarter of the list, which needs no survey
+---@field is_small? boolean for `list_best`, which needs no survey
 
 ---@param job Cutting
 ---@param low Value
@@ -68,38 +70,65 @@ local function first_bracket(job, top, room, total, doubt)
   return low, high, is_sure, surveys
 end
 
---- A cut by a small count. The edge among some tokens is a floor for them all, so each overflow raises the bracket.
----@param job Cutting
+--- The bracket to try after a miss. A first miss is usually a near one.
+---@param low Value
+---@param high Value
 ---@param top Value
----@return Value edge
-local function by_raising(job, top)
-  local list, low = job.list, i64(rank.LOWEST)
-  if not job.is_listed then
-    low = first_bracket(job, top, i64(list.capacity // 4), u64(0), u64(0))
+---@param is_above boolean whether the edge lies above the bracket
+---@param is_first Value
+---@return Value low
+---@return Value high
+local function beside(low, high, top, is_above, is_first)
+  local least, greatest = rank.key(low), rank.key(high)
+  local reach = where(is_first, (greatest - least) * 1.5, math.huge)
+  if is_above then
+    return high + 1, max(min(rank.of(min(greatest + reach, f32.highest), 0), top), high + 1)
   end
+  return min(rank.last_of(max(least - reach, -f32.highest)), low - 1), low - 1
+end
+
+--- In a group: lists the best tokens of a small count, and perhaps more, but at most `most_in_short_list`. The edge
+--- among some tokens is a floor for them all, so each list that is too long raises the bracket.
+---@param job Cutting
+---@param is_padded? boolean whether to pad the list to that length
+function cut.list_best(job, is_padded)
+  local list, most = job.list, tuning.sampler().most_in_short_list
+  local top, low, size = rank.of(job.scale.best, 0), i64(rank.LOWEST), job.is_listed and list:size() or i64(0)
+  if is_padded then
+    list:pad(size, most)
+  end
+  if not job.is_listed then
+    low = first_bracket(job, top, i64(most), u64(0), u64(0))
+  end
+  local gathers = not job.is_listed
   while true do
-    local fits = job.is_listed or gather({ wide = job.wide, list = list, prefix = job.prefix, low = low, high = top,
-      room = list.capacity, surveys = false }) <= list.capacity
-    low = list:cut(job.prefix, job.prefix.goal)
-    if not rarely(not fits) then
+    if gathers then
+      size = gather({ wide = job.wide, list = list, prefix = job.prefix, low = low, high = top, room = list.capacity,
+        surveys = false })
+    end
+    if not rarely(size > most) then
       break
     end
-    choose_tiles(job, low)
+    low, gathers = list.search:find(list:entries(job.prefix), job.prefix.goal), true
+    if is_padded then
+      list:pad(i64(0), most)
+    end
+    if job.is_listed then -- what has happened to a list does not show in the tiles' maxima
+      job.wide:choose_all_tiles()
+    else
+      choose_tiles(job, low)
+    end
   end
-  return low
 end
 
 --- In a group. A cut by a count that the list has room for always ends as a list.
 ---@param job Cutting
 ---@return Value edge rank.LOWEST if all tokens are kept
 ---@return Value through the kept weight, or 0 if all tokens are kept
----@return Value|boolean is_listed
-return function(job)
+---@return Value is_listed
+function cut.find(job)
   local list, prefix, total, doubt = job.list, job.prefix, u64(0), u64(0)
-  local top = prefix.key and i64(rank.HIGHEST) or rank.of(job.best, 0)
-  if job.is_small then
-    return by_raising(job, top), total, true
-  end
+  local top = prefix.key and i64(rank.HIGHEST) or rank.of(job.scale.best, 0)
   local room = prefix.weigh and i64(list.capacity) or min(max(prefix.count * 4, 256), list.capacity)
   local must_list = not prefix.weigh and prefix.count <= room
   local low, high, is_sure, surveys = i64(rank.LOWEST), top, false, false
@@ -116,7 +145,7 @@ return function(job)
     local size, least, greatest = i64(0), low, high
     if not job.is_listed then
       local gathered, survey = gather({ wide = job.wide, list = list, prefix = prefix, low = low, high = high,
-        room = room, surveys = surveys })
+        room = room, surveys = surveys, scale = job.scale })
       size = gathered
       if rarely(surveys) then
         local weighed = survey.total:get()
@@ -127,7 +156,8 @@ return function(job)
     local goal, fits = prefix.goal(total - doubt), size <= room
 
     if rarely(goal <= above) then
-      low, high = high + 1, top
+      low, high = beside(low, high, top, true, retries == 0)
+      retries = i32(MOST_RETRIES)
     elseif fits or not prefix.weigh and not surveys and retries < MOST_RETRIES then
       local rest = goal - above
       edge, through = list:cut(prefix, function(listed_total)
@@ -140,7 +170,8 @@ return function(job)
       elseif rarely(is_reached & (through < prefix.goal(total + doubt))) then -- only the exact total can tell
         surveys = true
       elseif rarely(not (is_reached | is_sure | (low == rank.LOWEST))) then
-        low, high, surveys = i64(rank.LOWEST), low - 1, true
+        low, high = beside(low, high, top, false, retries == 0)
+        surveys, retries = true, i32(MOST_RETRIES)
       elseif must_list and rarely(high < top) then
         low, high, above, surveys = edge, top, u64(0), false
       else
@@ -159,7 +190,8 @@ return function(job)
           high, above = top, u64(0)
         end
       elseif low > rank.LOWEST then
-        low, high, is_sure = i64(rank.LOWEST), low - 1, false
+        low, high = beside(low, high, top, false, retries == 0)
+        is_sure, retries = false, i32(MOST_RETRIES)
       else
         edge, through = i64(rank.LOWEST), u64(0)
         break
@@ -169,3 +201,5 @@ return function(job)
   end
   return edge, through, is_listed
 end
+
+return cut

@@ -1,5 +1,5 @@
 -- The end of a row's stages: the draw that its list declares, and the top-p that was left for it to decide on.
-local is_in_nucleus = require "tombola.internal.sampler.nucleus"
+local nucleus = require "tombola.internal.sampler.nucleus"
 local proposals = require "tombola.internal.sampler.proposals"
 local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
@@ -8,6 +8,7 @@ local stable = require "tombola.internal.sampler.stable"
 local draw = {}
 
 local MOST_AT_ONCE = 16
+local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often see them all refused
 
 ---@class DrawRandomness: Noise
 ---@field uniform Value for inversion
@@ -50,7 +51,7 @@ end
 ---@return Value token or -1
 local function without_edge(launch, row, opened, drawing)
   local kept, schedule, noise, p = row.kept, launch.schedule, opened.randomness, drawing.lazy_p
-  local proposes = is_chosen(drawing, "proposals") and not opened.measuring.is_counted
+  local proposes = is_chosen(drawing, "proposals") and not opened.measuring.is_counted or boolean(false)
   local is_stable = is_chosen(drawing, "stable") and not kept:is_listed()
   local min_p, has_top_p = opened.measuring.min_p, p ~= nil and p < 1
   local at_once = min(where(min_p ~= nil and min_p > 0, i64(MOST_AT_ONCE), where(has_top_p, i64(8), i64(1))),
@@ -58,32 +59,43 @@ local function without_edge(launch, row, opened, drawing)
   if proposes and not has_top_p and not (launch.job.after ~= nil and launch.job.wants_after) then
     keep_threads(at_once * 32)
   end
-  local nucleus = { kept = kept, p = p, schedule = schedule,
+  local top_p = { kept = kept, p = p, schedule = schedule,
     has_masses = launch.only_proposes or not launch.plan.draws.stable or opened.measuring.wants_masses }
   local bar = rarely(is_stable) and stable.first_bar(kept, noise, launch.peaks[row.index]) or f32(0)
 
-  local candidates, token, made, refused = scratch(i64, MOST_AT_ONCE), i64(-1), i64(0), i64(rank.LOWEST)
-  while token < 0 and (is_stable or proposes and made < proposals.MOST) do
-    local count = where(proposes, min(at_once, proposals.MOST - made), at_once)
+  local candidates, token, refused = scratch(i64, proposals.MOST), i64(-1), i64(rank.LOWEST)
+  local made, needed, in_doubt = i64(0), where(proposes | is_stable, i64(proposals.MOST), 0), i64(-1)
+  while made < needed do
+    local count = min(at_once, proposals.MOST - made)
     if rarely(is_stable) then
-      local rest = kept.wide:above(made > 0, rank.reaching(refused + 1))
+      local rest = kept.wide:above(refused > rank.LOWEST, rank.reaching(refused + 1))
       local winner = stable.of_wide(kept, rest, noise, launch.peaks[row.index], bar)
       candidates[0] = rank.of(kept.wide:read(winner), winner)
     elseif noise.pairs then
       proposals.make(kept, noise.pairs, made, count, candidates)
     end
-    for j in range(count) do
-      local place = candidates[j]
+    for number in range(made, where(in_doubt < 0, made + count, 0)) do
+      local place = candidates[number]
       -- What ranks at or below a refused token needs no test.
       if place > refused then
-        if not has_top_p or is_in_nucleus(nucleus, place) then
-          token = i64(rank.index(place))
+        local verdict = has_top_p and nucleus.judge(top_p, place, not launch.only_proposes) or i32(nucleus.KEPT)
+        if verdict == nucleus.KEPT then
+          token, needed = i64(rank.index(place)), i64(0)
+          break
+        elseif launch.only_proposes and verdict ~= nucleus.REFUSED then
+          in_doubt, needed = number, min(number + LEAST_SUBMITTED, proposals.MOST)
           break
         end
         refused = place
       end
     end
-    made = made + count
+    made = where(is_stable, made, made + count) -- the stable draw goes on until a token is kept
+  end
+  local handover = launch.handover
+  if launch.only_proposes and p ~= nil and in_doubt >= 0 and row.index < handover.rows
+    and nucleus.has_close_masses(top_p) then
+    handover:submit(row.index, kept, p, candidates:from(in_doubt), made - in_doubt)
+    token = i64(handover.SUBMITTED)
   end
   return token
 end
@@ -93,11 +105,14 @@ end
 ---@param row Row
 ---@param opened Opened
 ---@param drawing Drawing
----@return Value token -1 if the sampler does not draw
+---@return Value token negative if the sampler does not draw, or leaves the row to a later launch
 function draw.token(launch, row, opened, drawing)
   local job, kept, token = launch.job, row.kept, i64(-1)
   if job.draws and kept.may_be_wide and #drawing.methods > 0 and not row.is_bad:get() then
     token = without_edge(launch, row, opened, drawing)
+  end
+  if launch.only_proposes then
+    return token
   end
   local needs_edge = job.draws and token < 0 or job.after ~= nil and job.wants_after
   kept:narrow(needs_edge, true)
@@ -112,7 +127,7 @@ function draw.token(launch, row, opened, drawing)
     elseif kept:is_listed() then
       token = kept.list:invert(kept:weigher(), opened.randomness.uniform)
     else
-      token, total = kept.wide:invert(kept:weigher(), opened.randomness.uniform)
+      token, total = kept.wide:invert(kept:snapshot(), opened.randomness.uniform)
     end
   end
   kept.exact_total = total

@@ -4,6 +4,7 @@
 local List = require "tombola.internal.sampler.list"
 local Search = require "tombola.internal.sampler.search"
 local rank = require "tombola.internal.sampler.rank"
+local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 
 local DROPPED = -math.huge
@@ -16,6 +17,7 @@ local DROPPED = -math.huge
 ---@field high Value
 ---@field room Value|integer how much of the list to use
 ---@field surveys Value|boolean
+---@field scale? Scale of the weights, for a survey
 
 ---@class Survey Accumulators. The histogram is in the search's bins, if the list has overflowed
 ---@field above Accumulator
@@ -117,6 +119,20 @@ local function on_gpu(job, survey)
   return taken()
 end
 
+--- Sums the weights of a tile, or counts its tokens.
+---@param job Gathering
+---@return WeightSum
+local function tally(job)
+  if job.prefix.weigh then
+    return softmax.sum_of_tile(job.scale)
+  end
+  local count = sum(u32)
+  return {
+    add = function(logit, counts) count:add(u32((logit > DROPPED) & (counts == nil or counts))) end,
+    get = function() return u64(count:get()) end,
+  }
+end
+
 --- A CPU packs each register's suspects into the list. A survey empties a full list into the histogram.
 ---@param job Gathering
 ---@param survey Survey
@@ -129,14 +145,14 @@ local function on_cpu(job, survey)
   ---@return Value added
   local function sift(tile, found)
     local first, added = tile * tiles.SIZE, prefix_sum(i32)
-    for i in sweep(tiles.length(wide.n, tile), { unroll = 2 }) do
+    local total, above = tally(job), tally(job)
+    for i in sweep(tiles.length(wide.n, tile), { unroll = 1 }) do
       local index = first + i
       local logit = wide:read(index)
       local is_suspect, _, key = screened(logit, index)
       if job.surveys then
-        local weight = weight_of(prefix, logit)
-        survey.total:add(weight)
-        survey.above:add(where(passes_high(key, index), weight, 0))
+        total.add(logit)
+        above.add(logit, passes_high(key, index))
       end
       if rarely(is_suspect) then
         if reaches_low(key, index) & not passes_high(key, index) then
@@ -144,6 +160,10 @@ local function on_cpu(job, survey)
           list.packed[1][position], list.packed[2][position] = logit, i32(index)
         end
       end
+    end
+    if job.surveys then
+      survey.total:add(total.get())
+      survey.above:add(above.get())
     end
     return i64(added:get())
   end

@@ -1,6 +1,7 @@
 -- The tokens of a row that are still kept, and what stages can do to them. A row starts *wide*, and turns into a *list*
 -- as soon as what is left fits, so each operation has code for both, and picks at run time. Every change is also added
 -- to the wide row's filter, which therefore can always tell one token's logit.
+local RankedList = require "tombola.internal.sampler.ranked_list"
 local bracket = require "tombola.internal.sampler.bracket"
 local cut = require "tombola.internal.sampler.cut"
 local gather = require "tombola.internal.sampler.gather"
@@ -9,6 +10,7 @@ local loose_cut = require "tombola.internal.sampler.loose_cut"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
+local tuning = require "tombola.internal.tuning"
 
 local DROPPED = -math.huge
 
@@ -156,26 +158,32 @@ end
 
 ---@return Value
 function Kept:best_index()
-  local first
+  local index_of_best
   if self:is_listed() then
     local least = minimum(i32)
     self.list:each_entry(function(logit, index)
       least:add(where(logit == self.best, i32(index), i32.highest))
     end)
-    first = min(i64(least:get()), self.wide.n - 1)
+    index_of_best = min(i64(least:get()), self.wide.n - 1)
   else
-    first = self.wide:best_index(self.best)
+    index_of_best = self.wide:best_index(self.best)
   end
-  return first
+  return index_of_best
 end
 
 --- Notes a cut by logit.
----@param on Value
+---@param on Value|boolean
 ---@param edge Value
 function Kept:note_edge(on, edge)
   self.wide, self.may_be_list, self.exact_total = self.wide:above(on, rank.reaching(edge)), true, nil
   self.is_whole = not rawequal(on, true) and self.is_whole and not on
   self.has_new_floor = not rawequal(on, true) and self.has_new_floor and not on
+end
+
+---@param count Value
+---@return Prefix
+local function first(count)
+  return { count = count, goal = function() return u64(count) end }
 end
 
 --- Makes the cut that is owed.
@@ -191,8 +199,14 @@ function Kept:pay()
       self:become_list(0)
     end
     self:note_edge(count > 0, edge)
+  elseif count ~= nil and self.is_sure_to_fit then
+    cut.list_best(self:cutting(first(count)), true)
+    self:become_list(8)
+    local list, edge = RankedList.new(self.list, tuning.sampler().most_in_short_list, count)
+    self:note_edge(true, edge)
+    self.list, self.may_be_wide, self.is_sure_to_fit = list, false, nil
   elseif count ~= nil then
-    self:take(self.is_sure_to_fit or count > 0, { count = count, goal = function() return u64(count) end })
+    self:take(count > 0, first(count))
   end
 end
 
@@ -221,7 +235,7 @@ function Kept:cutting(prefix)
       return wide:tile_best(tile)
     end)
   end
-  return { wide = wide, list = self.list, prefix = prefix, best = self.best, is_listed = self:is_listed(),
+  return { wide = wide, list = self.list, prefix = prefix, scale = self:snapshot(), is_listed = self:is_listed(),
     weigh_row = prefix.weigh and weigh_row, tops = not prefix.weigh and not prefix.key and tops or nil,
     is_small = self.is_sure_to_fit }
 end
@@ -247,7 +261,7 @@ function Kept:take(on, prefix)
     edge, through = self.list:cut(prefix, prefix.goal)
   elseif self.may_be_wide and on then
     local is_listed
-    edge, through, is_listed = cut(self:cutting(prefix))
+    edge, through, is_listed = cut.find(self:cutting(prefix))
     if is_listed then
       self:become_list(4)
     end
@@ -258,7 +272,6 @@ function Kept:take(on, prefix)
     self:note_edge(on, edge)
     self.exact_total = prefix.weigh and through
   end
-  self.may_be_wide, self.is_sure_to_fit = self.may_be_wide and not self.is_sure_to_fit, nil
   return edge
 end
 
@@ -347,7 +360,7 @@ function Kept:map(change, on)
   end
   self.scale, self.maps = where(is_always or on, f32(softmax.UNIT_SCALE), self.scale), self.maps + 1
   self.is_tempered, self.is_whole = not is_always and self.is_tempered, not is_always and is_whole and not on
-  self.masses, self.exact_total = not is_always and self.masses or nil, nil
+  self.masses, self.exact_total, self.list = not is_always and self.masses or nil, nil, self.list:after_map()
 end
 
 --- Writes out the row as it is now, and reads that copy from here on.
@@ -452,21 +465,21 @@ function Kept:each_ranked(count, visit)
   local done, ceiling = i64(0), i64(rank.HIGHEST) + 1
   count = min(count, self.wide.n)
   while done < count do
-    local first, some, edge = done, count - done, i64(rank.LOWEST)
+    local start, some = done, count - done
     if not self:is_listed() then
-      local is_visited, part = rank.reaching(ceiling), min(some, self.list.capacity // 4)
-      local job = self:cutting({ count = part, goal = function() return u64(part) end })
-      job.is_small, job.is_listed, job.maxima_hold = true, false, first == 0
-      job.wide = self.wide:changed(first > 0, function(logit, index)
+      some = min(some, tuning.sampler().most_in_short_list)
+      local is_visited, job = rank.reaching(ceiling), self:cutting(first(some))
+      job.is_small, job.is_listed, job.maxima_hold = true, false, start == 0
+      job.wide = self.wide:changed(rarely(start > 0), function(logit, index)
         return where(is_visited(logit, index), DROPPED, logit)
       end)
-      some, edge = part, cut(job)
+      cut.list_best(job)
       self.wide:choose_all_tiles()
     end
-    self.list:each_ranked(some, function(place, logit, index)
-      visit(first + place, logit, index)
+    ceiling = self.list:each_ranked(some, function(place, logit, index)
+      visit(start + place, logit, index)
     end)
-    done, ceiling = where(edge > rank.LOWEST, first + some, count), edge
+    done = where(ceiling > rank.LOWEST, start + some, count)
   end
 end
 

@@ -13,6 +13,7 @@ local DROPPED = -math.huge
 ---@field indices Tensor
 ---@field packed Tensor[] where a CPU gathers logits and indices first, since it packs fast only into appended scratch
 ---@field search Search
+---@field stays_in_order? boolean whether its entries must not move
 local List = { PACKED = 128 }
 List.__index = List
 
@@ -71,6 +72,23 @@ function List:map(change)
   end)
 end
 
+--- The list, once a map has changed the order of its logits.
+---@return TokenList
+function List:after_map()
+  return self
+end
+
+--- Fills the entries from `first` up to `stop` with what ranks last and comes last, so that a GPU can read whole turns.
+---@param first Value
+---@param stop integer
+function List:pad(first, stop)
+  for j in sweep(stop, { width = 1 }) do
+    if j >= first then
+      self.logits[j], self.indices[j] = DROPPED, i32.highest
+    end
+  end
+end
+
 ---@return Value
 function List:best()
   local greatest = maximum(f32)
@@ -101,10 +119,11 @@ end
 ---@return Value through as `Search:find` gives them
 function List:cut(prefix, goal)
   local entries, search = self:entries(prefix), self.search
+  local shrinks = not prefix.weigh and not self.stays_in_order -- counting sorts the list
   function entries.settle(j, ahead, is_kept)
-    if prefix.weigh and not is_kept then
+    if not shrinks and not is_kept then
       self.logits[j] = DROPPED
-    elseif not prefix.weigh and is_kept then -- counting has sorted the list, so it can shrink
+    elseif shrinks and is_kept then
       self.logits[ahead], self.indices[ahead] = bitcast(f32, u32(search.values[j])), rank.index(search.ranks[j])
     end
   end
@@ -113,7 +132,7 @@ function List:cut(prefix, goal)
     self:map(function(logit, index)
       return where(List.rank_in(prefix, logit, index) >= edge, logit, DROPPED)
     end)
-  elseif not prefix.weigh then
+  elseif shrinks then
     self.count:set(min(entries.count, i64(goal(u64(0)))))
   end
   return edge, through
@@ -153,9 +172,11 @@ end
 --- Visits the `count` best tokens, and tells each its place among them.
 ---@param count Value
 ---@param visit fun(place: Value, logit: Value, index: Value)
+---@return Value edge the rank of the last, or rank.LOWEST if the tokens are fewer
 function List:each_ranked(count, visit)
-  local size, edge = self:size(), i64(rank.LOWEST)
-  if size > 2 * count + 64 then
+  local size, edge, last = self:size(), i64(rank.LOWEST), scratch(i64, 1)
+  last[0] = rank.LOWEST
+  if rarely(size > 2 * count + 64) then
     edge = self.search:find(self:entries({}), function()
       return u64(count)
     end)
@@ -171,8 +192,12 @@ function List:each_ranked(count, visit)
       if place < count then
         visit(place, logit, i64(index))
       end
+      if place == count - 1 then
+        last[0] = rank.of(logit, index)
+      end
     end
   end
+  return last[0]
 end
 
 return List

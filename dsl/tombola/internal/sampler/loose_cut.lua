@@ -17,7 +17,7 @@ local function find_edge(kept, on, prefix)
   elseif kept.may_be_wide and on then
     local job = kept:cutting(prefix)
     job.is_listed = false
-    local found, _, is_listed = cut(job)
+    local found, _, is_listed = cut.find(job)
     edge, has_listed = found, is_listed
     kept.wide:choose_tiles()
   end

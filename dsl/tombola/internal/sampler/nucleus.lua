@@ -8,11 +8,20 @@ local tiles = require "tombola.tiles"
 local DROPPED = -math.huge
 local KEPT, REFUSED, UNDECIDED = 0, 1, 2
 
+local nucleus = { KEPT = KEPT, REFUSED = REFUSED }
+
 ---@class Nucleus
 ---@field kept Kept
 ---@field p Value
 ---@field has_masses Value|boolean whether the record holds their running sums
 ---@field schedule RowSchedule
+
+--- Whether the masses are good estimates. After a floor, a tile's may be more than what is kept of it.
+---@param job Nucleus
+---@return Value
+function nucleus.has_close_masses(job)
+  return softmax.has_close_masses(job.kept.scale) & job.kept.is_whole & job.has_masses
+end
 
 --- The mass of some tiles.
 ---@param job Nucleus
@@ -56,15 +65,17 @@ end
 local function weigh(job, place, must_read, first, count)
   local wide, is_above = job.kept.wide, rank.reaching(place + 1)
   local above, total, estimate = sum(u64), sum(u64), sum(u64)
-  for step in sweep(count, job.schedule.testing.over_tiles) do
+  for step in sweep(count, wide.reading.over_tiles) do
     local tile = first + step
     if must_read(wide:tile_best(tile)) then
-      wide.logits.each(tile, tiles.length(wide.n, tile), job.schedule.testing.within, function(logit, index)
+      local all, better = softmax.sum_of_tile(job.kept), softmax.sum_of_tile(job.kept)
+      wide.logits.each(tile, tiles.length(wide.n, tile), wide.reading.within, function(logit, index)
         logit = wide.filter(logit, index)
-        local weight = softmax.weight(job.kept, logit)
-        total:add(weight)
-        above:add(where(is_above(logit, index), weight, 0))
+        all.add(logit)
+        better.add(logit, is_above(logit, index))
       end)
+      total:add(all.get())
+      above:add(better.get())
       estimate:add(mass_of(job, tile, tile + 1))
     end
   end
@@ -74,14 +85,14 @@ end
 --- In a group. Masses are only estimates, so a token too near the edge takes a second round that trusts none of them.
 ---@param job Nucleus
 ---@param place Value the token's rank
----@return Value is_kept
-return function(job, place)
+---@param may_read boolean otherwise the verdict may be UNDECIDED
+---@return Value verdict
+function nucleus.judge(job, place, may_read)
   local kept, logit, count = job.kept, rank.key(place), tiles.count(job.kept.wide.n)
   local doubt = job.has_masses and softmax.doubt(mass_of(job, 0, count), kept.wide.n) or u64(1 << 62)
   local verdict, step = i32(UNDECIDED), job.schedule.tiles_at_once
-  -- After a floor, a tile's mass may be more than what is kept of it.
-  local reads_all = not (softmax.has_close_masses(kept.scale) & kept.is_whole & job.has_masses)
-  while verdict == UNDECIDED do
+  local reads_all = not nucleus.has_close_masses(job)
+  while true do
     local function must_read(best)
       return (best > DROPPED) & (reads_all | (best >= logit))
     end
@@ -94,13 +105,18 @@ return function(job, place)
       elseif max(above, peaks) >= softmax.share(total + margin, job.p) then
         verdict = i32(REFUSED)
       end
-      if verdict ~= UNDECIDED or first >= count then
+      if not may_read or verdict ~= UNDECIDED or first >= count then
         break
       end
       local more_above, more, estimate = weigh(job, place, must_read, first, min(count - first, step))
       above, weighed, unread, first = above + more_above, weighed + more, unread - estimate, first + step
     end
+    if not may_read or verdict ~= UNDECIDED then
+      break
+    end
     reads_all, step = true, count
   end
-  return verdict == KEPT
+  return verdict
 end
+
+return nucleus

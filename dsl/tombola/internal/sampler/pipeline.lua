@@ -1,4 +1,5 @@
 -- The launches of a sampler: what its stages prepare, the first pass over the logits, and a group for each row.
+local Handover = require "tombola.internal.sampler.handover"
 local Plan = require "tombola.internal.sampler.plan"
 local cdf = require "tombola.internal.cdf"
 local logits = require "tombola.internal.sampler.logits"
@@ -85,32 +86,59 @@ local function launch_first_pass(launch, side, may_weigh)
   end)
 end
 
---- Launches a sampler, in the smallest form that its call allows.
+--- Launches a form of the rows' kernel.
+---@param base Launch
+---@param kind "short"|"proposals"|"any"
+---@param changes table to the launch
+---@param count? Value of rows, if not all
+local function launch_rows(base, kind, changes, count)
+  local a, handover = base.job.a, changes.handover
+  changes.schedule = tuning.sampler_rows(kind, a.rows, a.n, kind == "any" and base.plan:may_sweep(base.job),
+    base.plan.scratch_bytes, kind == "any" and handover and handover.is_used)
+  run_rows(setmetatable(changes, { __index = base }), count or a.rows)
+end
+
+--- Launches the proposals that need no second reading of a row, and then that reading.
+---@param base Launch
+---@param handover Handover
+local function launch_proposals(base, handover)
+  local job = base.job
+  launch_rows(base, "proposals", { only_proposes = true, handover = handover })
+  if base.plan:may_be_on("top_p", job.a.n) then
+    handover:launch(base.records, cdf.unit_bits(job.a.n), function(index, visit)
+      rows.open(job, index, false, function(row)
+        visit(function()
+          return logits.mapped(logits.of_any_type(job, row), row, base.maps, job.stages[1])
+        end)
+      end)
+    end)
+  end
+end
+
+--- Launches a sampler. A GPU kernel needs the registers of its heaviest branch, and each jump over unused code takes
+--- time. So there the calls that take only microseconds get kernels without what their scalars rule out.
 ---@param job Sampling
 ---@param plan Plan
 ---@param side Side?
 local function launch_forms(job, plan, side)
-  local a = job.a
-  -- A GPU kernel needs the registers of its heaviest branch, and each jump over unused code takes time. So the calls
-  -- that take only microseconds get kernels without what their scalars rule out.
-  local has_forms, first = target.gpu and job.draws, plan.maps[1]
+  local a, first = job.a, plan.maps[1]
+  local has_forms = target.gpu and job.draws
   local top_k, is_short = plan:short_top_k(job, tuning.sampler().most_in_short_list)
   is_short = has_forms and top_k ~= nil and is_short
   local is_plain = target.gpu and first ~= nil and first.is_off ~= nil and first.is_off & is_unfolded()
-  local is_bare = has_forms and is_plain and (not job.after or not job.wants_after)
+  local has_no_after = not job.after or not job.wants_after
+  local is_bare = has_forms and not job.is_compact and is_plain and has_no_after
+  local only_proposes = has_forms and not job.is_compact and has_no_after and plan:only_proposes(a.n) and not is_short
+  local handover = not rawequal(only_proposes, false) and Handover.new(boolean(only_proposes), a.rows, a.n) or nil
 
-  local stable = plan.draws.stable
+  local stable, wants_moments = plan.draws.stable, plan:wants_moments(job)
   local is_never_stable = not stable or stable.stage:always(function(on) return not on end)
-  local wants_moments = plan:wants_moments(job)
   local whole = { job = job, plan = plan, maps = plan.maps, wants_moments = wants_moments,
     records = new_records(a.rows, a.n, not is_short, wants_moments),
     peaks = stable and workspace(f32, where(is_short or is_never_stable, i64(0), a.rows), tiles.count(a.n)) }
   local plain = setmetatable({ maps = { table.unpack(plan.maps, 2) } }, { __index = whole })
-  local bare = setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = plain })
-  local function launch(base, kind)
-    local may_sweep = kind ~= "short" and plan:may_sweep(base.job)
-    run_rows(setmetatable({ short_top_k = kind == "short" and top_k or nil, only_proposes = kind == "proposals",
-      schedule = tuning.sampler_rows(kind, a.rows, a.n, may_sweep, plan.scratch_bytes) }, { __index = base }), a.rows)
+  local function without_after(base)
+    return setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = base })
   end
 
   if is_plain then
@@ -118,14 +146,19 @@ local function launch_forms(job, plan, side)
   else
     launch_first_pass(whole, side, not is_short)
   end
+  if only_proposes and is_bare then
+    unfolded(function() launch_proposals(without_after(plain), handover) end)
+  elseif only_proposes then
+    launch_proposals(without_after(whole), handover)
+  end
   if is_short and is_bare then
-    unfolded(function() launch(bare, "short") end)
+    unfolded(function() launch_rows(without_after(plain), "short", { short_top_k = top_k }) end)
   elseif is_short then
-    launch(whole, "short")
-  elseif is_bare and plan:only_proposes(a.n) then
-    unfolded(function() launch(bare, "proposals") end)
+    launch_rows(whole, "short", { short_top_k = top_k })
   else
-    launch(whole, "any")
+    local is_done = only_proposes and not (plan:may_be_on("temperature", a.n) | plan:may_be_on("min_p", a.n)
+      | plan:may_be_on("top_p", a.n))
+    launch_rows(whole, "any", { handover = handover }, where(is_done, i64(0), a.rows))
   end
 end
 

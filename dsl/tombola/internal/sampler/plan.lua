@@ -352,18 +352,34 @@ function Plan:short_top_k(job, most)
   return nil
 end
 
---- In host code: whether every row is drawn by proposals.
+--- In host code: whether every row is drawn by proposals unless it is greedy, and no function runs on the way.
 ---@param n Value
 ---@return Value|boolean
 function Plan:only_proposes(n)
   local result, is_decided = self.draws.proposals ~= nil, false
   for _, planned in ipairs(self.stages) do
     local kind = planned.kind
-    if kind == "top_k" or kind == "temperature" then
+    if kind ~= "after" and planned.reads then
+      return false
+    elseif kind == "top_k" then
       result = result and planned.stage:always(function(value) return not Plan.is_on(kind, value, n) end)
     elseif kind == "draw" and not is_decided then
       local proposes = planned.stage.method == "proposals"
       result, is_decided = result and planned.stage:always(function(on) return on == proposes end), proposes
+    end
+  end
+  return result
+end
+
+--- In host code: whether some stage of a kind may be on in some row.
+---@param kind string
+---@param n Value
+---@return Value
+function Plan:may_be_on(kind, n)
+  local result = boolean(false)
+  for _, planned in ipairs(self.stages) do
+    if planned.kind == kind then
+      result = result | not planned.stage:always(function(value) return not Plan.is_on(kind, value, n) end)
     end
   end
   return result
@@ -380,12 +396,9 @@ function Plan:may_sweep(job)
         or step.kind == "total" and self.measured_at ~= nil
       result = result | (not is_light and is_reached(step, planned, job))
     end
-    if planned.kind == "top_k" or planned.kind == "top_p" or planned.kind == "min_p" then
-      local may_be_on = not planned.stage:always(function(value) return not Plan.is_on(planned.kind, value, n) end)
-      result = result | (may_be_on and (planned.kind ~= "min_p" or job.after ~= nil and job.wants_after))
-    end
   end
-  return result
+  return result | self:may_be_on("top_k", n) | self:may_be_on("top_p", n)
+    | self:may_be_on("min_p", n) & (job.after ~= nil and job.wants_after)
 end
 
 --- In host code: whether every row keeps only its best token, so that its seed plays no part.

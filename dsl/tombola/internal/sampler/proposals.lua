@@ -37,17 +37,17 @@ end
 ---@param pair Pairs
 ---@param first Value the number of the first
 ---@param count Value
----@param ranks Tensor receives each one's rank, which is below rank.LOWEST if a filter has dropped it
+---@param ranks Tensor receives each one's rank by its number, which is below rank.LOWEST if a filter has dropped it
 function proposals.make(kept, pair, first, count, ranks)
   local wide = kept.wide
-  for j in sweep(min(count, #ranks)) do
+  for j in sweep(min(count, MOST_PROPOSALS)) do
     local token = cdf.draw(wide.record.sums, wide.n, function(tile)
       local best = wide.record.maxima[tile]
       return function(index)
         return softmax.tile_weight(wide.logits.read(index), best, kept.scale)
       end
     end, pair(first + j))
-    ranks[j] = rank.of(wide:read(token), token)
+    ranks[first + j] = rank.of(wide:read(token), token)
   end
 end
 

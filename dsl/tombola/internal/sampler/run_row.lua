@@ -22,7 +22,8 @@ local tiles = require "tombola.tiles"
 ---@field maps Stage[] the fused ones that this call needs
 ---@field schedule RowSchedule
 ---@field short_top_k? Planned a stage that is sure to leave a list
----@field only_proposes? boolean whether every row is sure to be drawn by proposals
+---@field only_proposes? boolean whether it draws only what proposals settle without reading the row again
+---@field handover? Handover from that kernel to this one
 
 ---@class Opened What is read before the first pass has ended, which a GPU overlaps with it
 ---@field value_of fun(planned: Planned): Value an early stage's parameter
@@ -111,7 +112,9 @@ local function sum_masses(launch, record, scale, opened)
     end
     moment = moments:get()
   end
-  if measuring.wants_masses and (launch.plan.draws.proposals or launch.plan.draws.stable) ~= nil then
+  if launch.handover and not launch.only_proposes and measuring.wants_masses & launch.handover.is_used then
+    total = record.sums[#record.sums - 1]
+  elseif measuring.wants_masses and (launch.plan.draws.proposals or launch.plan.draws.stable) ~= nil then
     total = cdf.accumulate(record.sums, mass_of)
   elseif measuring.wants_masses then
     local masses = sum(u64)
@@ -245,17 +248,23 @@ end
 ---@param launch Launch
 ---@param count Value of rows
 return function(launch, count)
-  local job = launch.job
+  local job, handover = launch.job, launch.handover
   for index in groups(count, launch.schedule.options) do
     rows.open(job, index, Script.new(launch.plan.steps), function(row, has_request)
-      local token = i64(-1)
-      if has_request and (not job.takes or job.takes(row)) then
+      local token = handover and not launch.only_proposes and handover:outcome(index) or i64(-1)
+      if not (has_request and (not job.takes or job.takes(row))) then
+        job.refuse(row, token == -1, "bad_slot")
+      elseif token == -1 then
         token = run(launch, row)
-      else
-        job.refuse(row, true, "bad_slot")
       end
       local is_good = not row.is_bad:get()
-      job.close(row, where(is_good, token, -1), is_good)
+      local is_done = not handover or (token >= 0) | not is_good
+      if launch.only_proposes then
+        handover.outcomes[index] = where(is_done, i32(handover.CLOSED), i32(token))
+      end
+      if is_done then
+        job.close(row, where(is_good, token, -1), is_good)
+      end
     end)
   end
 end

@@ -186,7 +186,7 @@ end
 function Search:find(entries, goal)
   local is_short = target.gpu and entries.count <= #self.ranks
   local size, before, needed = entries.count, u64(0), u64(0)
-  if not is_short then
+  if (target.gpu and rarely or boolean)(not is_short) then
     size, before, needed = self:narrow(entries, goal)
   end
   size = min(size, #self.ranks)
@@ -198,18 +198,19 @@ function Search:find(entries, goal)
       self.ranks[j], self.values[j] = place, weigh()
     end
   end
-  self.found:store(0, { u64(i64(rank.LOWEST)), 0 })
+  local found = scratch(u64, 2) -- its own, or writing it would wait for those who read the last search's
+  found:store(0, { u64(i64(rank.LOWEST)), 0 })
   self:compare(size, entries.is_weighed, function(j, ahead, total)
     local enough = target.gpu and where(is_short, goal(total), needed) or needed
     local through = ahead + (entries.is_weighed and self.values[j] or 1)
     if rarely((ahead < enough) & (through >= enough) & (self.ranks[j] >= rank.LOWEST)) then
-      self.found:store(0, { u64(self.ranks[j]), before + through })
+      found:store(0, { u64(self.ranks[j]), before + through })
     end
     if entries.settle and is_short then
       entries.settle(j, i64(ahead), ahead < enough)
     end
   end)
-  return i64(self.found[0]), self.found[1], is_short
+  return i64(found[0]), found[1], is_short
 end
 
 return Search

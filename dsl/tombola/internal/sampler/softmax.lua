@@ -63,6 +63,36 @@ function softmax.weight(row, logit)
   return u64(u32(truncate(i32, significand))) << 32 >> (halvings + u32(32 + TILE_BITS - row.unit_bits))
 end
 
+---@class WeightSum
+---@field add fun(logit: Value, counts?: Value)
+---@field get fun(): Value a u64
+
+--- Sums the weights of one tile. Lanes of 64 bits are twice the work for a CPU, so it sums two halves of 22 bits.
+---@param row Scale
+---@return WeightSum
+function softmax.sum_of_tile(row)
+  local sums = target.gpu and { sum(u64) } or { sum(i32), sum(i32) }
+  local function parts(logit)
+    if target.gpu then
+      return { softmax.weight(row, logit) }
+    end
+    local significand, halvings = exp2((logit - row.best) * row.scale, f32(-1 - row.unit_bits))
+    local scaled = bitcast(f32, number_bits(significand) + (u32(row.unit_bits - (TILE_BITS + 22)) - halvings << 23))
+    local high = truncate(i32, scaled)
+    return { high, truncate(i32, (scaled - f32(high)) * 2.0 ^ 22) }
+  end
+  return {
+    add = function(logit, counts)
+      for j, part in ipairs(parts(logit)) do
+        sums[j]:add(counts == nil and part or where(counts, part, 0))
+      end
+    end,
+    get = function()
+      return target.gpu and sums[1]:get() or (u64(u32(sums[1]:get())) << 22) + u64(u32(sums[2]:get()))
+    end,
+  }
+end
+
 --- `f32(softmax.weight(row, logit))`, which is exact, without the slow conversion.
 ---@param row Scale
 ---@param logit Value
@@ -70,6 +100,19 @@ end
 function softmax.float_weight(row, logit)
   local significand, halvings = exp2((logit - row.best) * row.scale, f32(-1 - row.unit_bits))
   return floor(significand * bitcast(f32, u32(row.unit_bits + (127 - TILE_BITS)) - halvings << 23))
+end
+
+--- Weights on a scale of `bits`, for logits that are known to weigh less than 2^32 on it.
+---@param best Value
+---@param scale Value
+---@param bits Value
+---@return fun(logit: Value): Value a u32
+function softmax.coarse_weigher(best, scale, bits)
+  local lowest, growth = f32(-2 - bits), u32(bits - TILE_BITS)
+  return function(logit)
+    local significand, halvings = exp2((logit - best) * scale, lowest)
+    return truncate(u32, bitcast(f32, number_bits(significand) + (growth - halvings << 23)))
+  end
 end
 
 --- Takes a sum of tile weights to the row's scale.

@@ -141,7 +141,7 @@ end
 ---@param may_join? boolean whether a run of tiles may pass for one
 function Wide:each_tile(visit, may_join)
   local count, tile_at = self:live_tiles()
-  local outer, inner = self.reading.over_tiles, self.reading.within
+  local outer, inner = self.reading.over_tiles, may_join and self.reading.visiting or self.reading.within
   -- A CPU sums its lanes after each sweep, so it is better off with one.
   local joins = may_join and not target.gpu and self.logits.has_spans and count == tiles.count(self.n) or false
   for step in sweep(where(joins, 1, count), outer) do
@@ -184,15 +184,15 @@ end
 function Wide:total(scale, by_tiles)
   local total = sum(u64)
   self:each_tile(function(tile, each)
-    local own, mass = by_tiles and self.record.maxima[tile] or scale.best, sum(u64)
-    local bits = where(by_tiles, i32(softmax.TILE_BITS), scale.unit_bits)
-    local within = { best = own, scale = scale.scale, unit_bits = bits }
+    local own = by_tiles and self.record.maxima[tile] or scale.best
+    local mass = softmax.sum_of_tile({ best = own, scale = scale.scale,
+      unit_bits = where(by_tiles, i32(softmax.TILE_BITS), scale.unit_bits) })
     each(function(logit)
-      mass:add(softmax.weight(within, logit))
+      mass.add(logit)
     end)
-    local tile_sum = mass:get()
+    local tile_sum = mass.get()
     total:add(by_tiles and softmax.tile_mass(scale, tile_sum, own) or tile_sum)
-  end, rawequal(by_tiles, false))
+  end)
   return total:get()
 end
 
@@ -210,21 +210,21 @@ function Wide:tile_moments(scale)
 end
 
 --- Inverts the weights, in index order. This overwrites the tiles' masses.
----@param weigh fun(logit: Value): Value
+---@param scale Scale
 ---@param random Value a uniform u64
 ---@return Value token
 ---@return Value total
-function Wide:invert(weigh, random)
+function Wide:invert(scale, random)
   local sums = self.record.sums
   for tile in sweep(tiles.count(self.n)) do
     sums[tile + 1] = 0
   end
   self:each_tile(function(tile, each)
-    local mass = sum(u64)
+    local mass = softmax.sum_of_tile(scale)
     each(function(logit)
-      mass:add(weigh(logit))
+      mass.add(logit)
     end)
-    sums[tile + 1] = mass:get()
+    sums[tile + 1] = mass.get()
   end)
   local total = cdf.accumulate(sums, function(mass)
     return mass
@@ -232,7 +232,7 @@ function Wide:invert(weigh, random)
   local point = cdf.below(random, total)
   local tile = cdf.find_tile(sums, point)
   return cdf.find_entry(tile, self.n, function(index)
-    return weigh(self:read(index))
+    return softmax.weight(scale, self:read(index))
   end, point - sums[tile]), total
 end
 
