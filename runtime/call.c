@@ -142,8 +142,7 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   call->workspace = NULL;
   call->bytes = call->bound = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
-  if (call->op->pairing_count)
-    TRY(tombola__check_pairings(call));
+  TRY(tombola__check_pairings(call));
   TRY(tombola__check_overlap(call));
   TRY((*code)(&call->frame));
   if (call->frame.workspace_used > INT64_MAX)

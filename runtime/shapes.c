@@ -20,7 +20,7 @@ refuse_shape(const call_state *call, const tombola_argument *argument, const DLT
     if (argument->axes[axis] >= 0)
       tombola__append("%" PRId64, argument->axes[axis]);
     else
-      tombola__append("%s", call->op->dimensions[~argument->axes[axis]]);
+      tombola__append("%s", call->op->dimensions[~argument->axes[axis]].name);
   }
   tombola__append("], got ");
   append_shape(tensor->ndim, tensor->shape);
@@ -40,7 +40,7 @@ static tombola_status bind_extent(call_state *call, unsigned index, const DLTens
     call->spreads[dimension].count = 0;
   } else if (call->frame.dimensions[dimension] != extent) {
     refuse_shape(call, &arguments[index], tensor);
-    tombola__append(", but %s is %" PRId64 " in %s", call->op->dimensions[dimension],
+    tombola__append(", but %s is %" PRId64 " in %s", call->op->dimensions[dimension].name,
                     call->frame.dimensions[dimension], arguments[call->origins[dimension]].name);
     return TOMBOLA_BAD_ARGUMENT;
   }
@@ -120,8 +120,9 @@ tombola_status tombola__bind_shape(call_state *call, unsigned index, const DLTen
 }
 
 /* Some axes at the start or the end must hold the rows, and pair with theirs. */
-static tombola_status check_pairing(const call_state *call, const tombola_pairing *pairing) {
-  leading_axes given = call->spreads[pairing->dimension], rows = call->spreads[pairing->rows], part = given;
+static tombola_status check_pairing(const call_state *call, uint64_t dimension) {
+  const tombola_dimension *pairing = &call->op->dimensions[dimension];
+  leading_axes given = call->spreads[dimension], rows = call->spreads[pairing->rows], part = given;
   const int64_t *row_count = &call->frame.dimensions[pairing->rows];
   int64_t held = 1;
   for (part.count = 0; part.count < given.count && held != *row_count; part.count++)
@@ -135,11 +136,13 @@ static tombola_status check_pairing(const call_state *call, const tombola_pairin
 }
 
 tombola_status tombola__check_pairings(const call_state *call) {
-  const tombola_operator *op = call->op;
-  for (const tombola_pairing *pairing = op->pairings; pairing < op->pairings + op->pairing_count; pairing++)
-    if (call->frame.dimensions[pairing->dimension] && call->frame.dimensions[pairing->rows] &&
-        call->spreads[pairing->dimension].count &&
+  const int64_t *extents = call->frame.dimensions;
+  for (uint64_t dimension = 0; dimension < call->op->dimension_count; dimension++) {
+    const tombola_dimension *pairing = &call->op->dimensions[dimension];
+    if (pairing->rows >= 0 && extents[dimension] && extents[pairing->rows] &&
+        call->spreads[dimension].count &&
         (pairing->unless < 0 || !call->frame.bindings[pairing->unless].given))
-      TRY(check_pairing(call, pairing));
+      TRY(check_pairing(call, dimension));
+  }
   return TOMBOLA_OK;
 }

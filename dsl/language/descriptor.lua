@@ -75,15 +75,15 @@ function descriptor.words(operator)
   for i, cause in ipairs(operator.causes) do
     causes[i] = cause.options.doc
   end
-  local pairings = {}
-  for _, pairing in ipairs(operator.pairings) do
-    local options = pairing.options
-    table.move({ operator.dimensions[pairing.name], operator.dimensions[options.begins_with or options.ends_with],
-      options.ends_with and 1 or 0, options.unless and operator.named[options.unless].number or -1 }, 1, 4,
-      #pairings + 1, pairings)
+  local dimensions = {}
+  for _, name in ipairs(operator.dimensions) do
+    local pairing = operator.pairings[name] or {}
+    table.move({ name, operator.dimensions[pairing.begins_with or pairing.ends_with] or -1,
+      pairing.ends_with and 1 or 0, pairing.unless and operator.named[pairing.unless].number or -1 }, 1, 4,
+      #dimensions + 1, dimensions)
   end
   return { host.abi.version, operator.name, operator.doc, #operator.arguments, size, arguments, #operator.dimensions,
-    { table.unpack(operator.dimensions) }, #causes, causes, #operator.pairings, pairings }
+    dimensions, #causes, causes }
 end
 
 return descriptor

@@ -18,7 +18,7 @@ local fail = errors.fail
 ---@field arguments Argument[]
 ---@field named table<string, Argument>
 ---@field dimensions table names in order, and each name's number
----@field pairings Argument[] the entries that tie one dimension's axes to another's
+---@field pairings table the `dimension` entries in order, and each name's options
 ---@field causes table entries in order, and each name's number
 
 local signature = {}
@@ -91,10 +91,9 @@ local function resolve_type(operator, argument, choices)
   table.insert(operator.variables, { name = name, types = choices[name], first = argument })
 end
 
--- A pairing with `unless` comes with a shared argument, such as `slot`, and is dropped where no tensor needs it.
+-- A pairing with `unless` comes with a shared argument, such as `slot`, so it may name a dimension that no tensor has.
 ---@param operator Operator
 local function resolve_pairings(operator)
-  local kept = {}
   for _, pairing in ipairs(operator.pairings) do
     local rows, unless = pairing.options.begins_with or pairing.options.ends_with, pairing.options.unless
     if not operator.dimensions[rows] then
@@ -104,10 +103,11 @@ local function resolve_pairings(operator)
     elseif not operator.dimensions[pairing.name] and not unless then
       fail_at(pairing, "no tensor has the dimension '%s'%s", pairing.name,
         errors.suggest(pairing.name, operator.dimensions))
+    elseif operator.pairings[pairing.name] then
+      fail_at(pairing, "the dimension '%s' is declared twice", pairing.name)
     end
-    kept[#kept + 1] = operator.dimensions[pairing.name] and pairing or nil
+    operator.pairings[pairing.name] = pairing.options
   end
-  operator.pairings = kept
 end
 
 ---@param operator Operator

@@ -55,11 +55,7 @@ static PyObject *cause(const tombola_operator *op, uint64_t index) {
 }
 
 static PyObject *dimension(const tombola_operator *op, uint64_t index) {
-  return text(op->dimensions[index]);
-}
-
-static PyObject *pairing(const tombola_operator *op, uint64_t index) {
-  return Py_BuildValue("KK", op->pairings[index].dimension, op->pairings[index].rows);
+  return Py_BuildValue("sL", op->dimensions[index].name, op->dimensions[index].rows);
 }
 
 static PyObject *argument(const tombola_operator *op, uint64_t index) {
@@ -73,8 +69,8 @@ static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
   const tombola_operator *op = operator_in(capsule);
   if (!op)
     return NULL;
-  return Py_BuildValue("sNNNNN", op->name, text(op->doc), tuple_of(op, op->cause_count, cause),
-                       tuple_of(op, op->dimension_count, dimension), tuple_of(op, op->pairing_count, pairing),
+  return Py_BuildValue("sNNNN", op->name, text(op->doc), tuple_of(op, op->cause_count, cause),
+                       tuple_of(op, op->dimension_count, dimension),
                        tuple_of(op, op->argument_count, argument));
 }
 

@@ -55,7 +55,7 @@ class Signature(NamedTuple):
 
 
 def read_signature(descriptor: object) -> Signature:
-    name, doc, causes, dimensions, pairings, records = _native.describe(descriptor)
+    name, doc, causes, dimensions, records = _native.describe(descriptor)
     arguments: list[Argument] = []
     for index, (label, text, kind, flags, types, like, rank, axes, scalar, fallback) in enumerate(records):
         number_format = "d" if "float" in TYPES[scalar] else "Q" if "uint" in TYPES[scalar] else "q"
@@ -70,13 +70,15 @@ def read_signature(descriptor: object) -> Signature:
             is_state=index > 0 and arguments[-1].kind == "generator",
             types=tuple(spelling for bit, spelling in enumerate(TYPES) if types >> bit & 1),
             type_group=arguments[like].type_group if like >= 0 else index,
-            axes=tuple(axis if axis >= 0 else dimensions[~axis] for axis in axes[:rank]),
+            axes=tuple(axis if axis >= 0 else dimensions[~axis][0] for axis in axes[:rank]),
             scalar_type=TYPES[scalar],
             # A descriptor does not tell a default of 0 from none, and None serves for both.
             default=(bool(default) if flags & BOOLEAN else default) or None,
         )
         arguments.append(argument)
-    return Signature(name, doc, causes, tuple(arguments), {dimensions[a]: dimensions[b] for a, b in pairings})
+    return Signature(
+        name, doc, causes, tuple(arguments), {own: dimensions[rows][0] for own, rows in dimensions if rows >= 0}
+    )
 
 
 def bind(

@@ -56,12 +56,14 @@ typedef struct tombola_argument {
   uint64_t fallback, lowest, highest;
 } tombola_argument;
 
-/* Says that each entry of `dimension` belongs to one of `rows`, so that the leading axes of its tensors must
- * begin, or end, with those of the rows. Both are numbers of dimensions. */
-typedef struct tombola_pairing {
-  uint64_t dimension, rows, at_end;
-  int64_t unless; /* an argument that lifts the rule when it is given, or -1 */
-} tombola_pairing;
+typedef struct tombola_dimension {
+  const char *name;
+  /* The number of another dimension, or -1. Each entry of this one then belongs to one of those rows, so the
+   * leading axes of its tensors must begin with the rows' axes, or end with them. */
+  int64_t rows;
+  uint64_t at_end;
+  int64_t unless; /* an argument that lifts that rule when it is given, or -1 */
+} tombola_dimension;
 
 /* A checked argument, as generated code reads it. Whatever does not apply is zero. */
 typedef struct tombola_binding {
@@ -146,17 +148,17 @@ enum {
   TOMBOLA_HOST_COUNT
 };
 
+/* Its size never changes: the loader copies it into a host, which has room for the size that it was linked
+ * with. */
 struct tombola_operator {
   uint64_t abi_version; /* stays the first word in every version */
   const char *name, *doc;
   uint64_t argument_count, arguments_size;
   const tombola_argument *arguments;
   uint64_t dimension_count;
-  const char *const *dimensions;
+  const tombola_dimension *dimensions;
   uint64_t cause_count;
-  const char *const *causes; /* causes[c - 1] describes cause c */
-  uint64_t pairing_count;
-  const tombola_pairing *pairings;
+  const char *const *causes;                   /* causes[c - 1] describes cause c */
   tombola_host_code *host[TOMBOLA_HOST_COUNT]; /* null where not generated */
   uint64_t kernel_count;
   const tombola_kernel *const *kernels;

@@ -1,7 +1,7 @@
 /* What a host compiled against version 0.1's <tombola/tombola.h> has built in: sizes, offsets, numbers and
  * functions. This file stops compiling, or linking, if one of them changes. */
 #include <assert.h>
-#include <tombola/tombola.h>
+#include <tombola/abi.h>
 
 #define IS(fact, number) static_assert((fact) == (number), #fact " is " #number " in compiled hosts")
 
@@ -13,6 +13,8 @@ IS(offsetof(tombola_generator, seed), 0);
 IS(offsetof(tombola_generator, stream), 8);
 IS(offsetof(tombola_generator, offset), 16);
 IS(sizeof(DLTensor), 48);
+/* The linker gives a host its own copy of each NAME_operator that it uses, of the size that it had then. */
+IS(sizeof(tombola_operator), 128);
 IS(sizeof(tombola_status), 4);
 
 IS(TOMBOLA_OK, 0);
