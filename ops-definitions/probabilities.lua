@@ -13,6 +13,7 @@ op "sample_probs" {
   output("probs", { f16, bf16, f32 }, { "rows", "n" }),
   sampler.batch(),
   sampling.parameters(),
+  sampler.stages.more_edit_arguments(),
 
   body = function(a)
     -- Most tokens are dropped, and the row's own group would be slow to say so of each.
@@ -55,6 +56,7 @@ op "logprobs" {
   output("top_logprobs", f32, { "rows", "top_n" }, { optional = true }),
   output("raw_top_tokens", index, { "rows", "raw_top_n" }, { optional = true, doc = "The best of the unedited row." }),
   output("raw_top_logprobs", f32, { "rows", "raw_top_n" }, { optional = true }),
+  sampler.stages.more_edit_arguments(),
 
   body = function(a)
     local per_row, best, raw_best = shards.targets_per_row(a), best_tokens(a, ""), best_tokens(a, "raw_")

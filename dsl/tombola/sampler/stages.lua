@@ -1,22 +1,43 @@
 -- The library's stages, as `sampler.stages`.
 local Stage = require "tombola.internal.sampler.stage"
+local edit_arguments = require "tombola.internal.sampler.edit_arguments"
 local edits = require "tombola.internal.sampler.edits"
 
 local stages = {}
 
 ---@alias StageParameter PerRow|Value|fun(row: Row): Value a per-request argument, a number, or a function of the row
 
+---@class AppendedHistory Tokens that follow the request's history in one row, as drafts do
+---@field most Value in host code: how many a row can have
+---@field count fun(row: Row): Value
+---@field token fun(row: Row, back: Value): Value counts back from the last, which is 0
+
+---@class EditOptions For a sampler that has a `RowLayout`
+---@field rows? Value the layout's count
+---@field mask_row? fun(row: Row): Value which row of `mask` applies; by default the request's
+---@field appended? AppendedHistory
+
 --- The entries of a signature that `stages.edits` reads: a mask, a sparse bias, and a history with its penalties.
+---@param mask_axis? "requests"|"rows" what there is a mask for; by default each request. "rows" needs `mask_row`
 ---@return table[]
-function stages.edit_arguments()
-  return edits.arguments()
+function stages.edit_arguments(mask_axis)
+  return edit_arguments.basic(mask_axis or "requests")
 end
 
---- In host code: applies the mask, the bias and the penalties. It is fastest as the first stage.
+--- Further entries that `stages.edits` reads if the signature has them: a window of the history, lists of allowed and
+--- banned tokens, and a mask for each row.
+---@param mask_axis? "requests"|"rows" as for `stages.edit_arguments`. With "rows" there is no second mask
+---@return table[]
+function stages.more_edit_arguments(mask_axis)
+  return edit_arguments.more(mask_axis or "requests")
+end
+
+--- In host code: applies the masks, the lists, the bias and the penalties. It is fastest as the first stage.
 ---@param a table the operator's arguments, among them `stages.edit_arguments()`
+---@param options? EditOptions
 ---@return Stage
-function stages.edits(a)
-  return edits.stage(a)
+function stages.edits(a, options)
+  return edits(a, options or {})
 end
 
 --- Changes each logit by itself. -inf stays. Ahead of the stages that read the row, it joins the first pass.

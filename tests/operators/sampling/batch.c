@@ -16,7 +16,8 @@ static request *new_requests(int64_t count) {
 batch batch_new(tombola_type type, int64_t rows, int64_t n) {
   describe(": %s %" PRId64 " x %" PRId64, test_type_name(type), rows, n);
   test_tensor *logits = any_matrix(type, rows, n, false);
-  return (batch){rows, n, rows, logits, new_requests(rows), NULL};
+  return (batch){
+      .rows = rows, .n = n, .request_count = rows, .logits = logits, .requests = new_requests(rows)};
 }
 
 void batch_fill(batch *b, int64_t first_kind) {
@@ -65,16 +66,43 @@ static int64_t *any_tokens(const float *row, int64_t n, int64_t length, int64_t 
   return tokens;
 }
 
-static void add_mask(request *r, int64_t n) {
+uint32_t *any_mask(int64_t n) {
   int thinning = PICK(int, 0, 1, 1, 2, 7);
-  r->mask = NEW(uint32_t, (n + 31) / 32);
+  uint32_t *mask = NEW(uint32_t, (n + 31) / 32);
   for (int64_t word = 0; word < (n + 31) / 32; word++) {
-    r->mask[word] = UINT32_MAX;
+    mask[word] = UINT32_MAX;
     for (int round = 0; round < thinning; round++)
-      r->mask[word] &= (uint32_t)rng_next(&case_rng);
+      mask[word] &= (uint32_t)rng_next(&case_rng);
   }
   int64_t allowed = between(0, n - 1);
-  r->mask[allowed / 32] |= 1U << allowed % 32;
+  mask[allowed / 32] |= 1U << allowed % 32;
+  return mask;
+}
+
+static void add_more_edits(batch *b, int edits, int64_t most) {
+  int64_t allowed_room = any_size(most), banned_room = any_size(most), window = between(0, most / 4);
+  bool shares_window = one_in(3);
+  for (int64_t i = 0; i < b->request_count; i++) {
+    request *r = &b->requests[i];
+    const float *row = batch_row(b, i % b->rows);
+    if (edits & WITH_WINDOW)
+      r->history_window = shares_window ? window : between(-2, r->history_length + 2);
+    if (edits & WITH_ALLOWED) {
+      r->allowed_room = allowed_room;
+      r->allowed_length = one_in(5) ? 0 : between(0, allowed_room);
+      r->allowed = any_tokens(row, b->n, r->allowed_length, allowed_room);
+    }
+    if (edits & WITH_BANNED) {
+      r->banned_room = banned_room;
+      r->banned_length = between(0, one_in(2) ? banned_room : banned_room > 1);
+      r->banned = any_tokens(row, b->n, r->banned_length, banned_room);
+    }
+  }
+  if (edits & WITH_ROW_MASKS) {
+    b->row_masks = NEW(uint32_t *, b->rows);
+    for (int64_t row = 0; row < b->rows; row++)
+      b->row_masks[row] = any_mask(b->n);
+  }
 }
 
 void batch_add_edits(batch *b, int edits) {
@@ -85,7 +113,7 @@ void batch_add_edits(batch *b, int edits) {
     request *r = &b->requests[i];
     const float *row = batch_row(b, i % b->rows);
     if (edits & WITH_MASK)
-      add_mask(r, b->n);
+      r->mask = any_mask(b->n);
     if (edits & WITH_BIAS) {
       r->bias_room = bias_room;
       r->bias_length = whole ? bias_room : between(0, bias_room);
@@ -106,6 +134,8 @@ void batch_add_edits(batch *b, int edits) {
       r->presence_penalty = PICK(float, 0, (float)uniform_between(-2, 2));
     }
   }
+  if (edits > WITH_ALL_EDITS)
+    add_more_edits(b, edits, most);
 }
 
 /* A float or a 64-bit integer of each request. One that all requests share may go as a scalar, if it is
@@ -179,6 +209,28 @@ static void upload_edits(const batch *b, tombola_sample_args *args) {
     args->frequency_penalty = FIELD(frequency_penalty, F32, 0, -1e30, 1e30);
     args->presence_penalty = FIELD(presence_penalty, F32, 0, -1e30, 1e30);
   }
+  bool has_window = false;
+  for (int64_t i = 0; i < b->request_count; i++)
+    has_window |= r[i].history_window != -1;
+  if (has_window)
+    args->history_window = FIELD(history_window, I64, -1, -1e9, 1e9);
+  if (r->allowed) {
+    args->allowed_tokens = LISTS(allowed, any_index_type(), r->allowed_room, 0);
+    args->allowed_tokens_length =
+        FIELD(allowed_length, I64, (double)r->allowed_room, 0, (double)r->allowed_room);
+  }
+  if (r->banned) {
+    args->banned_tokens = LISTS(banned, any_index_type(), r->banned_room, 0);
+    args->banned_tokens_length = FIELD(banned_length, I64, (double)r->banned_room, 0, (double)r->banned_room);
+  }
+}
+
+const DLTensor *upload_masks(uint32_t *const *masks, int64_t rows, int64_t n) {
+  int64_t words = (n + 31) / 32;
+  test_tensor *tensor = any_matrix(PICK(tombola_type, TOMBOLA_I32, TOMBOLA_U32), rows, words, false);
+  for (int64_t i = 0; i < tensor->count; i++)
+    tensor_set_bits(tensor, i, masks[i / words][i % words]);
+  return tensor_upload(tensor);
 }
 
 static tombola_value stable_argument(const batch *b) {
@@ -211,6 +263,14 @@ tombola_sample_args batch_upload(const batch *b) {
     for (int64_t row = 0; row < b->rows; row++)
       tensor_set_bits(slot, row, b->slots[row]);
     args.slot = tensor_upload(slot);
+  }
+  if (b->row_masks)
+    args.row_mask = upload_masks(b->row_masks, b->rows, b->n);
+  if (b->row_positions) {
+    test_tensor *positions = any_vector(TOMBOLA_U64, b->rows);
+    for (int64_t row = 0; row < b->rows; row++)
+      tensor_set_bits(positions, row, b->row_positions[row]);
+    args.row_position = tombola_per_row(tensor_upload(positions));
   }
   return args;
 }

@@ -10,8 +10,10 @@
 typedef struct batch {
   int64_t rows, n, request_count;
   test_tensor *logits;
-  request *requests; /* either all have a mask, a bias or a history, with the same room, or none has */
-  int64_t *slots;    /* or NULL */
+  request *requests;       /* either all have a mask, a bias or a history, with the same room, or none has */
+  int64_t *slots;          /* or NULL */
+  uint32_t **row_masks;    /* or NULL */
+  uint64_t *row_positions; /* or NULL */
 } batch;
 
 /* With default requests and random seeds and positions. The logits are left to the caller. */
@@ -22,11 +24,14 @@ void batch_fill(batch *b, int64_t first_kind);
 void batch_add_slots(batch *b);
 
 enum { WITH_MASK = 1, WITH_BIAS = 2, WITH_HISTORY = 4, WITH_ALL_EDITS = 7 };
+enum { WITH_WINDOW = 8, WITH_ALLOWED = 16, WITH_BANNED = 32, WITH_ROW_MASKS = 64, WITH_EVERY_EDIT = 127 };
 /* Random edits for each request, which favour the tokens that matter in the row of the same number. */
 void batch_add_edits(batch *b, int edits);
+uint32_t *any_mask(int64_t n);
 void choose_filters(request *r, int64_t n);
 
 const float *batch_row(const batch *b, int64_t row);
+const DLTensor *upload_masks(uint32_t *const *masks, int64_t rows, int64_t n);
 /* Uploads the logits and the requests, and returns them as arguments. */
 tombola_sample_args batch_upload(const batch *b);
 
@@ -37,7 +42,10 @@ tombola_sample_args batch_upload(const batch *b);
   .bias_tokens_length = (a).bias_tokens_length, .bias_values = (a).bias_values, .history = (a).history,      \
   .history_length = (a).history_length, .prompt_length = (a).prompt_length,                                  \
   .repetition_penalty = (a).repetition_penalty, .frequency_penalty = (a).frequency_penalty,                  \
-  .presence_penalty = (a).presence_penalty
+  .presence_penalty = (a).presence_penalty, .history_window = (a).history_window,                            \
+  .allowed_tokens = (a).allowed_tokens, .allowed_tokens_length = (a).allowed_tokens_length,                  \
+  .banned_tokens = (a).banned_tokens, .banned_tokens_length = (a).banned_tokens_length,                      \
+  .row_mask = (a).row_mask
 
 /* What the model says of a row. */
 typedef struct answer {

@@ -76,6 +76,13 @@ static uint32_t kept_word(const distribution *d, int64_t word) {
   return bits;
 }
 
+static int64_t kept_token(const distribution *d, int64_t place) {
+  for (int64_t token = 0; token < d->n && place < d->count; token++)
+    if (d->kept[token] && place-- == 0)
+      return token;
+  return -1;
+}
+
 /* The three operators number their causes alike. */
 static const int statuses[CAUSES] = {[BAD_SLOT] = TOMBOLA_SAMPLE_BAD_SLOT,
                                      [BAD_PARAMETER] = TOMBOLA_SAMPLE_BAD_PARAMETER,
@@ -95,6 +102,9 @@ OUTPUT(top_logprobs, listed_logprob(&a->final, column))
 OUTPUT(raw_top_tokens, listed(&a->raw, column))
 OUTPUT(raw_top_logprobs, listed_logprob(&a->raw, column))
 OUTPUT(kept, kept_word(&a->final, column))
+OUTPUT(kept_tokens, kept_token(&a->final, column))
+OUTPUT(kept_count, a->final.count)
+OUTPUT(raw_rank, model_rank(&a->raw, a->token))
 OUTPUT(probs, model_probability(&a->final, column))
 OUTPUT(out, logprob_or_padding(&a->final, tensor_get_int(targets, row *targets_per_row + column)))
 OUTPUT(raw_out, logprob_or_padding(&a->raw, tensor_get_int(targets, row *targets_per_row + column)))
@@ -113,7 +123,17 @@ static test_tensor *maybe(bool wanted, tombola_type type, int64_t rows, int64_t 
   return !wanted ? NULL : columns ? any_matrix(type, rows, columns, false) : any_vector(type, rows);
 }
 
-enum { LOGPROB = 1, RAW_LOGPROB = 2, TOP = 4, RAW_TOP = 8, KEPT = 16, ALL_OUTPUTS = 31 };
+enum {
+  LOGPROB = 1,
+  RAW_LOGPROB = 2,
+  TOP = 4,
+  RAW_TOP = 8,
+  KEPT = 16,
+  KEPT_TOKENS = 32,
+  KEPT_COUNT = 64,
+  RAW_RANK = 128,
+  ALL_OUTPUTS = 255
+};
 
 static void check_sample(const batch *b, const answer *answers, tombola_sample_args args, int64_t wanted) {
   int64_t reported, rows = b->rows, top = any_size(one_in(4) ? 1200 : 100),
@@ -127,6 +147,12 @@ static void check_sample(const batch *b, const answer *answers, tombola_sample_a
   test_tensor *raw_top_tokens = maybe(wanted & RAW_TOP, any_index_type(), rows, raw_top);
   test_tensor *raw_top_logprobs = maybe(wanted & RAW_TOP, TOMBOLA_F32, rows, raw_top);
   test_tensor *kept = wanted & KEPT ? any_matrix(TOMBOLA_U32, rows, (b->n + 31) / 32, false) : NULL;
+  test_tensor *kept_tokens = maybe(wanted & KEPT_TOKENS, any_index_type(), rows, any_size(100));
+  test_tensor *kept_count = maybe(wanted & KEPT_COUNT, any_index_type(), rows, 0);
+  test_tensor *raw_rank = maybe(wanted & RAW_RANK, any_index_type(), rows, 0);
+  args.kept_tokens = optional(kept_tokens);
+  args.kept_count = optional(kept_count);
+  args.raw_rank = optional(raw_rank);
   args.status = optional(status);
   args.tokens = &tokens->dl;
   args.logprob = optional(logprob);
@@ -139,6 +165,9 @@ static void check_sample(const batch *b, const answer *answers, tombola_sample_a
   EXPECT_CALL(reported, tombola_sample(test_context, &args));
   compare("status", status, b, answers, model_of_status, false);
   COMPARE(kept);
+  COMPARE(kept_tokens);
+  COMPARE(kept_count);
+  COMPARE(raw_rank);
   COMPARE(tokens);
   COMPARE(logprob);
   COMPARE(raw_logprob);
@@ -205,7 +234,11 @@ static answer answer_for(const batch *b, int64_t row) {
   if (slot < 0 || slot >= b->request_count)
     return (answer){.skipped = slot < 0, .final.cause = slot < 0 ? GOOD : BAD_SLOT};
   const float *logits = batch_row(b, row);
-  answer a = {.request = &b->requests[slot], .final = model_distribution(logits, b->n, &b->requests[slot])};
+  request *own = NEW(request, 1);
+  *own = b->requests[slot];
+  own->row_mask = b->row_masks ? b->row_masks[row] : NULL;
+  own->position += b->row_positions ? b->row_positions[row] : 0;
+  answer a = {.request = own, .final = model_distribution(logits, b->n, own)};
   if (!a.final.cause) {
     a.raw = model_raw_distribution(logits, b->n);
     a.token = model_draw(&a.final, a.request, &a.failed_proposals);
@@ -221,7 +254,7 @@ const answer *batch_check(const batch *b) {
   size_t described = strlen(case_text);
   check_sample(b, answers, args, 0);
   case_text[described] = 0;
-  check_sample(b, answers, args, PICK(int64_t, ALL_OUTPUTS, 1 << between(0, 4), between(1, ALL_OUTPUTS)));
+  check_sample(b, answers, args, PICK(int64_t, ALL_OUTPUTS, 1 << between(0, 7), between(1, ALL_OUTPUTS)));
   case_text[described] = 0;
   check_sample_probs(b, answers, args);
   case_text[described] = 0;

@@ -5,6 +5,7 @@ local sampling = require "common.sampling"
 op "sample_scaled" {
   sampler.arguments(),
   sampling.parameters(),
+  sampler.stages.more_edit_arguments(),
   scalar("gain", f32),
 
   body = function(a)

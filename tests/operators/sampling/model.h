@@ -19,6 +19,9 @@ typedef enum cause {
   TOO_FEW_WEIGHTS,
   BAD_COUNT,
   BAD_PROBABILITY,
+  BAD_ROWS,
+  BAD_PARENT,
+  TOO_DEEP,
   CAUSES,
 } cause;
 
@@ -32,9 +35,13 @@ typedef struct request {
   float *bias_values;
   int64_t *history, history_length, history_room, prompt_length;
   float repetition_penalty, frequency_penalty, presence_penalty;
+  int64_t history_window;
+  int64_t *allowed, allowed_length, allowed_room, *banned, banned_length, banned_room;
+  uint32_t *row_mask; /* only in the copy that one row has of its request */
 } request;
 
-static const request default_request = {.temperature = 1, .top_p = 1, .repetition_penalty = 1};
+static const request default_request = {
+    .temperature = 1, .top_p = 1, .repetition_penalty = 1, .history_window = -1};
 
 /* What a row is drawn from. */
 typedef struct distribution {
@@ -78,11 +85,13 @@ distribution model_raw_distribution(const float *logits, int64_t n);
 /* `failed` receives the number of proposals that were not kept. */
 int64_t model_draw(const distribution *d, const request *r, int *failed);
 float model_logprob(const distribution *d, int64_t token);
+int64_t model_rank(const distribution *d, int64_t token);
 float model_probability(const distribution *d, int64_t token);
 
 cause model_random_sample(const double *logits, int64_t n, bool is_f64, const request *r, float random_val,
                           int64_t *result);
 
+int64_t model_draw_weights(const double *weights, int64_t n, block random);
 cause model_multinomial(const double *weights, int64_t n, tombola_generator gen, int64_t row, int64_t samples,
                         bool replacement, int64_t *indices);
 /* The words that a whole call takes. */

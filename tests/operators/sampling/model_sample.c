@@ -63,11 +63,31 @@ static cause check_request(const request *r, int64_t n) {
             isfinite(r->presence_penalty);
   else
     good &= r->repetition_penalty == 1 && r->frequency_penalty == 0 && r->presence_penalty == 0;
+  good &= r->allowed_length >= 0 && r->allowed_length <= r->allowed_room && r->banned_length >= 0 &&
+          r->banned_length <= r->banned_room;
   if (!good)
     return BAD_PARAMETER;
+  for (int64_t j = 0; j < r->allowed_length; j++)
+    good &= r->allowed[j] < n;
+  for (int64_t j = 0; j < r->banned_length; j++)
+    good &= r->banned[j] < n;
   for (int64_t j = 0; r->bias_tokens && j < r->bias_length; j++)
     good &= r->bias_tokens[j] < n;
   return good ? GOOD : BAD_TOKEN;
+}
+
+static const bool *forbidden_tokens(int64_t n, const request *r) {
+  bool *listed = NEW(bool, n), *forbidden = NEW(bool, n), any_listed = false;
+  for (int64_t j = 0; j < r->allowed_length; j++)
+    if (r->allowed[j] >= 0)
+      any_listed = listed[r->allowed[j]] = true;
+  for (int64_t i = 0; i < n; i++)
+    forbidden[i] = (any_listed && !listed[i]) || (r->mask && !(r->mask[i / 32] >> i % 32 & 1)) ||
+                   (r->row_mask && !(r->row_mask[i / 32] >> i % 32 & 1));
+  for (int64_t j = 0; j < r->banned_length; j++)
+    if (r->banned[j] >= 0)
+      forbidden[r->banned[j]] = true;
+  return forbidden;
 }
 
 static float *edit(const float *logits, int64_t n, const request *r) {
@@ -81,16 +101,18 @@ static float *edit(const float *logits, int64_t n, const request *r) {
   bool *seen = NEW(bool, n);
   int *generated = NEW(int, n);
   for (int64_t j = 0; r->history && j < r->history_length; j++)
-    if (r->history[j] >= 0 && r->history[j] < n) {
+    if (r->history[j] >= 0 && r->history[j] < n &&
+        (r->history_window < 0 || r->history_length - j <= r->history_window)) {
       seen[r->history[j]] = true;
       generated[r->history[j]] += j >= r->prompt_length;
     }
+  const bool *forbidden = forbidden_tokens(n, r);
   for (int64_t i = 0; i < n; i++) {
     if (seen[i])
       x[i] = x[i] > 0 ? x[i] / r->repetition_penalty : x[i] * r->repetition_penalty;
     if (generated[i])
       x[i] = x[i] - r->frequency_penalty * (float)generated[i] - r->presence_penalty;
-    if (r->mask && !(r->mask[i / 32] >> i % 32 & 1))
+    if (forbidden[i])
       x[i] = -INFINITY;
   }
   return x;
@@ -236,6 +258,13 @@ float model_logprob(const distribution *d, int64_t token) {
     return -INFINITY;
   return (d->x[token] - d->greatest) * (float)(d->scale * M_LN2) -
          (float)log(ldexp((double)d->divisor, -d->bits));
+}
+
+int64_t model_rank(const distribution *d, int64_t token) {
+  int64_t count = 0;
+  for (int64_t i = 0; i < d->n; i++)
+    count += d->x[i] >= d->x[token];
+  return d->cause ? -1 : count;
 }
 
 float model_probability(const distribution *d, int64_t token) {

@@ -23,6 +23,11 @@ static tiling tiling_of_weights(const double *x, int64_t n) {
   return t;
 }
 
+int64_t model_draw_weights(const double *weights, int64_t n, block random) {
+  tiling t = tiling_of_weights(weights, n);
+  return model_propose(&t, random);
+}
+
 /* x is m * 2^e, with m around 1. */
 static float reduced(float x, int *e) {
   float m = frexpf(x, e);
@@ -142,8 +147,8 @@ cause model_verify(const speculation *s, int64_t *tokens, int64_t *accepted) {
   }
   if (fabs(own_sum - 1) > tolerance || (has_draft && fabs(draft_sum - 1) > tolerance))
     return BAD_PROBABILITY;
-  tiling t = tiling_of_weights(any_residual ? residual : own, s->n);
-  tokens[a] = model_propose(&t, model_block(s->seed, s->position + a, TAG_LAST_DRAW, 0));
+  tokens[a] = model_draw_weights(any_residual ? residual : own, s->n,
+                                 model_block(s->seed, s->position + a, TAG_LAST_DRAW, 0));
   *accepted = a;
   return GOOD;
 }

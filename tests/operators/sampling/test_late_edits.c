@@ -9,7 +9,7 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
     fill_row(b.logits, row, b.n, one_in(2) ? ROW_PEAKED : ROW_CROWDED);
     choose_filters(&b.requests[row], b.n);
   }
-  batch_add_edits(&b, WITH_HISTORY | _i % WITH_HISTORY);
+  batch_add_edits(&b, WITH_HISTORY | _i % WITH_HISTORY | (_i % 3 == 1 ? WITH_WINDOW | WITH_BANNED : 0));
 
   float gain = _i % 3 ? 2 : 1;
   test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows);

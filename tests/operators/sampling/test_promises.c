@@ -14,7 +14,9 @@ static void sample_part(const batch *all, const int64_t *order, int64_t rows, bo
                 slots ? REQUESTS : rows,
                 any_matrix(type, rows, all->n, false),
                 slots ? all->requests : NEW(request, rows),
-                slots ? (int64_t *)order : NULL};
+                slots ? (int64_t *)order : NULL,
+                NULL,
+                NULL};
   for (int64_t row = 0; row < rows; row++) {
     if (!slots)
       part.requests[row] = all->requests[order[row]];

@@ -1,100 +1,199 @@
--- Makes a row's patches. It takes a *window* of the row at a time, where each tile has a page of its own in scratch.
--- The bits of those pages mark the tokens that have patches.
+-- Makes a row's overlay. It takes a *window* of the row at a time, and marks its tokens in bitmaps in scratch.
 local cdf = require "tombola.internal.cdf"
+local edit_arguments = require "tombola.internal.sampler.edit_arguments"
+local logits = require "tombola.internal.sampler.logits"
 local overlay = require "tombola.internal.sampler.overlay"
 local tiles = require "tombola.tiles"
 
-local build_overlay = {}
-
 local WINDOW_TILES = 1024
-local NEAR_TALLIES = 512 -- so many of a window's patches are counted in scratch
+local WINDOW_WORDS = WINDOW_TILES * 4
 local PAGE_SHIFT = 20 -- one sum counts a window's pages above this bit, and its patches below
+local SAMPLE_SHIFT, LEAST_SAMPLED = 7, 1024
+local LOADS_IN_FLIGHT = 8
 
----@class Window: Pages
+---@class Window
+---@field edits Edits
+---@field row Row
+---@field history HistorySpan
 ---@field first_tile Value
 ---@field count Value of tiles
 ---@field first Value token
 ---@field size Value in tokens
+---@field patched Tensor a bit for each token
+---@field spare Tensor in turn the bits of the frequent tokens, those of the forbidden ones, and the patches' tallies
+---@field starts Tensor as an overlay's, with a page for every tile
+---@field greatest Accumulator of the tokens that must be in the row
+local Window = {}
+Window.__index = Window
 
---- How many entries of a ragged argument count, and whether its length is proper.
----@param row Row
+---@alias PlaceVisitor fun(place: Value, entry: Value) of a token, counted from the window's first
+
+---@param bits Tensor
+---@param place Value
+local function set_bit(bits, place)
+  bits:union(place >> 5, u32(1) << place)
+end
+
+---@param visit fun(word: Value)
+function Window:each_word(visit)
+  for word in sweep((self.count + (overlay.RUN - 1) & -overlay.RUN) * 4, { width = target.gpu and 4 or nil }) do
+    visit(word)
+  end
+end
+
+---@param token Value
+---@param entry Value
+---@param visit PlaceVisitor
+function Window:offer(token, entry, visit)
+  if u64(token - self.first) < u64(self.size) then
+    visit(i64(u32(token - self.first)), entry)
+  end
+end
+
+--- Sweeps over a list of the request, whose tokens must be in the row.
 ---@param name string
----@param room Value
----@return Value
----@return Value
-function build_overlay.length_of(row, name, room)
-  local length = row.job.a.given[name] and row.job.a[name .. "_length"][row.request] or i64(0)
-  return max(min(length, room), 0), (length >= 0) & (length <= room)
+---@param visit PlaceVisitor
+---@param greatest? Accumulator of its tokens
+function Window:each_listed(name, visit, greatest)
+  for entry in sweep((self.edits:length(self.row, name)), { width = 1 }) do
+    local token = self.edits.a[name][self.row.request][entry]
+    self.greatest:add(token)
+    if greatest ~= nil then
+      greatest:add(token)
+    end
+    self:offer(token, entry, visit)
+  end
 end
 
---- In one lane: parts the tokens that the mask allows in some tiles of a window.
----@param row Row
----@param window Window
----@param first Value the first tile's first word
----@param count integer of tiles
----@return Value[] patched
----@return Value[] plain
-local function part_words(row, window, first, count)
-  local patched, plain = window.words:load(first, count * 4), {}
-  local mask = overlay.mask_of(row)
-  local function read_mask(word, is_needed)
-    local allowed = u32(u32.highest)
-    if is_needed then
-      allowed = mask(window.first_tile * 4 + first + (word - 1))
-    end
-    return allowed
-  end
-  for j = 1, count * 4, 4 do
-    -- A GPU saves a read where nothing is marked, and a CPU would only guess the branch wrong.
-    local is_marked = patched[j] | patched[j + 1] | patched[j + 2] | patched[j + 3] ~= 0
-    local is_needed = row.job.a.given.mask & (not target.gpu or is_marked)
-    for word = j, j + 3 do
-      plain[word] = read_mask(word, is_needed)
+--- Sweeps over the history from an entry on.
+---@param start Value
+---@param visit PlaceVisitor
+function Window:each_in_history(start, visit)
+  local history, appended = self.history, self.edits.appended
+  local tokens, count = self.edits.a.history[self.row.request], min(max(history.stored - start, 0), 1 << 30)
+  if target.gpu then
+    tiles.glance(count, LOADS_IN_FLIGHT, function(step, is_new)
+      self:offer(where(is_new, tokens[start + step], -1), step, visit)
+    end)
+  else
+    for step in sweep(count, { width = 1 }) do
+      self:offer(tokens[start + step], step, visit)
     end
   end
-  for word, allowed in ipairs(plain) do
-    patched[word], plain[word] = allowed & patched[word], allowed & ~patched[word]
+  if appended then
+    for back in sweep(history.stop - max(start, history.stored), { width = 1 }) do
+      self:offer(appended.token(self.row, back), back, visit)
+    end
   end
-  window.words:store(first, patched)
-  return patched, plain
 end
 
---- In a group: gives each marked token of a window its patch, and each tile that has some its page.
----@param row Row
----@param own Patches
----@param window Window
+--- A GPU's threads take turns at setting bits of one word, and a history repeats a few tokens thousands of times. So
+--- a sample finds those first, and the pass over all entries only looks them up.
+function Window:mark_history()
+  local history, frequent, patched = self.history, self.spare, self.patched
+  local tokens, count = self.edits.a.history[self.row.request], history.stored - history.first
+  self:each_word(function(word)
+    frequent[word], patched[word] = 0, 0
+  end)
+  if target.gpu and count >= LEAST_SAMPLED then
+    for step in sweep(1 << SAMPLE_SHIFT, { width = 1 }) do
+      self:offer(tokens[history.first + (count * step >> SAMPLE_SHIFT)], step, function(place)
+        set_bit(frequent, place)
+      end)
+    end
+    self:each_word(function(word)
+      patched[word] = frequent[word]
+    end)
+  end
+  self:each_in_history(history.first, function(place)
+    if not (target.gpu and overlay.has_bit(frequent[place >> 5], place)) then
+      set_bit(patched, place)
+    end
+  end)
+end
+
+---@param own Overlay
+function Window:mark_biases(own)
+  self:each_listed("bias_tokens", function(place, entry)
+    own.is_unused[entry] = u8(not overlay.has_bit(self.patched[place >> 5], place))
+  end)
+  self:each_listed("bias_tokens", function(place)
+    set_bit(self.patched, place)
+  end)
+end
+
+function Window:mark_forbidden()
+  local edits, bits, greatest_allowed = self.edits, self.spare, maximum(i64)
+  local function mark(place)
+    set_bit(bits, place)
+  end
+  self:each_word(function(word)
+    bits[word] = 0
+  end)
+  self:each_listed("allowed_tokens", mark, greatest_allowed)
+  local is_limited = greatest_allowed:get() >= 0
+  self:each_word(function(word)
+    local allowed = where(is_limited, bits[word], u32.highest)
+    if edits.has_row_mask and edits.a.given.row_mask then
+      allowed = allowed & edit_arguments.words_of(edits.a.row_mask[self.row.index])(self.first_tile * 4 + word)
+    end
+    bits[word] = where(word < self.count * 4, ~allowed, 0)
+  end)
+  self:each_listed("banned_tokens", mark)
+  self:each_word(function(word)
+    self.patched[word] = self.patched[word] & ~bits[word]
+  end)
+end
+
+--- In one lane: a tile's page.
+---@param tile Value counted from the window's first
+---@return Value[] words
+---@return Value offsets
+---@return Value size how many patches it has, and at PAGE_SHIFT whether it needs the page
+function Window:page_of(tile)
+  local patched, words = self.patched:load(tile * 4, 4), {}
+  local first, second, third, fourth = u32(0), u32(0), u32(0), u32(0)
+  if self.edits.drops then
+    first, second, third, fourth = table.unpack(self.spare:load(tile * 4, 4))
+  end
+  local offsets, size, edited = i32(0), i32(0), u32(0)
+  for word, forbidden in ipairs({ first, second, third, fourth }) do
+    words[word * 2 - 1], words[word * 2] = ~(patched[word] | forbidden), patched[word]
+    offsets, size = offsets | size << 8 * (word - 1), size + i32(popcount(patched[word]))
+    edited = edited | patched[word] | forbidden
+  end
+  return words, offsets, size + (i32(edited ~= 0) << PAGE_SHIFT)
+end
+
+--- Gives each marked token its patch, and each edited tile its page.
+---@param own Overlay
 ---@param first_patch Value
 ---@param first_page Value
 ---@return Value next_patch
 ---@return Value next_page
-local function lay_out(row, own, window, first_patch, first_page)
+function Window:lay_out(own, first_patch, first_page)
   local running, run = prefix_sum(i32), target.gpu and overlay.RUN or 1
   local function after(counts)
     return first_patch + (counts & (1 << PAGE_SHIFT) - 1), first_page + (counts >> PAGE_SHIFT)
   end
-  for step in sweep((window.count + (run - 1)) // run, { width = 1 }) do
-    local words, plain = part_words(row, window, step * (run * 4), run)
-    local sizes, offsets, total = {}, {}, i32(0)
+  for step in sweep((self.count + (run - 1)) // run, { width = 1 }) do
+    local words, offsets, sizes, total = {}, {}, {}, i32(0)
     for j = 1, run do
-      local bytes, size = i32(0), i32(0)
-      for word = 0, 3 do
-        bytes, size = bytes | size << 8 * word, size + i32(popcount(words[j * 4 - 3 + word]))
-      end
-      offsets[j], sizes[j] = bytes, size + (min(size, 1) << PAGE_SHIFT)
+      words[j], offsets[j], sizes[j] = self:page_of(step * run + (j - 1))
       total = total + sizes[j]
     end
     local before, starts, pages = running:add(total), {}, {}
     for j = 1, run do
       local start, page = after(before)
       if sizes[j] > 0 then
-        own.words:store(i64(page) * 4, { table.unpack(plain, j * 4 - 3, j * 4) })
+        own.words:store(i64(page) * 8, words[j])
         own.starts:store(i64(page) * 2, { start, offsets[j] })
       end
       starts[j * 2 - 1], starts[j * 2] = start, offsets[j]
       pages[j], before = where(sizes[j] > 0, page, 0), before + sizes[j]
     end
-    window.starts:store(step * (run * 2), starts)
-    own.pages:store(window.first_tile + step * run, pages)
+    self.starts:store(step * (run * 2), starts)
+    own.pages:store(self.first_tile + step * run, pages)
   end
   return after(running:get())
 end
@@ -111,7 +210,7 @@ local function token_of(window, patch)
   for j = 1, 3 do
     word = word + i32((offsets >> 8 * j & 255) <= skipped)
   end
-  local bits, bit = window.words[tile * 4 + word], i32(0)
+  local bits, bit = window.patched[tile * 4 + word], i32(0)
   skipped = skipped - (offsets >> 8 * word & 255)
   for _, step in ipairs({ 16, 8, 4, 2, 1 }) do
     bit = bit + where(i32(popcount(bits & (u32(1) << bit + step) - 1)) <= skipped, i32(step), 0)
@@ -119,92 +218,88 @@ local function token_of(window, patch)
   return window.first + i64((tile * 4 + word) * 32 + bit)
 end
 
---- In a group: builds a row's patches.
----@param row Row
----@param own Patches
----@param settles boolean whether to apply the edits to the logits in memory, which no earlier stage then changes
----@return Value has_bad_token
-function build_overlay.build(row, own, settles)
-  local a, request, greatest = row.job.a, row.request, maximum(i64)
-  local has_penalty = (a.repetition_penalty[request] ~= 1) | (a.frequency_penalty[request] ~= 0)
-    | (a.presence_penalty[request] ~= 0)
-  local used = where(has_penalty, (build_overlay.length_of(row, "history", a.history_room)), 0)
-  local biases = build_overlay.length_of(row, "bias_tokens", a.biases)
-  local words, starts = scratch(u32, WINDOW_TILES * 4), scratch(i32, WINDOW_TILES * 2)
-  local near_tallies = scratch(u32, NEAR_TALLIES)
-  local prompt, tile_count = max(min(a.prompt_length[request], used), 0), tiles.count(row.n)
-  local adjuster, logits, made, next_page = overlay.adjuster(row, own), a.logits[row.index], i32(0), i32(1)
-
-  for first_tile in range(0, tile_count, WINDOW_TILES) do
-    local first, base = first_tile * tiles.SIZE, made
-    local window = { words = words, starts = starts, first_tile = first_tile, first = first,
-      count = min(tile_count - first_tile, WINDOW_TILES), size = min(row.n - first, WINDOW_TILES * tiles.SIZE) }
-
-    local function each_entry(name, start, stop, visit)
-      local tokens = a[name][request]
-      tiles.glance(stop - start, name == "history" and 4 or 1, function(step, is_new)
-        local token = tokens[start + step]
-        if name == "bias_tokens" then
-          greatest:add(token)
-        end
-        if (u64(token - first) < u64(window.size)) & is_new then
-          visit(i64(i32(token - first)), start + step)
-        end
-      end)
-    end
-    local function mark(place)
-      words:union(place >> 5, u32(1) << place)
-    end
-    local function each_patched(name, start, stop, visit)
-      each_entry(name, start, stop, function(place, entry)
-        local word = words[place >> 5]
-        if overlay.has_bit(word, place) then
-          visit(overlay.find(window, place >> tiles.SHIFT, word, place), entry)
-        end
-      end)
-    end
-
-    for word in sweep((window.count + (overlay.RUN - 1) & -overlay.RUN) * 4, { width = target.gpu and 4 or nil }) do
-      words[word] = 0
-    end
-    for patch in sweep(NEAR_TALLIES) do
-      near_tallies[patch] = 0
-    end
-    each_entry("history", 0, used, mark)
-    -- Any other patch is of a token in the history, so the prompt, which may be long, is read only once.
-    each_entry("bias_tokens", 0, biases, function(place, entry)
-      own.is_unused[entry] = u8(not overlay.has_bit(words[place >> 5], place))
-    end)
-    each_entry("bias_tokens", 0, biases, mark)
-    made, next_page = lay_out(row, own, window, base, next_page)
-
-    for step in sweep(made - base, { width = target.gpu and 1 or nil }) do
-      own.biases[i64(base) + step], own.values[i64(base) + step] = 0, 0
-    end
-    each_patched("history", prompt, used, function(patch)
-      if patch - i64(base) < NEAR_TALLIES then
-        near_tallies:add(patch - i64(base), 1)
-      else
-        own.values:add(patch, 1)
+--- Gives the window's patches their biases and their uses in the output.
+---@param own Overlay
+---@param base Value the first of them
+---@param count Value
+---@param settles boolean
+function Window:fill_patches(own, base, count, settles)
+  local edits, row, tallies, one_each = self.edits, self.row, self.spare, { width = 1 }
+  local a = edits.a
+  local function with_patch(visit)
+    return function(place, entry)
+      local word = self.patched[place >> 5]
+      if not edits.drops or overlay.has_bit(word, place) then
+        visit(overlay.find(self.starts, place >> tiles.SHIFT, word, place), entry)
       end
-    end)
-    each_patched("bias_tokens", 0, biases, function(patch, entry)
-      own.biases:max(patch, overlay.bias_code(entry, a.bias_values[request][entry], own.is_unused[entry]))
-    end)
-    for step in sweep(made - base, { width = target.gpu and 1 or nil }) do
-      local patch = i64(base) + step
-      local value = step < NEAR_TALLIES and near_tallies[step] or own.values[patch]
-      if settles then
-        local adjust, token = adjuster(patch), token_of(window, i32(patch))
-        value, own.biases[patch] = bitcast(u32, adjust(logits[token], value)), u32(token)
-      end
-      own.values[patch] = value
     end
   end
+  for step in sweep(count, one_each) do
+    own.biases[base + step] = 0
+    if step < WINDOW_WORDS then
+      tallies[step] = 0
+    else
+      own.values[base + step] = 0
+    end
+  end
+  self:each_in_history(self.history.first_output, with_patch(function(patch)
+    if rarely(patch - base >= WINDOW_WORDS) then
+      own.values:add(patch, 1)
+    else
+      tallies:add(patch - base, 1)
+    end
+  end))
+  self:each_listed("bias_tokens", with_patch(function(patch, entry)
+    own.biases:max(patch, overlay.bias_code(entry, a.bias_values[row.request][entry], own.is_unused[entry]))
+  end))
 
-  own.words:store(0, { u32.highest, u32.highest, u32.highest, u32.highest })
+  local adjuster, mask = overlay.adjuster(a, row, own), edits:mask(row)
+  local read = settles and logits.of_any_type(row.job, row).read
+  for step in sweep(count, one_each) do
+    local patch = base + step
+    local value = step < WINDOW_WORDS and tallies[step] or own.values[patch]
+    if read then
+      local adjust, token = adjuster(patch), token_of(self, i32(patch))
+      local logit, allowed = read(token), a.given.mask and mask(token >> 5) or u32(u32.highest)
+      value = bitcast(u32, where(overlay.has_bit(allowed, token), adjust(logit, value), -math.huge))
+      own.biases[patch] = u32(token)
+    end
+    own.values[patch] = value
+  end
+end
+
+--- In a group: builds a row's overlay.
+---@param edits Edits
+---@param row Row
+---@param own Overlay
+---@param settles boolean whether to apply the edits to the logits as they came, which no earlier stage then changes
+---@return Value has_bad_token
+return function(edits, row, own, settles)
+  local history, greatest, tile_count = edits:history_span(row), maximum(i64), tiles.count(row.n)
+  local patched, spare, starts = scratch(u32, WINDOW_WORDS), scratch(u32, WINDOW_WORDS), scratch(i32, WINDOW_TILES * 2)
+  local has_biases, made, next_page = edits:length(row, "bias_tokens") > 0, i32(0), i32(1)
+  if (history.first < history.stop) | has_biases | edits.drops then
+    for first_tile in range(0, tile_count, WINDOW_TILES) do
+      local first, base = first_tile * tiles.SIZE, made
+      local window = setmetatable({ edits = edits, row = row, history = history, greatest = greatest, patched = patched,
+        spare = spare, starts = starts, first_tile = first_tile, count = min(tile_count - first_tile, WINDOW_TILES),
+        first = first, size = min(row.n - first, WINDOW_TILES * tiles.SIZE) }, Window)
+      window:mark_history()
+      if has_biases then
+        window:mark_biases(own)
+      end
+      if edits.drops then
+        window:mark_forbidden()
+      end
+      made, next_page = window:lay_out(own, base, next_page)
+      window:fill_patches(own, i64(base), i64(made - base), settles)
+    end
+  else
+    for tile in sweep(tile_count) do
+      own.pages[tile] = 0
+    end
+  end
+  own.words:store(0, { u32.highest, 0, u32.highest, 0, u32.highest, 0, u32.highest, 0 })
   own.starts[next_page * 2] = made
   return greatest:get() >= row.n
 end
-
-return build_overlay

@@ -33,6 +33,19 @@ function logits.from(read)
   }
 end
 
+--- Reads the elements of a row as T, in the logits or in the layout's second tensor.
+---@param job Sampling
+---@param row Row
+---@param T Type
+---@return fun(index: Value): Value
+local function elements_of(job, row, T)
+  local view, second = job.a.logits[row.index], job.layout and job.layout.second_logits
+  local past = row.index - #job.a.logits
+  return function(index)
+    return not rawequal(second, nil) and past >= 0 and second[past]:as(T)[index] or view:as(T)[index]
+  end
+end
+
 --- Reads a row of any type, with a branch at each read.
 ---@param job Sampling
 ---@param row Row
@@ -41,12 +54,12 @@ function logits.of_any_type(job, row)
   if job.logits then
     return logits.from(job.logits(row))
   end
-  local view = job.a.logits[row.index]
+  local tensor, wide, narrow = job.a.logits, elements_of(job, row, f32), elements_of(job, row, u16)
   local function widened(bits)
-    return where(view:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
+    return where(tensor:is(bf16), f32(bitcast(bf16, bits)), f32(bitcast(f16, bits)))
   end
   return logits.from(function(index)
-    return view:is(f32) and view:as(f32)[index] or widened(view:as(u16)[index])
+    return tensor:is(f32) and wide(index) or widened(narrow(index))
   end)
 end
 
@@ -57,9 +70,9 @@ function logits.by_type(job, use)
   local tensor = job.a.logits
   local function as(T)
     use(function(row)
-      local view = tensor:as(T)[row.index]
+      local element = elements_of(job, row, T)
       return logits.from(function(index)
-        return f32(view[index])
+        return f32(element(index))
       end)
     end, T.bits)
   end

@@ -1,33 +1,40 @@
--- Each allowed token that a row's bias or history touches has a *patch*. Each tile with patches has a *page*: its words
--- of the mask, with those tokens' bits cleared. Patches and pages are in token order, so counting bits finds a patch.
--- All other tiles share page 0, whose bits are all set, so that a short history writes little.
+-- What the edits do to a row, stored so that a short history writes little. Each token that the bias or the history
+-- touches has a *patch*, which holds its new logit. Each tile with such tokens, or with forbidden ones, has a *page*
+-- that tells which they are. All other tiles share page 0. Patches are in token order, so counting bits finds one.
+--
+--   token         0  1  2  3  4  5
+--   plain bit     1  0  1  0  0  1     the logit is as it came
+--   patched bit   0  1  0  0  1  0     token 1 has the page's first patch, token 4 its second, and 3 is forbidden
 local tiles = require "tombola.tiles"
 
 local overlay = {}
 
 overlay.RUN = 2 -- tiles that a GPU thread lays out by itself, between the steps of a prefix sum
 
----@class Pages
----@field words Tensor four for each page
----@field starts Tensor two for each page: where its patches begin, and a byte for each word's offset from there
-
----@class Patches: Pages One row's
+---@class Overlay One row's
 ---@field pages Tensor of the tiles
+---@field words Tensor eight for each page: the plain and the patched bits of each 32 tokens in turn
+---@field starts Tensor two for each page: where its patches begin, and a byte for each word's offset from there
 ---@field biases Tensor 0, or the `bias_code` of the entry that counts. Once the patches are *settled*, their tokens
 ---@field values Tensor each token's uses in the output, or once they are settled the bits of its edited logit
 ---@field is_unused Tensor for each entry of the bias, whether the history lacks its token
 
---- In host code: room for the patches of `rows` rows.
----@param a table the operator's arguments
+--- In host code: room for the overlays of `rows` rows.
+---@param edits Edits
 ---@param rows Value
----@param has_history Value
----@return fun(row: Row): Patches
-function overlay.workspace(a, rows, has_history)
-  local room, count = min(a.biases + where(has_history, a.history_room, 0), a.n), tiles.count(a.n)
-  local most_pages = min(room, count) + 1
+---@return fun(row: Row): Overlay
+function overlay.workspace(edits, rows)
+  local a = edits.a
+  local count, seen = tiles.count(a.n), a.history_room + (edits.appended and edits.appended.most or 0)
+  if edits.has_more then
+    seen = where(a.history_window.is_tensor | (a.history_window.value < 0), seen, min(seen, a.history_window.value))
+  end
+  local room = min(a.biases + where(edits.has_history, seen, 0), a.n)
+  local is_dense = edits.has_more and a.given.allowed_tokens | (edits.has_row_mask and a.given.row_mask)
+  local most_pages = where(is_dense, count, min(room + (edits.has_more and a.banned_room or 0), count)) + 1
   local all = {
     pages = workspace(i32, rows, count + (overlay.RUN - 1) & -overlay.RUN),
-    words = workspace(u32, rows, most_pages * 4), starts = workspace(i32, rows, most_pages * 2 + 2),
+    words = workspace(u32, rows, most_pages * 8), starts = workspace(i32, rows, most_pages * 2 + 2),
     biases = workspace(u32, rows, room), values = workspace(u32, rows, room), is_unused = workspace(u8, rows, a.biases),
   }
   return function(row)
@@ -36,17 +43,6 @@ function overlay.workspace(a, rows, has_history)
       own[name] = buffer[row.index]
     end
     return own
-  end
-end
-
---- Reads a row's mask by words. It may end before the row does, and allows nothing from there on.
----@param row Row
----@return fun(word: Value): Value
-function overlay.mask_of(row)
-  local a = row.job.a
-  local mask, last = a.mask[row.request], i32(min(a.mask_words, i32.highest)) - 1
-  return function(word)
-    return where(i32(word) <= last, mask[min(i32(word), last)], 0)
   end
 end
 
@@ -74,32 +70,34 @@ function overlay.earlier(word, token)
   return i64(popcount(word & (u32(1) << i32(token)) - 1))
 end
 
---- The word of a page that has a token's bit.
----@param pages Pages
+--- The two words of a page that have a token's bits.
+---@param own Overlay
 ---@param page Value
 ---@param token Value
----@return Value
-function overlay.word(pages, page, token)
-  return pages.words[page * 4 + (token >> 5 & 3)]
+---@return Value plain
+---@return Value patched
+function overlay.words(own, page, token)
+  return table.unpack(own.words:load((page * 4 + (token >> 5 & 3)) * 2, 2))
 end
 
 --- The patch of a token that has one, and otherwise the next.
----@param pages Pages
+---@param starts Tensor
 ---@param page Value
----@param word Value the bits of the token's word that have overlay
+---@param word Value the patched bits around the token
 ---@param token Value
 ---@return Value
-function overlay.find(pages, page, word, token)
-  local start = pages.starts:load(page * 2, 2)
+function overlay.find(starts, page, word, token)
+  local start = starts:load(page * 2, 2)
   return i64(start[1] + (start[2] >> (i32(token) >> 2 & 24) & 255)) + overlay.earlier(word, token)
 end
 
 --- A patch's edit comes in two steps, so that a GPU can read the logit while it waits for the bias.
+---@param a table the operator's arguments
 ---@param row Row
----@param own Patches
+---@param own Overlay
 ---@return fun(patch: Value): fun(logit: Value, uses: Value): Value
-function overlay.adjuster(row, own)
-  local a, request = row.job.a, row.request
+function overlay.adjuster(a, row, own)
+  local request = row.request
   local repetition, frequency = a.repetition_penalty[request], a.frequency_penalty[request]
   local presence = a.presence_penalty[request]
   return function(patch)

@@ -18,6 +18,8 @@ local rows = {}
 ---@field close fun(row: Row, token: Value, is_good: Value) the last step of every row that is not skipped
 ---@field checks_limits boolean whether to check per-row tensors against the signature
 ---@field takes? fun(row: Row): Value otherwise the row counts as bad
+---@field layout? RowLayout
+---@field is_compact? boolean whether to spare the kernels that only save a microsecond
 ---@field logits? fun(row: Row): LogitAt in place of `a.logits`
 
 --- Marks a row as bad data, unless it is so already.
@@ -26,7 +28,7 @@ local rows = {}
 ---@param cause string
 function rows.refuse(row, condition, cause)
   if not rawequal(condition, false) and rarely((not row.is_bad:get()) & condition) then
-    reject(row.index, cause)
+    (row.job.layout and row.job.layout.reject or reject)(row.index, cause)
     row.is_bad:set(true)
   end
 end
@@ -50,17 +52,27 @@ function rows.rehearsed(job, index, script)
     Script.stand_in())
 end
 
+--- In a group: a row that has no tokens yet.
+---@param job Sampling
+---@param index Value
+---@param script Script|false
+---@return Row
+function rows.at(job, index, script)
+  local a = job.a
+  local request = job.layout and job.layout.request(index) or job.has_slots and a.given.slot and a.slot[index] or index
+  return rows.with({ index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) },
+    false)
+end
+
 --- In a group: runs `visit(row, has_request)` unless the row's slot is negative.
 ---@param job Sampling
 ---@param index Value
 ---@param script Script|false
 ---@param visit fun(row: Row, has_request: Value|boolean)
 function rows.open(job, index, script, visit)
-  local a = job.a
-  local request = job.has_slots and a.given.slot and a.slot[index] or index
-  if request >= 0 then
-    visit(rows.with({ index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) },
-      false), not job.has_slots or not a.given.requests or request < a.requests)
+  local a, row = job.a, rows.at(job, index, script)
+  if row.request >= 0 then
+    visit(rows.with(row, false), not job.has_slots or not a.given.requests or row.request < a.requests)
   end
 end
 
