@@ -41,7 +41,7 @@ def compile(
     options += ["--types", _joined(types)] if types else []
     for folder in [include] if isinstance(include, (str, os.PathLike)) else include:
         options += ["-I", os.path.abspath(folder)]
-    command = [compiler, *map(os.path.abspath, files), *options]
+    command = [compiler, *(os.path.abspath(file) for file in files), *options]
     # Machines that share a home folder may differ in what "native" means, and in whether they have ptxas.
     machine = _run(compiler, *options, "--list-targets")
     recipe = repr((command, machine, str(PACKAGE), _digest(compiler)))
