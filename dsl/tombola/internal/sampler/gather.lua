@@ -141,21 +141,27 @@ local function on_cpu(job, survey)
   local wide, list, prefix, screened = job.wide, job.list, job.prefix, screen(job)
   local count, tile_at = wide:live_tiles()
   local reaches_low, passes_high = rank.reaching(job.low), rank.reaching(job.high + 1)
+  -- Floors only drop tokens, so they can wait for the few that pass the screen.
+  local filters_first = wide.has_functions or prefix.key ~= nil or (job.low == rank.LOWEST) | job.surveys
 
   ---@return Value added
   local function sift(tile, found)
     local first, added = tile * tiles.SIZE, prefix_sum(i32)
     local total, above = tally(job), tally(job)
-    for i in sweep(tiles.length(wide.n, tile), { unroll = 1 }) do
+    for i in sweep(tiles.length(wide.n, tile), { unroll = prefix.key and 1 or 2 }) do
       local index = first + i
-      local logit = wide:read(index)
+      local logit = wide.logits.read(index)
+      if filters_first then
+        logit = wide.filter(logit, index)
+      end
       local is_suspect, _, key = screened(logit, index)
       if job.surveys then
         total.add(logit)
         above.add(logit, passes_high(key, index))
       end
       if rarely(is_suspect) then
-        if reaches_low(key, index) & not passes_high(key, index) then
+        local is_kept = filters_first or wide.filter(logit, index) > DROPPED
+        if reaches_low(key, index) & not passes_high(key, index) & is_kept then
           local position = found + i64(added:add(1))
           list.packed[1][position], list.packed[2][position] = logit, i32(index)
         end

@@ -182,7 +182,7 @@ end
 
 ---@param count Value
 ---@return Prefix
-local function first(count)
+local function first_tokens(count)
   return { count = count, goal = function() return u64(count) end }
 end
 
@@ -200,13 +200,13 @@ function Kept:pay()
     end
     self:note_edge(count > 0, edge)
   elseif count ~= nil and self.is_sure_to_fit then
-    cut.list_best(self:cutting(first(count)), true)
+    cut.list_best(self:cutting(first_tokens(count)), true)
     self:become_list(8)
     local list, edge = RankedList.new(self.list, tuning.sampler().most_in_short_list, count)
     self:note_edge(true, edge)
     self.list, self.may_be_wide, self.is_sure_to_fit = list, false, nil
   elseif count ~= nil then
-    self:take(count > 0, first(count))
+    self:take(count > 0, first_tokens(count))
   end
 end
 
@@ -468,7 +468,7 @@ function Kept:each_ranked(count, visit)
     local start, some = done, count - done
     if not self:is_listed() then
       some = min(some, tuning.sampler().most_in_short_list)
-      local is_visited, job = rank.reaching(ceiling), self:cutting(first(some))
+      local is_visited, job = rank.reaching(ceiling), self:cutting(first_tokens(some))
       job.is_small, job.is_listed, job.maxima_hold = true, false, start == 0
       job.wide = self.wide:changed(rarely(start > 0), function(logit, index)
         return where(is_visited(logit, index), DROPPED, logit)

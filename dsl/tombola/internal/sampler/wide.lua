@@ -5,7 +5,7 @@ local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
 
-local DROPPED = -math.huge
+local DROPPED, PART = -math.huge, 256
 
 ---@class Wide Never changed: `with` makes another
 ---@field n Value
@@ -18,7 +18,7 @@ local DROPPED = -math.huge
 ---@field search Search
 ---@field reading Reading
 ---@field live Tensor tiles, among them all that hold a kept token
----@field live_count Variable all tiles count as live if this is more than `live` holds
+---@field live_count Variable all tiles count as live if this is more than `most_live`
 ---@field offered Tensor
 local Wide = {}
 Wide.__index = Wide
@@ -36,7 +36,8 @@ function Wide.new(n, logits, record, search, reading)
   return setmetatable({
     n = n, logits = logits, record = record, search = search, reading = reading, floors = {}, has_functions = false,
     changes = 0, filter = function(logit) return logit end,
-    live = scratch(i32, tuning.sampler().most_live), live_count = variable(i64(i32.highest)), offered = scratch(i32, 1),
+    live = scratch(i32, tuning.sampler().most_live + (target.gpu and 0 or PART), { appended = not target.gpu }),
+    live_count = variable(i64(i32.highest)), offered = scratch(i32, 1),
   }, Wide)
 end
 
@@ -104,22 +105,31 @@ end
 ---@param test? fun(best: Value, tile: Value): Value by default, whether the tile holds a kept token
 ---@return Value count
 function Wide:choose_tiles(test)
-  local take, taken = self.search:counter(self.offered)
-  for tile in sweep(tiles.count(self.n), { width = target.gpu and 1 or nil }) do
-    local best = self:tile_best(tile)
-    local is_live = best > DROPPED
-    if test then
-      is_live = test(best, tile) & is_live
-    end
-    if (target.gpu and boolean or rarely)(is_live) then
-      local position = take()
-      if position < #self.live then
-        self.live[position] = i32(tile)
+  local count, most, found = tiles.count(self.n), tuning.sampler().most_live, i64(0)
+  -- A CPU stores fast only without a test for room, so it takes a part at a time, and has room for one more.
+  local function choose(first, some)
+    local take, taken = self.search:counter(self.offered)
+    for step in sweep(some, { width = target.gpu and 1 or nil }) do
+      local tile = first + step
+      local best = self:tile_best(tile)
+      if (not test or test(best, tile)) & (best > DROPPED) then
+        local position = min(found, most) + take()
+        if not target.gpu or position < most then
+          self.live[position] = i32(tile)
+        end
       end
     end
+    return taken()
   end
-  self.live_count:set(taken())
-  return self.live_count:get()
+  if target.gpu then
+    found = choose(0, count)
+  else
+    for first in range(0, count, PART) do
+      found = found + choose(first, min(count - first, PART))
+    end
+  end
+  self.live_count:set(found)
+  return found
 end
 
 function Wide:choose_all_tiles()
@@ -130,7 +140,7 @@ end
 ---@return fun(step: Value): Value tile_at
 function Wide:live_tiles()
   local count, live_count = tiles.count(self.n), self.live_count:get()
-  local is_listed = (live_count <= #self.live) & (live_count < count)
+  local is_listed = (live_count <= tuning.sampler().most_live) & (live_count < count)
   return where(is_listed, live_count, count), function(step)
     return is_listed and i64(u32(self.live[step])) or step
   end
