@@ -20,7 +20,7 @@ local i64, builtins = types.i64, values.builtins
 ---@field threads integer
 ---@field groups_per_processor integer how many to make before they grow
 ---@field most integer elements in a group
----@field hints { unroll: integer?, width: integer? } the author's
+---@field hints table the author's
 ---@field tune fun(cost: number, diverges: boolean): { least: integer, unroll: integer, width: integer }
 ---@field enter fun(chunk: Chunk): ... gives the loop's variables
 ---@field after fun() host code that follows the launch
@@ -87,7 +87,7 @@ return function(plan)
       })
     end,
     leave = function(loop)
-      local node = sweep_loop.parallel
+      local node = sweep_loop.parallel --[[@as Node]]
       local tuned = plan.tune(cost_of(node.body), diverges)
       least.immediate = tuned.least
       if node.op == "SWEEP" then

@@ -28,13 +28,15 @@ local fail = errors.fail
 ---@field outer Region? where a KERNEL or SWEEP stands; as a value, it lives in its body
 ---@field at_end fun()[]? of a KERNEL: each stages code after the author's
 ---@field prefixes table[]? of a KERNEL: the prefix sums of the whole call that it adds to
+---@field rule (fun(range: Range): Range)? bounds it, given the bounds of `argument`; see bounds.lua
+---@field argument Node?
 ---@field holds_ordered string? an operation in index order that stands inside this IF
 
 ---@class Region
 ---@field [integer] Node
 ---@field owner Node?
 ---@field parent Region?
----@field open boolean
+---@field open boolean?
 ---@field exit Region? its BREAK's assignments; whatever follows a BREAK is dropped
 ---@field left Exit? where every path through it has jumped to
 

@@ -49,9 +49,9 @@ function softmax.measure(job)
   local record = { maxima = workspace(f32, rows, tiles.count(n)), sums = cdf.workspace(weighs and rows or i64(0), n),
     moments = workspace(u64, weighs and rows or i64(0), tiles.count(n)) }
   local function launch(is_allowed)
-    logits.by_type({ a = job }, function(open, bits)
+    logits.by_type({ a = job } --[[@as any]], function(open, bits)
       tiles.pass(rows, n, tiles.SIZE, function(row, each_tile)
-        local plain = open({ index = row }).read
+        local plain = open({ index = row } --[[@as any]]).read
         local read = is_allowed and function(index)
           return where(is_allowed(row, index), plain(index), DROPPED)
         end or plain

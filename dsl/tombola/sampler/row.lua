@@ -76,7 +76,7 @@ end
 ---@param row Row
 ---@param method string
 ---@param use fun(token: Token): any
----@param convert fun(result: Value): Value
+---@param convert Type|fun(result: Value): Value
 ---@return Captured
 local function traced(row, method, use, convert)
   local captured = capture.trace({ f32, i64 }, function(logit, index)

@@ -50,7 +50,8 @@ end
 ---@param drawing Drawing
 ---@return Value token or -1
 local function without_edge(launch, row, opened, drawing)
-  local kept, schedule, noise, p = row.kept, launch.schedule, opened.randomness, drawing.lazy_p
+  local kept, schedule, p = row.kept, launch.schedule, drawing.lazy_p
+  local noise = opened.randomness --[[@as DrawRandomness]]
   local proposes = is_chosen(drawing, "proposals") and not opened.measuring.is_counted or boolean(false)
   local is_stable = is_chosen(drawing, "stable") and not kept:is_listed()
   local min_p, has_top_p = opened.measuring.min_p, p ~= nil and p < 1

@@ -23,7 +23,7 @@ List.__index = List
 ---@field key? OfToken gives a finite f32. By default, the logit
 ---@field count? Value how many tokens, if it does not go by weight
 ---@field weigh? fun(logit: Value): Value
----@field goal fun(total: Value): Value the count or weight to reach
+---@field goal? fun(total: Value): Value the count or weight to reach
 ---@field ties? boolean whether the tokens that have the key of its last one stay too
 ---@field min_keep? Value how many tokens stay in any case
 

@@ -8,7 +8,7 @@ local radix_select = {}
 local BIN_BITS = 8
 local BINS = 1 << BIN_BITS
 
----@class Search
+---@class RadixSearch
 ---@field each fun(visit: fun(key: Value, index: Value, weigh?: fun(): Value)) sweeps over the entries
 ---@field low Value entries with a lower key are passed over
 ---@field high Value no key is higher
@@ -38,7 +38,7 @@ local function find_bin(bins, wanted)
 end
 
 --- In a group: the shortest prefix that reaches `wanted`, or all entries from `low` up if they fall short.
----@param search Search
+---@param search RadixSearch
 ---@return Value key
 ---@return Value index
 function radix_select.find(search)
