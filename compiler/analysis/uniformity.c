@@ -44,7 +44,11 @@ static unsigned known_alike(const analysis *program, ir_ref ref) {
   case IR_ADD:
   case IR_SUB:
   case IR_MUL:
+  case IR_MIN:
+  case IR_MAX:
   case IR_AND:
+  case IR_OR:
+  case IR_XOR:
   case IR_SHL:
   case IR_CONVERT:
   case IR_LOAD: return least(of[in->a].alike, of[in->b].alike);
