@@ -37,10 +37,10 @@ end
 ---@param a table
 ---@param distribution FillDistribution
 ---@param name string
----@param unroll? integer
+---@param hints table
 ---@param prepared fun(i: Value): Value|boolean, ...
-local function launch(a, distribution, name, unroll, prepared)
-  local options = { name = name, first = a.first, total = fills.total(a), unroll = unroll }
+local function launch(a, distribution, name, hints, prepared)
+  local options = { name = name, first = a.first, total = fills.total(a), unroll = hints.unroll, width = hints.width }
   for i, source in random.elements(a.gen, a.n, options) do
     local values = { prepared(i) }
     distribution.store(i, distribution.draw(source, table.unpack(values, 2)), values[1])
@@ -65,11 +65,11 @@ function draws.fill(a, distribution)
   expect(any_tensor | fixed[1], distribution.limits)
 
   if distribution.has_costly_setup and not any_tensor then
-    launch(a, distribution, "one_value", nil, function()
+    launch(a, distribution, "one_value", {}, function()
       return true, table.unpack(fixed, 2)
     end)
   else
-    launch(a, distribution, "each_element", fill.hints("heavy").unroll, function(i)
+    launch(a, distribution, "each_element", fill.hints("heavy"), function(i)
       return distribution.prepare(table.unpack(lists.map(distribution.parameters, function(parameter)
         return parameter[i]
       end)))

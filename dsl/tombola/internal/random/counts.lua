@@ -83,21 +83,23 @@ end
 ---@return Value count i32
 ---@return Value is_sure
 local function estimate_by_sum(law, word)
+  local margin = 2.0 ^ -16
   local scaled, growth = law.start() -- `scaled` is k! P(k)
-  local u, so_far = words.fraction(word, 1), scaled
-  -- The count is that of the differences whose sign bit is clear.
-  local rest = u - so_far
-  local count, nearest = 1 + (i32(number_bits(rest)) >> 31), abs(rest)
+  -- Each sum is taken from u + margin. The differences whose sign bit is clear give the count, and none of them may be
+  -- within twice the margin. As unsigned bits the negative ones are the greatest, so the least is the one to test.
+  local top, so_far = fma(words.fraction(word, 1 << 24), 2.0 ^ -24, margin), scaled
+  local rest = number_bits(top - so_far)
+  local count, nearest = 1 + (i32(rest) >> 31), rest
   for k = 1, #FACTORIALS do
-    if k % 4 == 0 and rest < 0 then
+    if k % 4 == 0 and i32(rest) < 0 then
       break
     end
     scaled = scaled * growth(k)
     so_far = fma(scaled, 1 / FACTORIALS[k], so_far)
-    rest = u - so_far
-    count, nearest = count + 1 + (i32(number_bits(rest)) >> 31), min(nearest, abs(rest))
+    rest = number_bits(top - so_far)
+    count, nearest = count + 1 + (i32(rest) >> 31), min(nearest, rest)
   end
-  return count, (nearest > 2.0 ^ -16) & (count <= #FACTORIALS)
+  return count, (nearest > number_bits(f32(2 * margin))) & (count <= #FACTORIALS)
 end
 
 --- The f32 estimate for a mean from 12 to 2^20.

@@ -1,6 +1,7 @@
 -- Where a source's words come from. Its distributions are written once, over any supply.
 local distributions = require "tombola.distributions"
 local gamma = require "tombola.internal.random.gamma"
+local lists = require "tombola.lists"
 local random_words = require "tombola.internal.random.words"
 local stream = require "tombola.stream"
 
@@ -148,14 +149,18 @@ end
 ---@return Value
 local function shared(kind, chunk, place, layer)
   local size = 128 // kind.type.bits
-  return chunk.before(function()
-    local values, skipped = scratch(kind.type, supplies.CHUNK + size), place.is_aligned and 0 or place.first % size
+  -- Normals travel as their bits, which spares the store its test for NaN.
+  return bitcast(kind.type, chunk.before(function()
+    local values = scratch(kind.type.unsigned, supplies.CHUNK + size)
+    local skipped = place.is_aligned and 0 or place.first % size
     local blocks = stream.from(place.gen, place.first // size)
     for step in sweep(ceil_div(chunk.count + skipped, size), place.hints(kind.type)) do
-      values:store(step * size, kind.of(blocks(step, layer)))
+      values:store(step * size, lists.map(kind.of(blocks(step, layer)), function(value)
+        return kind.type.is_float and number_bits(value) or value
+      end))
     end
     return values:from(skipped)
-  end)[chunk.index]
+  end)[chunk.index])
 end
 
 --- Where a chunk lies in the generator's stream.
