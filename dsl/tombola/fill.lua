@@ -4,7 +4,7 @@
 --- Whole blocks of dense tensors are stored as runs. Partial blocks at either end, and strided views, take one narrow
 --- path. A `Place` hides the difference, so that an operator says once what to do with its values.
 local lists = require "tombola.lists"
-local tuning = require "tombola.internal.random.tuning"
+local tuning = require "tombola.internal.tuning"
 
 local fill = {}
 

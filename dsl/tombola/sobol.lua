@@ -1,7 +1,7 @@
 --- Sobol's quasi-random sequence, with Joe and Kuo's direction numbers and in the order of SciPy's. To take single
 --- coordinates inside a kernel, use `source:sobol`.
 local sequence = require "tombola.internal.random.sobol"
-local tuning = require "tombola.internal.random.tuning"
+local tuning = require "tombola.internal.tuning"
 
 local sobol = {}
 

@@ -2,7 +2,7 @@
 local chunks = require "language.chunks"
 local parameters = require "tombola.internal.random.parameters"
 local supplies = require "tombola.internal.random.supplies"
-local tuning = require "tombola.internal.random.tuning"
+local tuning = require "tombola.internal.tuning"
 
 ---@param gen Generator
 ---@param rows? Value
