@@ -218,14 +218,34 @@ local function token_of(window, patch)
   return window.first + i64((tile * 4 + word) * 32 + bit)
 end
 
+--- Sweeps over the window's patches. A GPU gives each its own thread, and a CPU is faster at walking the bits.
+---@param base Value the first of them
+---@param count Value
+---@param visit fun(patch: Value, token: Value)
+function Window:each_patch(base, count, visit)
+  if target.gpu then
+    for step in sweep(count, { width = 1, unroll = 4 }) do
+      visit(base + step, token_of(self, i32(base + step)))
+    end
+    return
+  end
+  local patch = base
+  for pair in range(self.count * 2) do
+    local bits = u64(self.patched[pair * 2]) | u64(self.patched[pair * 2 + 1]) << 32
+    while bits ~= 0 do
+      visit(patch, self.first + pair * 64 + i64(popcount((bits - 1) & ~bits)))
+      patch, bits = patch + 1, bits & (bits - 1)
+    end
+  end
+end
+
 --- Gives the window's patches their biases and their uses in the output.
 ---@param own Overlay
 ---@param base Value the first of them
 ---@param count Value
 ---@param settles boolean
 function Window:fill_patches(own, base, count, settles)
-  local edits, row, tallies, one_each = self.edits, self.row, self.spare, { width = 1 }
-  local a = edits.a
+  local edits, a, row, tallies = self.edits, self.edits.a, self.row, self.spare
   local function with_patch(visit)
     return function(place, entry)
       local word = self.patched[place >> 5]
@@ -234,7 +254,7 @@ function Window:fill_patches(own, base, count, settles)
       end
     end
   end
-  for step in sweep(count, one_each) do
+  for step in sweep(count, { width = target.gpu and 1 or nil }) do
     own.biases[base + step] = 0
     if step < WINDOW_WORDS then
       tallies[step] = 0
@@ -255,17 +275,16 @@ function Window:fill_patches(own, base, count, settles)
 
   local adjuster, mask = overlay.adjuster(a, row, own), edits:mask(row)
   local read = settles and logits.of_any_type(row.job, row).read
-  for step in sweep(count, one_each) do
-    local patch = base + step
-    local value = step < WINDOW_WORDS and tallies[step] or own.values[patch]
+  self:each_patch(base, count, function(patch, token)
+    local value = patch - base < WINDOW_WORDS and tallies[patch - base] or own.values[patch]
     if read then
-      local adjust, token = adjuster(patch), token_of(self, i32(patch))
+      local adjust = adjuster(patch)
       local logit, allowed = read(token), a.given.mask and mask(token >> 5) or u32(u32.highest)
       value = bitcast(u32, where(overlay.has_bit(allowed, token), adjust(logit, value), -math.huge))
       own.biases[patch] = u32(token)
     end
     own.values[patch] = value
-  end
+  end)
 end
 
 --- In a group: builds a row's overlay.
