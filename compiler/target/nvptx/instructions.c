@@ -34,6 +34,18 @@ value ptx_pure(emitter *e, const char *text, const char *constraints, LLVMTypeRe
   return call;
 }
 
+/* It stays where it is, and is never taken for its twin, but loads and stores may pass it. */
+value ptx_pinned(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
+                 const value *arguments, unsigned count) {
+  enum { ONLY_INACCESSIBLE_MEMORY = 12 };
+  value call = call_assembly(e, text, constraints, result, arguments, count, true);
+  unsigned kind = LLVMGetEnumAttributeKindForName("memory", strlen("memory"));
+  LLVMAddCallSiteAttribute(call, (LLVMAttributeIndex)LLVMAttributeFunctionIndex,
+                           LLVMCreateEnumAttribute(build_context, kind, ONLY_INACCESSIBLE_MEMORY));
+  build_attribute(call, "willreturn", NULL);
+  return call;
+}
+
 /* Several threads run it together, so LLVM may not copy it into branches that part them. */
 value ptx_collective(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
                      const value *arguments, unsigned count) {

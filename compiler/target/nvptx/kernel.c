@@ -38,6 +38,7 @@ void gpu_synchronise(emitter *e, ir_ref ref) {
   if (!e->has_waited && needs_earlier_launch(e, ref))
     ptx_wait_for_earlier_launch(e);
   place_barriers(e, ref);
+  pressure_renew_inputs(e, ref);
 }
 
 /* If one block has threads enough, the others exit, as do its own warps that are not needed. Later barriers
@@ -125,8 +126,10 @@ void gpu_kernel(emitter *e, ir_ref kernel, const char *name) {
   ir_ref *captures = analyse_captures(e->program, kernel, &count);
   LLVMTypeRef words = LLVMArrayType2(I64, FIRST_CAPTURE + count);
   emit_begin(e, name, LLVMFunctionType(VOID, &words, 1, false));
-  for (unsigned i = 0; i < count; i++)
+  for (unsigned i = 0; i < count; i++) {
+    e->values[captures[i]].parameter = FIRST_CAPTURE + i;
     emit_captured(e, captures[i], BUILD(ExtractValue, LLVMGetParam(e->function, 0), FIRST_CAPTURE + i));
+  }
   free(captures);
   emit_host_constants(e, kernel);
   e->kernel = kernel;

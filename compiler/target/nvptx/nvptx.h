@@ -12,6 +12,8 @@ value ptx_pure(emitter *e, const char *text, const char *constraints, LLVMTypeRe
                const value *arguments, unsigned count);
 value ptx_collective(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
                      const value *arguments, unsigned count);
+value ptx_pinned(emitter *e, const char *text, const char *constraints, LLVMTypeRef result,
+                 const value *arguments, unsigned count);
 value ptx_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
 void ptx_wait_for_earlier_launch(emitter *e);
 value ptx_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
@@ -57,6 +59,10 @@ value gpu_scratch(emitter *e, ir_ref ref);
 value gpu_load(emitter *e, ir_ref ref);
 void gpu_store(emitter *e, ir_ref ref);
 value gpu_update(emitter *e, ir_ref ref);
+
+/* pressure.c */
+void pressure_renew_inputs(emitter *e, ir_ref step);
+void pressure_isolate(emitter *e, ir_ref sweep, void emit(emitter *e, ir_ref sweep));
 
 /* sweeps.c */
 void gpu_sweep(emitter *e, ir_ref ref); /* also over tiles */

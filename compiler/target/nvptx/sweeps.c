@@ -128,8 +128,12 @@ static void deal_tiles(emitter *e, ir_ref ref) {
   e->team = group;
 }
 
-void gpu_sweep(emitter *e, ir_ref ref) {
+static void deal(emitter *e, ir_ref ref) {
   cluster_before_sweep(e, ref);
   (e->code[ref].opcode == IR_TILES ? deal_tiles : deal_iterations)(e, ref);
   cluster_after_sweep(e, ref);
+}
+
+void gpu_sweep(emitter *e, ir_ref ref) {
+  pressure_isolate(e, ref, deal);
 }
