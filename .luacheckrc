@@ -13,4 +13,5 @@ read_globals = {
   "range", "groups", "elements", "sweep", "keep_threads", "is_unfolded", "unfolded",
   "expect", "workspace", "scratch", "reject", "accept",
   "sum", "minimum", "maximum", "union", "prefix_sum", "histogram", "list", "variable", "strict", "sealed",
+  "explain", "author_line",
 }

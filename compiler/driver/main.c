@@ -102,6 +102,8 @@ int main(int count, char **words) {
   translation source = translate(&request);
   if (request.product == PRODUCT_HEADER || request.product == PRODUCT_REFERENCE)
     fputs(request.product == PRODUCT_HEADER ? source.header : source.reference, stdout);
+  else if (request.product == PRODUCT_PLAN)
+    fputs(source.plan, stdout);
   else
     compile(&source, &request);
   if (fflush(stdout) != 0 || ferror(stdout))

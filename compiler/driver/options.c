@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const product_names[PRODUCT_COUNT] = {"",    "ir",     "llvm",     "asm",
-                                                         "ptx", "header", "reference"};
+static const char *const product_names[PRODUCT_COUNT] = {"",    "ir",   "llvm",   "asm",
+                                                         "ptx", "plan", "header", "reference"};
 
 static const char help[] =
     "usage: tombolac FILE.lua... -o DIR [options]\n"
@@ -27,7 +27,7 @@ static const char help[] =
     "  --cpu FAMILY    x86_64 or aarch64; by default that of the targets, or else this machine's\n"
     "  --ptxas PATH    NVIDIA's assembler, for the GPUs named or present; none gives PTX alone\n"
     "  --types LIST    keep only these of an operator's type variants, where it has any of them\n"
-    "  --emit WHAT     print ir, llvm, asm, ptx, header or reference, and write no files\n"
+    "  --emit WHAT     print plan, ir, llvm, asm, ptx, header or reference, and write no files\n"
     "  --hints         point out gathers and scatters\n"
     "  --time-limit S  seconds of processor time for running a file, or staging a body; by default 10\n"
     "  --help, --version\n";

@@ -234,8 +234,10 @@ translation frontend_translate(const frontend_request *request) {
     fprintf(stderr, "%s\n", lua_tostring(lua, -1));
     exit(1);
   }
-  translation result = {
-      .files = field("files"), .header = field("header").text, .reference = field("reference").text};
+  translation result = {.files = field("files"),
+                        .header = field("header").text,
+                        .reference = field("reference").text,
+                        .plan = field("plan").text};
   lua_getfield(lua, -1, "operators");
   result.definition_count = lua_rawlen(lua, -1);
   result.definitions = support_zeroed(result.definition_count, sizeof *result.definitions);

@@ -32,7 +32,7 @@ typedef struct translation {
   definition *definitions;
   size_t definition_count;
   word files; /* every Lua file that went into it */
-  const char *header, *reference;
+  const char *header, *reference, *plan;
 } translation;
 
 /* Both print a diagnostic and exit on an author's mistake. */

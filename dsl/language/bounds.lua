@@ -92,8 +92,8 @@ local function union(may_be_x, x, may_be_y, y)
     may_be_nan = either(both(may_be_x, x.may_be_nan), both(may_be_y, y.may_be_nan)) }
 end
 
--- A rule takes the operands' ranges, whether either may be NaN, and the instruction.
-local floats, numbers, booleans = {}, {}, {}
+-- A rule takes the operands' ranges, whether either may be NaN, the instruction, and a third range.
+local floats, integers, numbers, booleans = {}, {}, {}, {}
 
 function floats.NEG(x)
   return { low = -x.high, high = -x.low, may_be_nan = x.may_be_nan }
@@ -122,6 +122,16 @@ function floats.MUL(x, y, nan, node)
     x.low * y.high, x.high * y.low, x.high * y.high)
 end
 
+-- A product that is not rounded is least and greatest at the same corners as one that is.
+function floats.FMA(x, y, nan, _, z)
+  local lows, highs = {}, {}
+  for i, corner in ipairs({ { x.low, y.low }, { x.low, y.high }, { x.high, y.low }, { x.high, y.high } }) do
+    lows[i], highs[i] = builtins.fma(corner[1], corner[2], z.low), builtins.fma(corner[1], corner[2], z.high)
+  end
+  return { low = spanning(false, table.unpack(lows)).low, high = spanning(false, table.unpack(highs)).high,
+    may_be_nan = either(either(nan, z.may_be_nan), is_unbounded(x) | is_unbounded(y)) }
+end
+
 function floats.DIV(x, y, nan)
   return spanning(either(nan, holds(y, 0) | is_unbounded(x) & is_unbounded(y)), x.low / y.low, x.low / y.high,
     x.high / y.low, x.high / y.high)
@@ -139,6 +149,22 @@ end
 
 function floats.CANONICAL(x)
   return x
+end
+
+-- If just one end wraps, or they end up further apart than a type can count, the values between may be anything.
+local function unless_wrapped(T, x, y, low, high)
+  local U = T.unsigned
+  local first, second = U(x.high) - U(x.low), U(y.high) - U(y.low)
+  local fits = at_most(low, high) & at_most(first, first + second)
+  return { low = where(fits, low, T.lowest), high = where(fits, high, T.highest), may_be_nan = false }
+end
+
+function integers.ADD(x, y, _, node)
+  return unless_wrapped(node.type, x, y, x.low + y.low, x.high + y.high)
+end
+
+function integers.SUB(x, y, _, node)
+  return unless_wrapped(node.type, x, y, x.low - y.high, x.high - y.low)
 end
 
 for op, f in pairs({ MIN = min, MAX = max }) do
@@ -233,10 +259,11 @@ function Evaluation:computed(node)
   end
   local T = node.a and node.a.type
   local rule = T == types.boolean and booleans[node.op]
-    or T and T ~= types.boolean and (numbers[node.op] or T.is_float and floats[node.op])
+    or T and T ~= types.boolean and (numbers[node.op] or (T.is_float and floats or integers)[node.op])
   local x, y = rule and self:range(node.a), rule and node.b and self:range(node.b)
-  if x and (y or not node.b) then
-    return rule(x, y, either(x.may_be_nan or false, y and y.may_be_nan or false), node)
+  local z = rule and node.c and self:range(node.c)
+  if x and (y or not node.b) and (z or not node.c) then
+    return rule(x, y, either(x.may_be_nan or false, y and y.may_be_nan or false), node, z)
   end
 end
 
@@ -299,6 +326,35 @@ function bounds.of_result(captured, parameters)
   return result and not (result.may_hold == true and result.may_fail == true) and result or nil
 end
 
+local OBSTACLES = { LOAD = "reads memory", BITCAST = "works on a float's bits",
+  GET = "has a value that comes from a loop, from memory or from bits" }
+
+-- Why bounds tell nothing of a function, as words that follow "its function".
+---@param captured Captured
+---@return string
+function bounds.obstacle(captured)
+  local parameters = {}
+  for i, parameter in ipairs(captured.parameters) do
+    parameters[i] = { low = parameter.type(0), high = parameter.type(1) }
+  end
+  local evaluation = evaluate(captured, parameters)
+  local function is_unknown(node)
+    return node and node.type and evaluation.ranges[node] == false
+  end
+  local function cause_of(node)
+    for _, operand in ipairs(not OBSTACLES[node.op] and { "argument", "a", "b", "c" } or {}) do
+      if is_unknown(rawget(node, operand)) then
+        return cause_of(node[operand])
+      end
+    end
+    return OBSTACLES[node.op] or ("has an operation on %s that no rule bounds"):format(node.a.type.name)
+  end
+  if is_unknown(captured.result) then
+    return cause_of(captured.result)
+  end
+  return evaluation.additions and "may add something for any token" or "writes memory"
+end
+
 local MINIMUM, MAXIMUM = 1, 2 -- ir_combine
 
 -- Whether an addition can change its accumulator, once `seen` has been made.
@@ -333,15 +389,15 @@ end
 
 -- Gives a value that was made by bit tricks a rule of its own.
 ---@generic T
----@param value T a float that is never NaN
+---@param value T a float that is NaN only if the argument is, or where the rule says so
 ---@param argument any the one operand that varies
----@param rule fun(low: any, high: any): any, any
+---@param rule fun(low: any, high: any): any, any, any gives the ends, and whether there may be a NaN
 ---@return T
 function bounds.declare(value, argument, rule)
   rawset(value, "argument", argument)
   return rawset(value, "rule", function(x)
-    local low, high = rule(x.low, x.high)
-    return { low = low, high = high, may_be_nan = x.may_be_nan }
+    local low, high, may_be_nan = rule(x.low, x.high)
+    return { low = low, high = high, may_be_nan = either(x.may_be_nan, may_be_nan or false) }
   end)
 end
 

@@ -151,6 +151,11 @@ function capture.here()
   return trace.region
 end
 
+---@return boolean
+function capture.is_in_kernel()
+  return trace.level() ~= nil
+end
+
 -- Whether a function is being traced.
 ---@return boolean
 function capture.is_tracing()
@@ -207,7 +212,7 @@ function Captured:call(...)
   return copies[self.result or 0] or self.result
 end
 
-Captured.bounds, Captured.may_add = bounds.of_result, bounds.may_add
+Captured.bounds, Captured.may_add, Captured.obstacle = bounds.of_result, bounds.may_add, bounds.obstacle
 
 -- The result, if that is known at build time.
 ---@return any

@@ -346,6 +346,15 @@ function list(capacity, columns, options) end
 
 -- For the authors of modules
 
+--- Adds a line to what `tombolac --emit plan` prints for this operator. It stages nothing.
+---@param text string
+---@param line? string the place that it is about, from `author_line`
+function explain(text, line) end
+
+--- The innermost running line outside Tombola's library, as "file:line".
+---@return string
+function author_line() end
+
 --- Checks each call of the table's functions against their `---@param` annotations, and returns the table.
 ---@generic T
 ---@param module T

@@ -6,7 +6,7 @@
 --   loading a file      sandbox (the globals, require), standard (what is left of Lua's library)
 --   making `if` stage   lexer, parser, rewriter and jumps add calls of hooks to the source text
 --   declarations        entries and signature; from those, descriptor for the runtime and header for C
---   staging a body      staging makes its `a`, with generator; trace holds the instructions
+--   staging a body      staging makes its `a`, with generator; trace holds the instructions; plan tells of them
 --   numbers             types, values, conversions
 --   control flow        control (branches and loops), exits (return, goto), iteration and elements (kernels, sweeps)
 --   memory              buffers, allocation, constants
@@ -62,7 +62,7 @@ local function translate(request)
     errors.fail("%s defines no operator; one begins with op \"name\" { ... }", table.concat(request.files, ", "))
   end
   header.check_names(sandbox.operators, request.prefix)
-  local operators = {}
+  local operators, plans = {}, {}
   for i, operator in ipairs(sandbox.operators) do
     if request.types then
       signature.narrow(operator, wanted_types(request.types))
@@ -70,12 +70,18 @@ local function translate(request)
     local programs = {}
     for number, wanted in ipairs(request.hosts) do
       host.restart_clock(operator.position:match("[^\n]*"))
-      programs[number] = wanted and staging.stage(operator, number % 2 == 0, number > 2)
+      programs[number] = false
+      if wanted then
+        local program, plan = staging.stage(operator, number % 2 == 0, number > 2)
+        programs[number] = program
+        plans[#plans + 1] = ("%s, %s%s:\n%s"):format(operator.name, number > 2 and "checked " or "",
+          number % 2 == 0 and "GPU" or "CPU", plan)
+      end
     end
     operators[i] = { symbol = request.prefix .. operator.name, words = descriptor.words(operator), programs = programs }
   end
   return { operators = operators, files = host.files, header = header.c(sandbox.operators, request.prefix),
-    reference = header.markdown(sandbox.operators, request.prefix) }
+    reference = header.markdown(sandbox.operators, request.prefix), plan = table.concat(plans, "\n") }
 end
 
 return {

@@ -13,6 +13,7 @@ local errors = require("language.errors")
 local hooks = require("language.hooks")
 local iteration = require("language.iteration")
 local objects = require("language.objects")
+local plan = require("language.plan")
 local reductions = require("language.reductions")
 local rewrite = require("language.rewriter")
 local signature = require("language.signature")
@@ -40,7 +41,7 @@ local globals = {
   workspace = allocation.workspace, scratch = allocation.scratch, reject = staging.reject, accept = staging.accept,
   elements = require("language.elements"), constants = require("language.constants"),
   variable = accumulators.variable, histogram = accumulators.histogram, list = accumulators.list,
-  boolean = types.boolean, strict = arguments.strict,
+  boolean = types.boolean, strict = arguments.strict, explain = plan.explain, author_line = plan.author_line,
   sealed = function(metatable, name, remedy) return objects.seal(metatable, name, remedy) end,
 }
 for _, group in ipairs({ reductions, checks, entries.declare, standard, values.builtins }) do

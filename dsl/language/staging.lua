@@ -12,6 +12,7 @@ local errors = require("language.errors")
 local generator = require("language.generator")
 local iteration = require("language.iteration")
 local objects = require("language.objects")
+local plan = require("language.plan")
 local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
@@ -273,6 +274,7 @@ local function stage_variants(operator, variant, variable, choice)
   local next_variable = operator.variables[variable]
   if not next_variable then
     local a, verify = arguments_for(operator, variant)
+    trace.state.variants = trace.state.variants + 1
     operator.body(a)
     return verify and verify()
   end
@@ -345,9 +347,11 @@ end
 ---@param operator Operator
 ---@param gpu boolean
 ---@param checked boolean
----@return { code: string, strings: string }
+---@return { code: string, strings: string } program
+---@return string plan
 function staging.stage(operator, gpu, checked)
-  local state = { operator = operator, gpu = gpu, checked = checked, limit_tests = {}, is_tested = {} }
+  local state = { operator = operator, gpu = gpu, checked = checked, limit_tests = {}, is_tested = {},
+    variants = 0, plan = {} }
   for _, argument in ipairs(operator.arguments) do
     state.status = argument.is_status and argument or state.status
   end
@@ -366,7 +370,8 @@ function staging.stage(operator, gpu, checked)
   if state.status and state.accepts then
     table.remove(root, clearing)
   end
-  return trace.finish()
+  plan.list_kernels(root, true)
+  return trace.finish(), table.concat(state.plan)
 end
 
 return staging

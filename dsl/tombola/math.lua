@@ -3,6 +3,7 @@
 local angles = require "tombola.internal.math.angles"
 local floats = require "tombola.internal.math.floats"
 local powers = require "tombola.internal.math.powers"
+local rising = require "tombola.internal.math.rising"
 
 local elementary = {}
 
@@ -255,7 +256,13 @@ function elementary.lgamma(x)
   return result
 end
 
-return setmetatable(strict(elementary, "math"), {
+strict(elementary, "math")
+for name, least in pairs({ exp = -INFINITY, exp2 = -INFINITY, expm1 = -INFINITY, tanh = -INFINITY, erf = -INFINITY,
+  log = 0, log2 = 0, log1p = -1 }) do
+  elementary[name] = rising(elementary[name], least)
+end
+
+return setmetatable(elementary, {
   __index = function(_, name)
     error(("tombola.math has no '%s'; it has exp, exp2, expm1, log, log2, log1p, pow, tanh, sincos, erf, erfc, erfinv "
       .. "and lgamma"):format(name))

@@ -11,6 +11,9 @@ for name, start in reference:gmatch("\n## `([%w_.]+)`()") do
   for member in reference:match("(.-)\n## ", start):gmatch("\n#### `[%w_]+[.:]([%w_]+)") do
     documented[#documented + 1] = ("[%q] = true"):format(member)
   end
+  for member in reference:gmatch("\n#### `" .. name:match("[^.]*$") .. "%.([%w_]+)") do -- taken in from another module
+    documented[#documented + 1] = ("[%q] = true"):format(member)
+  end
   lines[#lines + 1] = ([[
 for member in pairs(require %q) do
   missing[#missing + 1] = not ({ %s })[member] and not member:find("^_") and %q .. "." .. member or nil

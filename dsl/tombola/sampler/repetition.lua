@@ -4,7 +4,7 @@ local Guard = require "tombola.internal.sampler.guard"
 local elementary = require "tombola.math"
 local penalties = require "tombola.internal.sampler.penalties"
 
-local repetition = {}
+local stages = {}
 
 local BAN = math.huge
 local LOG_OF_HIGHEST = 88.7228391 -- of f32
@@ -86,7 +86,7 @@ end
 ---@param a table the operator's arguments
 ---@param options DryOptions
 ---@return Stage
-function repetition.dry(a, options)
+function stages.dry(a, options)
   expect_history(a, "dry")
   local parameters = { multiplier = options.multiplier, base = 1.75, allowed_length = 2, window = -1 }
   local has_breakers = not rawequal(options.breakers, nil)
@@ -136,7 +136,7 @@ end
 ---@param a table the operator's arguments
 ---@param size PerRow|Value
 ---@return Stage
-function repetition.ban_ngrams(a, size)
+function stages.ban_ngrams(a, size)
   expect_history(a, "ban_ngrams")
   return penalties.stage(a, {
     guard = Guard.new({ size = size }, function(given) return i64(given.size) ~= 0 end),
@@ -166,7 +166,7 @@ end
 ---@param a table the operator's arguments
 ---@param sequences Tensor [requests, count, length] ids. A negative one ends its sequence
 ---@return Stage
-function repetition.ban_sequences(a, sequences)
+function stages.ban_sequences(a, sequences)
   expect_history(a, "ban_sequences")
   local count, room = #sequences[0], #sequences[0][0]
   return penalties.stage(a, {
@@ -193,4 +193,4 @@ function repetition.ban_sequences(a, sequences)
   })
 end
 
-return strict(repetition, "stages")
+return strict(stages, "stages")

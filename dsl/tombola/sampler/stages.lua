@@ -1,7 +1,11 @@
 -- The library's stages, as `sampler.stages`.
+local Guard = require "tombola.internal.sampler.guard"
 local Stage = require "tombola.internal.sampler.stage"
 local edit_arguments = require "tombola.internal.sampler.edit_arguments"
 local edits = require "tombola.internal.sampler.edits"
+local repetition = require "tombola.sampler.repetition"
+local softmax = require "tombola.internal.sampler.softmax"
+local truncation = require "tombola.sampler.truncation"
 
 local stages = {}
 
@@ -58,6 +62,16 @@ function stages.map(open)
   })
 end
 
+--- A stage of your own with an off value. Where `is_on` fails, the row's methods in `apply` do nothing, and what they
+--- return means nothing. If a call's scalars turn it off, it is planned as if the stage were not there.
+---@param parameters { [string]: StageParameter }
+---@param is_on fun(given: table<string, Value>): Value gets the parameters' values in a row, by name
+---@param apply fun(row: Row, given: table<string, Value>)
+---@return Stage
+function stages.when(parameters, is_on, apply)
+  return Guard.stage(parameters, is_on, apply)
+end
+
 --- Divides the logits by the temperature. 0 keeps only the best token.
 ---@param temperature StageParameter
 ---@return Stage
@@ -67,22 +81,47 @@ end
 
 --- Keeps the tokens that have at least the share p of the best one's probability. 0 is off.
 ---@param p StageParameter
+---@param options? KeepOptions
 ---@return Stage
-function stages.min_p(p)
+function stages.min_p(p, options)
+  if options and options.min_keep ~= nil then
+    return stages.when({ p = p, min_keep = options.min_keep }, function(given) return f32(given.p) ~= 0 end,
+      function(row, given)
+        row:refuse(not ((f32(given.p) > 0) & (f32(given.p) <= 1)), "bad_parameter")
+        local passes = softmax.min_p_test(row.kept, softmax.least_power(f32(given.p)))
+        row:keep(function(token)
+          return passes(token.stored)
+        end, { min_keep = where(given.min_keep > 1, given.min_keep, 0) })
+      end)
+  end
   return Stage.new({ kind = "min_p", parameter = p, type = f32, highest = 1 })
 end
 
 --- Keeps the k best tokens, even among ties. It is off unless 0 < k < n.
 ---@param k StageParameter
+---@param options? { ties: boolean? } also keeps the tokens that tie with the k-th, as Transformers does
 ---@return Stage
-function stages.top_k(k)
+function stages.top_k(k, options)
+  if options and options.ties then
+    return stages.when({ k = k }, function(given) return i64(given.k) > 0 end, function(row, given)
+      row:keep_first(given.k, nil, { ties = true })
+    end)
+  end
   return Stage.new({ kind = "top_k", parameter = k, type = i64 })
 end
 
 --- Keeps the fewest best tokens whose probability reaches p. 1 is off.
 ---@param p StageParameter
+---@param options? KeepOptions
 ---@return Stage
-function stages.top_p(p)
+function stages.top_p(p, options)
+  if options and options.min_keep ~= nil then
+    return stages.when({ p = p, min_keep = options.min_keep }, function(given) return f32(given.p) ~= 1 end,
+      function(row, given)
+        row:refuse((f32(given.p) < 0) | (f32(given.p) > 1), "bad_parameter")
+        row:keep_mass(given.p, nil, { min_keep = given.min_keep })
+      end)
+  end
   return Stage.new({ kind = "top_p", parameter = p, type = f32, highest = 1 })
 end
 
@@ -95,4 +134,14 @@ function stages.draw(method, on)
   return Stage.new({ kind = "draw", method = method, parameter = rawequal(on, nil) or on, type = boolean })
 end
 
-return setmetatable(strict(stages, "stages"), sealed({}, "sampler.stages", "call one of its functions"))
+strict(stages, "stages")
+for _, module in ipairs({ truncation, repetition }) do
+  for name, maker in pairs(module) do
+    stages[name] = maker
+  end
+end
+for name, maker in pairs(stages) do
+  stages[name] = name:find("arguments$") and maker or Stage.named(name, maker)
+end
+
+return setmetatable(stages, sealed({}, "sampler.stages", "call one of its functions"))

@@ -4,7 +4,7 @@ local Stage = require "tombola.internal.sampler.stage"
 local elementary = require "tombola.math"
 local softmax = require "tombola.internal.sampler.softmax"
 
-local truncation = {}
+local stages = {}
 
 ---@class KeepOptions
 ---@field min_keep? StageParameter the stage keeps at least so many tokens
@@ -32,7 +32,7 @@ end
 ---@param k StageParameter off unless 0 < k < n
 ---@param p StageParameter 1 is off
 ---@return Stage
-function truncation.top_k_top_p(k, p)
+function stages.top_k_top_p(k, p)
   local function is_on(given)
     return (i64(given.k) > 0) | (f32(given.p) ~= 1)
   end
@@ -51,7 +51,7 @@ end
 ---@param p StageParameter
 ---@param options? TypicalOptions
 ---@return Stage
-function truncation.typical(p, options)
+function stages.typical(p, options)
   local function is_on(given)
     return f32(given.p) ~= 1
   end
@@ -86,7 +86,7 @@ end
 ---@param epsilon StageParameter
 ---@param options? KeepOptions
 ---@return Stage
-function truncation.epsilon(epsilon, options)
+function stages.epsilon(epsilon, options)
   return by_probability(epsilon, options, function(least) return least end)
 end
 
@@ -94,7 +94,7 @@ end
 ---@param epsilon StageParameter
 ---@param options? KeepOptions
 ---@return Stage
-function truncation.eta(epsilon, options)
+function stages.eta(epsilon, options)
   return by_probability(epsilon, options, function(least, distribution)
     return min(least, sqrt(least) * elementary.exp(-distribution.entropy()))
   end)
@@ -104,13 +104,14 @@ end
 --- 0 down.
 ---@param sigmas StageParameter
 ---@return Stage
-function truncation.top_n_sigma(sigmas)
+function stages.top_n_sigma(sigmas)
   local function is_on(given)
-    return not (f32(given.sigmas) <= 0)
+    local value = f32(given.sigmas)
+    return (value > 0) | (value ~= value)
   end
   return Guard.stage({ sigmas = sigmas }, is_on, function(row, given)
     local best, count, gaps, squares = row:best_logit(), sum(i32), sum(f32), sum(f32)
-    row:refuse(not (f32(given.sigmas) < math.huge), "bad_parameter")
+    row:refuse(not ((f32(given.sigmas) > 0) & (f32(given.sigmas) < math.huge)), "bad_parameter")
     row:each(function(token)
       local gap = best - token.logit
       count:add(1)
@@ -123,7 +124,7 @@ function truncation.top_n_sigma(sigmas)
     -- The sums overflow if tokens were masked with a huge finite logit. Then nothing stands out.
     reach = where(reach == reach, reach, math.huge)
     row:keep(function(token)
-      return not (best - token.logit > reach)
+      return (best - token.logit <= reach) | (reach == math.huge)
     end)
   end)
 end
@@ -134,7 +135,7 @@ end
 ---@param threshold StageParameter
 ---@param options? KeepOptions
 ---@return Stage
-function truncation.xtc(chance, threshold, options)
+function stages.xtc(chance, threshold, options)
   local function is_on(given)
     return f32(given.chance) ~= 0
   end
@@ -168,7 +169,7 @@ end
 ---@param range StageParameter
 ---@param exponent StageParameter
 ---@return Stage
-function truncation.dynamic_temperature(temperature, range, exponent)
+function stages.dynamic_temperature(temperature, range, exponent)
   local guard = Guard.new({ temperature = temperature, range = range, exponent = exponent }, function(given)
     return f32(given.range) ~= 0
   end)
@@ -188,4 +189,4 @@ function truncation.dynamic_temperature(temperature, range, exponent)
   return Stage.new({ kind = "temperature", guard = guard, parameter = parameter, type = f32, highest = f32.highest })
 end
 
-return strict(truncation, "stages")
+return strict(stages, "stages")

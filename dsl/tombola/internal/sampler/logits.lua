@@ -99,6 +99,8 @@ function logits.mapped(source, row, maps, first)
   for _, stage in ipairs(maps) do
     if rawequal(stage, first) and stage.overlay then
       source = stage.overlay(row, source)
+    elseif stage.layer then
+      source = stage.layer(row, source)
     else
       local read, change = source.read, stage.mapper(row)
       source = logits.from(function(index)

@@ -2,6 +2,7 @@
 local Handover = require "tombola.internal.sampler.handover"
 local Plan = require "tombola.internal.sampler.plan"
 local cdf = require "tombola.internal.cdf"
+local explain_plan = require "tombola.internal.sampler.explain"
 local logits = require "tombola.internal.sampler.logits"
 local measure_tiles = require "tombola.internal.sampler.measure"
 local rows = require "tombola.internal.sampler.rows"
@@ -167,6 +168,7 @@ end
 ---@param side Side?
 function pipeline.run(job, side)
   local a, plan = job.a, Plan.new(job)
+  explain_plan(job, plan, side ~= nil)
   expect(a.n <= 1 << 31, "a sampler's row has at most 2^31 logits, and this has {}", a.n)
   if job.has_slots then
     expect(a.given.slot or not a.given.requests or a.requests == a.rows,

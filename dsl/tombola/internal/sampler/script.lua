@@ -8,7 +8,9 @@ local capture = require "language.capture"
 ---@field kind "refuse"|"best"|"best_token"|"token"|"total"|"each"|"write"|"ranked"|"keep"|"map"|"count"|"mass"
 ---@field captured? Captured its function
 ---@field has_bounds? boolean whether the tiles' maxima tell something of that function
+---@field obstacle? string or else why not
 ---@field stage? integer the number of the stage that takes it
+---@field line? string where its author wrote it
 ---@field clock integer how long the kernel's history was
 ---@field conditions Value[] of the host code, without which the step is not reached
 ---@field copy? Tensor receives the row after the step, since what its function reads is written later
@@ -52,13 +54,18 @@ function Script:step(kind, captured)
     return { kind = kind, clock = 0, conditions = {} }
   elseif self.is_rehearsal then
     capture.note(self.steps, #self.steps + 1, { kind = kind, captured = captured, clock = #capture.history(),
+      line = author_line(),
       has_bounds = has_bounds(kind, captured), conditions = capture.host_conditions() })
-    return self.steps[#self.steps]
+    local step = self.steps[#self.steps]
+    capture.note(step, "obstacle", captured and not step.has_bounds and kind ~= "write" and captured:obstacle() or nil)
+    return step
   end
   repeat
     capture.note(self, "done", self.done + 1)
-  until self.steps[self.done].kind ~= "refuse"
-  assert(self.steps[self.done].kind == kind, "a stage must call the same methods each time that it is staged")
+  until (self.steps[self.done] or {}).kind ~= "refuse"
+  if (self.steps[self.done] or {}).kind ~= kind then
+    error("a stage runs several times at build time, and must call the same methods each time")
+  end
   return self.steps[self.done]
 end
 

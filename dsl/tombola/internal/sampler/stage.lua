@@ -1,7 +1,10 @@
 -- A stage as data, and the check of a sampler's list of them.
+local capture = require "language.capture"
 
 ---@class Stage One of `sampler.stages`
 ---@field package kind "map"|"temperature"|"min_p"|"top_k"|"top_p"|"draw"|"function"
+---@field package name? string in `sampler.stages`
+---@field package line? string where its author made it
 ---@field package parameter? StageParameter
 ---@field package type? Type of the parameter
 ---@field package highest? number of a proper parameter, which is then also at least 0
@@ -26,13 +29,32 @@ function Stage.new(fields)
   return setmetatable(fields, Stage)
 end
 
+--- Lets the stages of a library function remember its name and their caller.
+---@param name string
+---@param make fun(...: any): Stage
+---@return fun(...: any): Stage
+function Stage.named(name, make)
+  return function(...)
+    if capture.is_in_kernel() then
+      error(("stages.%s makes an entry for the list of stages; within a stage, use the row's methods"):format(name))
+    end
+    local stage = make(...)
+    stage.name, stage.line = name, author_line()
+    return stage
+  end
+end
+
 --- A parameter's value in a row.
 ---@param parameter StageParameter
 ---@param row Row
 ---@return Value
 function Stage.read(parameter, row)
   if type(parameter) == "function" then
-    return parameter(row)
+    local value = parameter(row)
+    if rawequal(value, nil) then
+      error("a function that stands for a stage's parameter must return its value")
+    end
+    return value
   elseif type(parameter) ~= "table" or is_staged(parameter) then
     return parameter
   end
