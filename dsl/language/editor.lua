@@ -88,7 +88,7 @@ function scalar(name, type, options) end
 --- The caller passes one value, or a tensor with one for each row.
 ---@param name string
 ---@param type Type
----@param dimension string
+---@param dimension string|integer
 ---@param options ScalarOptions?
 ---@return table
 function per_row(name, type, dimension, options) end
@@ -114,7 +114,7 @@ function cause(name, text) end
 
 --- The optional i32 output that receives causes.
 ---@param name string
----@param dimension string
+---@param dimension string|integer
 ---@return table
 function status(name, dimension) end
 
@@ -220,7 +220,7 @@ function range(first, stop, step) end
 
 ---@class GroupOptions
 ---@field threads Value? a multiple of 32 up to 1,024, by default 256
----@field max_threads integer? needed if `threads` is staged
+---@field max_threads integer|false? needed if `threads` is staged
 ---@field blocks Value? the most GPU blocks that one group may span
 ---@field name string? what a profiler calls the kernel
 
@@ -233,8 +233,8 @@ function groups(count, options) end
 
 ---@class ElementOptions
 ---@field name string? what a profiler calls the kernel
----@field unroll integer? as for `sweep`
----@field width integer? as for `sweep`
+---@field unroll integer|false? as for `sweep`
+---@field width integer|false? as for `sweep`
 
 --- In host code: launches a kernel with one independent iteration for each element, and chooses its groups.
 ---@param n Value
@@ -244,9 +244,9 @@ function groups(count, options) end
 function elements(n, options) end
 
 ---@class SweepHints
----@field unroll integer? 1, 2, 4 or 8: CPU registers, or GPU accesses in flight, per turn
----@field width integer? 1, 2, 4, 8 or 16: consecutive iterations per GPU thread; 1 gives scalar CPU code
----@field team integer? on an outer sweep, GPU threads per tile: a power of two up to 32
+---@field unroll integer|false? 1, 2, 4 or 8: CPU registers, or GPU accesses in flight, per turn
+---@field width integer|false? 1, 2, 4, 8 or 16: consecutive iterations per GPU thread; 1 gives scalar CPU code
+---@field team integer|false? on an outer sweep, GPU threads per tile: a power of two up to 32
 ---@field streaming boolean? on a GPU, what it reads of tensors is the first to leave the caches
 
 --- Runs independent iterations in lanes.

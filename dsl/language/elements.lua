@@ -10,7 +10,8 @@ local trace = require("language.trace")
 local types = require("language.types")
 local values = require("language.values")
 
-local i64, min, max, ceil_div = types.i64, values.builtins.min, values.builtins.max, values.builtins.ceil_div
+local i64, u32 = types.i64, types.u32
+local min, max, ceil_div = values.builtins.min, values.builtins.max, values.builtins.ceil_div
 
 local THREADS = 256
 local HEAVY = 64 -- instructions, from which a body is bound by arithmetic, and no longer by memory
@@ -18,6 +19,8 @@ local CPU_GROUP_COST = 1 << 16 -- instructions times elements: some microseconds
 local GPU_GROUPS_PER_PROCESSOR = 16 -- before groups grow; twice as many as run at once
 local MOST_GROWTH, MOST_GROWTH_WITH_TOTALS = 4, 64 -- merging into a total makes the end of a group dear
 local MOST_ELEMENTS = 1 << 13 -- in a CPU's group
+local CPU_LONG_ROW, GPU_LONG_ROW = 16, 256 -- a shorter row would not fill the lanes of a group of its own
+local ELEMENTS_OF_SHORT_ROWS = 1024 -- in a group
 
 -- Gives the sweep its hints, unless the author has.
 ---@param sweep Node
@@ -39,22 +42,16 @@ local function tune(sweep)
   return math.min(1 << math.floor(math.log(math.max(CPU_GROUP_COST // cost, 32), 2)), MOST_ELEMENTS)
 end
 
----@param count any
----@param ... any an optional second count, then options
----@return table
-return function(count, ...)
-  local rows, n, options = nil, count, ...
-  if options ~= nil and (type(options) ~= "table" or getmetatable(options)) then
-    rows, n, options = count, ...
-  end
-  options = options or {}
+-- A group takes a piece of one row.
+---@param rows any?
+---@param n any
+---@param options table
+---@return table iteration
+local function over_pieces(rows, n, options)
   local least, most_growth, inner = i64(1), i64(1), control.loop()
   local groups, sweep ---@type table, table
-  return setmetatable({
+  return {
     enter = function(loop)
-      trace.need_host("elements")
-      n = values.index(n, "the number of elements")
-      rows = rows and values.index(rows, "the number of rows")
       local share = least
       if trace.state.gpu then
         local at_once = i64(buffers.slot(host.abi.processors)) * GPU_GROUPS_PER_PROCESSOR
@@ -77,5 +74,70 @@ return function(count, ...)
       sweep.leave(inner)
       groups.leave(loop)
     end,
-  }, control.Iteration)
+  }
+end
+
+-- A group takes many whole rows, and its sweep runs through them all.
+---@param rows any
+---@param n any
+---@param options table
+---@return table iteration
+local function over_short_rows(rows, n, options)
+  local inner = control.loop()
+  local groups, sweep ---@type table, table
+  return {
+    enter = function(loop)
+      local share, reciprocal = ELEMENTS_OF_SHORT_ROWS // max(n, 1), u32(ceil_div(1 << 31, max(n, 1)))
+      groups = iteration.groups(ceil_div(rows, share), { threads = THREADS, name = options.name, blocks = 1 })
+      local first = groups.enter(loop) * share
+      sweep = iteration.sweep(min(min(rows - first, share) * max(n, 0), ELEMENTS_OF_SHORT_ROWS), { width = 1 })
+      local index = sweep.enter(inner)
+      local row = i64((values.builtins.mul_wide(u32(index) << 1, reciprocal))) -- index // n
+      return first + row, index - row * n
+    end,
+    leave = function(loop)
+      sweep.leave(inner)
+      groups.leave(loop)
+    end,
+  }
+end
+
+-- Stages the loop's body twice, for a test in host code to choose from.
+---@param condition any
+---@param first table
+---@param second table
+---@return table iteration
+local function either(condition, first, second)
+  local branch, calls = control.branch(), 0
+  local function step(loop)
+    calls = calls + 1
+    if calls == 1 then
+      branch:test(condition)
+      return first.enter(loop)
+    elseif calls == 2 then
+      first.leave(loop)
+      branch:otherwise()
+      return second.enter(loop)
+    end
+    second.leave(loop)
+    branch:finish()
+  end
+  return { enter = step, leave = step }
+end
+
+---@param count any
+---@param ... any an optional second count, then options
+---@return table
+return function(count, ...)
+  trace.need_host("elements")
+  local rows, n, options = nil, count, ...
+  if options ~= nil and (type(options) ~= "table" or getmetatable(options)) then
+    rows, n, options = values.index(count, "the number of rows"), ...
+  end
+  n, options = values.index(n, "the number of elements"), options or {}
+  local least_long = trace.state.gpu and GPU_LONG_ROW or CPU_LONG_ROW
+  local is_short = rows and (n.constant and n.constant < least_long or not n.constant and values.less(n, least_long))
+  local long, short = over_pieces(rows, n, options), over_short_rows(rows, n, options)
+  return setmetatable(trace.is_staged(is_short) and either(is_short, short, long) or is_short and short or long,
+    control.Iteration)
 end

@@ -50,3 +50,22 @@ known.in_group("a_scratch_may_be_narrower_than_its_sweep", function(opaque, is)
   end
   is(cell[0], 20)
 end)
+
+op "elements_visit_each_place_once" {
+  output("digests", u64, { "rows" }),
+  body = function(a)
+    for n in range(a.rows - 1, 300, 31) do
+      local visits, order, wrong = workspace(i64, 70, n), prefix_sum(i64), sum(i64)
+      for row, i in elements(70, n) do
+        visits[row][i] = order:add(1)
+      end
+      for place in elements(70 * n) do
+        wrong:add(i64(visits[place // n][place % n] ~= place))
+      end
+      for _ in groups(1) do
+        assert(wrong:get() == 0 and order:get() == 70 * n, "rows of {}", n)
+        a.digests:add(0, u64(wrong:get() + order:get()))
+      end
+    end
+  end,
+}
