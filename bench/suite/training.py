@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import sys
 from typing import Any
@@ -57,22 +58,27 @@ def backward(sets: Sets) -> Work:
     (x,), targets = sets, targets_of(sets[0])
     gradient, for_out, for_entropy = torch.empty_like(x), floats(x, len(x)).fill_(1), floats(x, len(x)).fill_(0.5)
 
+    @functools.cache
+    def saved() -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Each row's greatest logit, the logarithm of its total beside that, and its entropy."""
+        greatest, best = x.max(dim=1)
+        out, entropies = (torch.cat(parts) for parts in zip(*map(forward, x.split(256), best.split(256))))
+        return greatest.float(), -out, entropies
+
     def ours(build: Build) -> Call:
-        operator, out, entropies = build.operator("logprobs_backward"), floats(x, len(x)), floats(x, len(x))
-        build.operator("logprobs")(x, targets, out, entropy=entropies, temperature=TEMPERATURE)
-        saved = {"out": out, "entropy": entropies, "grad_out": for_out, "grad_entropy": for_entropy}
-        return giving(gradient, lambda _: operator(x, targets, grad_logits=gradient, temperature=TEMPERATURE, **saved))
+        operator, (greatest, log_totals, entropies) = build.operator("logprobs_backward"), saved()
+        options = {"normalizer": torch.stack([greatest, log_totals], dim=1), "entropy": entropies}
+        return giving(gradient, lambda _: operator(x, targets, gradient, for_out, for_entropy, TEMPERATURE, **options))
 
     def trl() -> list[Call]:
         node = trl_forward(x.detach().requires_grad_(), targets)[0].grad_fn
         return [lambda _: node.apply(for_out, for_entropy)[0]]
 
     def compiled() -> list[Call]:
-        out, entropies = (torch.cat(parts) for parts in zip(*map(forward, x.split(256), targets.split(256))))
-        log_totals = x.gather(1, targets[:, None]).float() / TEMPERATURE - out[:, None]
+        greatest, log_totals, entropies = saved()
 
         def by_formula(logits: torch.Tensor) -> torch.Tensor:
-            scores = logits.float() / TEMPERATURE - log_totals
+            scores = (logits.float() - greatest[:, None]) / TEMPERATURE - log_totals[:, None]
             is_target = torch.arange(logits.shape[1], device=logits.device) == targets[:, None]
             slopes = for_out[:, None] + for_entropy[:, None] * (scores + entropies[:, None])
             return ((for_out[:, None] * is_target - scores.exp() * slopes) / TEMPERATURE).to(logits.dtype)

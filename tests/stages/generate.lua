@@ -1,7 +1,7 @@
 -- Writes a random list of stages for each seed: STEM.lua defines the samplers, and STEM.c tests each against its twin.
 --   lua5.4 generate.lua STEM FIRST_SEED COUNT [WITHOUT]
--- WITHOUT cuts a failure down. It lists, with commas, places in the list such as 2, and any of: after, draw, functions
--- (as parameters), nested (token, best_token and distribution inside a token's function), stores.
+-- WITHOUT cuts a failure down. It lists, with commas, places in the list such as 2, and any of: after, draw, entropy,
+-- functions (as parameters), nested (token, best_token and distribution inside a token's function), stores.
 local folder = arg[0]:gsub("generate%.lua$", "")
 package.path = ("%s?.lua;%s../differential/?.lua"):format(folder, folder)
 local Writer = require "writer"

@@ -106,9 +106,14 @@ static uint64_t *weigh(const row *row, uint64_t *total) {
   return weights;
 }
 
+static float depth(const row *row, float x, float best, float most) {
+  float y = (x - best) * row->scale;
+  return y > -most ? -y : most;
+}
+
 typedef struct tile {
   float best;
-  uint64_t w[TILE], s, q;
+  uint64_t w[TILE], s, q, e;
 } tile;
 
 static tile unfiltered_tile(const row *row, int64_t number) {
@@ -119,6 +124,8 @@ static tile unfiltered_tile(const row *row, int64_t number) {
     t.best = fmaxf(t.best, x[i]);
   for (int64_t i = 0; i < length; i++)
     t.s += t.w[i] = weight(x[i], t.best, row->scale, TILE_BITS);
+  for (int64_t i = 0; i < length; i++)
+    t.e += t.w[i] * (uint64_t)((32 + depth(row, x[i], t.best, 31) - 32) * 0x1p18F);
   t.q = (uint64_t)((__uint128_t)t.s * weight(t.best, row->best, row->scale, weight_bits(row)) >> TILE_BITS);
   return t;
 }
@@ -134,6 +141,19 @@ softmax row_distribution(row *row) {
     free(weigh(row, &d.total));
   d.log_total = (float)log(ldexp((double)d.total, -d.bits));
   return row->softmax = d;
+}
+
+float row_entropy(row *row) {
+  softmax d = row_distribution(row);
+  uint64_t moment = 0;
+  for (int64_t number = 0; row->is_unfiltered && number * TILE < row->n; number++) {
+    tile t = unfiltered_tile(row, number);
+    float mean = t.s ? (float)t.e / (float)t.s * 0x1p-18F : 0;
+    moment += (uint64_t)((float)t.q * (mean + depth(row, t.best, d.best, 63)) / 64);
+  }
+  for (int64_t i = 0; !row->is_unfiltered && i < row->n; i++)
+    moment += (uint64_t)((float)weight(row->x[i], d.best, d.scale, d.bits) * depth(row, row->x[i], d.best, 63) / 64);
+  return d.log_total + (float)moment / (float)d.total * (float)(64 * M_LN2);
 }
 
 float probability(softmax softmax, token token) {

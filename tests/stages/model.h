@@ -59,6 +59,7 @@ float row_best_logit(const row *row);
 token row_best_token(const row *row);
 token row_token(const row *row, int64_t index);
 softmax row_distribution(row *row);
+float row_entropy(row *row);
 float probability(softmax softmax, token token);
 float log_probability(softmax softmax, token token);
 float row_uniform(const row *row, const char *name);

@@ -68,6 +68,10 @@ local function gather(out, ...)
 end
 
 local STATISTICS = {
+  { 2, function(out, scope)
+    local spread = "row:best_logit() - row:distribution().entropy()"
+    return not scope.without.entropy and remember(out, scope, "levels", spread)
+  end },
   { 3, function(out, scope)
     local count, total = gather(out, { "sum(i64)", "1" }, { "sum(f32)", "t.logit - row:best_logit()" })
     local mean = remember(out, scope, "levels", ("row:best_logit() + %s / f32(%s)"):format(total, count))
@@ -139,7 +143,8 @@ end
 
 local CHANGES = {
   { 10, function(out, scope)
-    out:line("row:keep(function(t) return $1 end)", "row_keep(row, VALUES(row, t, $1));", expressions.filter(scope))
+    local body = choose.one { "return $1", "if not ($1) then return false end return true" }
+    out:line(("row:keep(function(t) %s end)"):format(body), "row_keep(row, VALUES(row, t, $1));", expressions.filter(scope))
     return true
   end },
   { 3, function(out, scope) return keep_prefix(out, scope, "keep_first", expressions.count(scope)) end },

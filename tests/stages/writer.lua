@@ -4,6 +4,7 @@ local Writer = {}
 Writer.__index = Writer
 
 local TO_C = {
+  { "row:distribution%(%)%.entropy%(%)", "row_entropy(row)" },
   { "a%.([%w_]+)%[row%.request%]", "a->%1" },
   { "row:distribution%(%)%.([%w_]+)%(", "%1(row_distribution(row), " },
   { "(softmax%d+)%.([%w_]+)%(", "%2(%1, " },
