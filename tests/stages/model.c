@@ -152,7 +152,8 @@ float row_entropy(row *row) {
     moment += (uint64_t)((float)t.q * (mean + depth(row, t.best, d.best, 63)) / 64);
   }
   for (int64_t i = 0; !row->is_unfiltered && i < row->n; i++)
-    moment += (uint64_t)((float)weight(row->x[i], d.best, d.scale, d.bits) * depth(row, row->x[i], d.best, 63) / 64);
+    moment += (uint64_t)((float)weight(row->x[i], d.best, d.scale, d.bits) *
+                         depth(row, row->x[i], d.best, 63) / 64);
   return d.log_total + (float)moment / (float)d.total * (float)(64 * M_LN2);
 }
 

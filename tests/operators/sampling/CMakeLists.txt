@@ -14,5 +14,5 @@ tombola_add_suite(late_edits LIBRARIES Tombola::ops sampling_model OPS late_edit
 tombola_add_suite(functions LIBRARIES row_cases OPS functions.lua TARGETS checked checked-gpu SOURCES test_functions.c)
 
 add_dependencies(test_sample write_ptx)
-add_test(NAME sample.code_shape COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/code-shape" "$<TARGET_FILE:tombolac>"
-         "${PROJECT_SOURCE_DIR}/ops-definitions" "$<TARGET_FILE:write_ptx>" "$<TARGET_FILE:tombola_ops>")
+add_test(NAME sample.code_shape COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/code-shape" "$<TARGET_FILE:write_ptx>"
+         "$<TARGET_FILE:tombola_ops>")
