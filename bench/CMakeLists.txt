@@ -4,6 +4,10 @@ add_executable(bench_call_cost native/call_cost.c)
 target_link_libraries(bench_call_cost PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 set_target_properties(bench_call_cost PROPERTIES ENABLE_EXPORTS ON)
 
+if(TOMBOLA_PYTHON)
+  add_test(NAME bench.page COMMAND "${TOMBOLA_PYTHON}" -B "${CMAKE_CURRENT_SOURCE_DIR}/page.py" --check)
+endif()
+
 add_custom_target(bench)
 add_dependencies(bench bench_call_cost)
 

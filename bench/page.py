@@ -135,6 +135,7 @@ class Page:
             "cpu stock": lambda: self.listing(r"cpu/([^/]*/(peaked|flat|gpt2)/1|fill/.*)", "stock"),
             "cpu any sampler": lambda: self.listing("cpu/.*", "any-sampler"),
             "cpu engines": lambda: self.listing(r"cpu/(window|stable).*"),
+            "distributions": lambda: self.listing(".*", "distributions"),
             "families": self.families,
             "fixed costs": lambda: self.listing(r"[^/]*/call/.*|build/.*"),
         }

@@ -71,8 +71,8 @@ def backward(sets: Sets) -> Work:
         return giving(gradient, lambda _: operator(x, targets, gradient, for_out, for_entropy, TEMPERATURE, **options))
 
     def trl() -> list[Call]:
-        node = trl_forward(x.detach().requires_grad_(), targets)[0].grad_fn
-        return [lambda _: node.apply(for_out, for_entropy)[0]]
+        out, _ = trl_forward(x.detach().requires_grad_(), targets)
+        return [lambda _: out.grad_fn.apply(for_out, for_entropy)[0]]
 
     def compiled() -> list[Call]:
         greatest, log_totals, entropies = saved()

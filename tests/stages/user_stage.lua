@@ -144,7 +144,8 @@ end
 local CHANGES = {
   { 10, function(out, scope)
     local body = choose.one { "return $1", "if not ($1) then return false end return true" }
-    out:line(("row:keep(function(t) %s end)"):format(body), "row_keep(row, VALUES(row, t, $1));", expressions.filter(scope))
+    out:line(("row:keep(function(t) %s end)"):format(body), "row_keep(row, VALUES(row, t, $1));",
+      expressions.filter(scope))
     return true
   end },
   { 3, function(out, scope) return keep_prefix(out, scope, "keep_first", expressions.count(scope)) end },
