@@ -166,9 +166,10 @@ local function held_to_limits(argument, x, row)
   end
   local highest = padded and extent_of(padded.axes[2]) or argument.highest
   local is_bad = (values.at_most(argument.lowest, x) & values.at_most(x, highest)) ~ true
-  local held = accumulators.variable(x)
-  choose(values.builtins.rarely(is_bad & (not padded or is_tensor(padded))), function()
-    table.insert(trace.state.limit_tests, { argument = argument, branch = trace.region.owner })
+  -- An `:allows` further on turns this off. It is a constant, so that copies of this code share it.
+  local held, is_on = accumulators.variable(x), boolean(true)
+  table.insert(trace.state.limit_tests, { argument = argument, is_on = is_on })
+  choose(values.builtins.rarely(is_bad & (not padded or is_tensor(padded)) & is_on), function()
     report_fault(u64(row) | argument.number << FAULT_ROW_BITS, 0)
     held:set(values.builtins.min(values.builtins.max(x, argument.lowest), highest))
   end)
@@ -363,9 +364,7 @@ function staging.stage(operator, gpu, checked)
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
   for _, test in ipairs(state.limit_tests) do
-    if state.is_tested[test.argument] then
-      test.branch.op, test.branch.a, test.branch.body = "NONE", nil, nil
-    end
+    test.is_on.immediate = state.is_tested[test.argument] and 0 or 1
   end
   if state.status and state.accepts then
     table.remove(root, clearing)

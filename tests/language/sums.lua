@@ -119,3 +119,18 @@ known.in_group("many_large_digits_do_not_overflow", function(opaque, is)
   is(once:get(), 0x1.fffffep30)
   is(thrice:get(), -3 * 0x1.fffffep29)
 end)
+
+-- The launch that adds up the terms is made before the body gets to `:allows`.
+op "a_prefix_sum_sees_a_parameter_as_its_kernel_does" {
+  output("digests", u64, { "rows" }),
+  per_row("p", i32, "rows", { min = 0, max = 1 }),
+  body = function(a)
+    local running = prefix_sum(i32)
+    for row in elements(a.rows) do
+      a.digests[row] = u64(running:add(a.p[row]))
+    end
+    for _ in groups(1) do
+      a.digests:add(0, u64(a.p:allows(a.p[0])))
+    end
+  end,
+}
