@@ -40,9 +40,11 @@ local function accumulator(scope)
   line(scope, "local %s = %s(%s)", total.name, kind, type)
   table.insert(scope.totals, total)
   table.insert(scope.at_end, function() statements.observe(scope, type, total.name .. ":get()") end)
-  either_sweep(scope, ordered(function(place)
+  local function add(place)
     return line(place, "%s:add(%s(%s))", total.name, type, value(place, chance(0.25) and "u32" or type, 1))
-  end))
+  end
+  local _ = kind == "sum" and add(scope) -- which each block of a cluster runs, and which must count once
+  either_sweep(scope, ordered(add))
   return chance(0.5) or statements.declare(scope, type, total.name .. ":get()")
 end
 

@@ -125,7 +125,7 @@ static void reduce_batch(emitter *e, batch *all) {
 /* Turns a block's totals into the cluster's, for those that span it. */
 static void combine_blocks(emitter *e, batch *all) {
   batch spanning = {0};
-  value results[LARGEST_BATCH], spanning_results[LARGEST_BATCH];
+  value results[LARGEST_BATCH], spanning_results[LARGEST_BATCH] = {0};
   for (unsigned i = 0; i < all->count; i++) {
     results[i] = build_local_holding(e, all->parts[i]);
     if (cluster_spans(e, e->code[all->totals[i]].a)) {
