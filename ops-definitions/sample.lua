@@ -1,6 +1,6 @@
+local best_tokens = require "common.best_tokens"
 local sampler = require "tombola.sampler"
 local sampling = require "common.sampling"
-local selection = require "tombola.select"
 local stages = sampler.stages
 
 local fill, NOT_A_NUMBER = sampling.fill, sampling.NOT_A_NUMBER
@@ -10,29 +10,21 @@ local fill, NOT_A_NUMBER = sampling.fill, sampling.NOT_A_NUMBER
 ---@param prefix ""|"raw_"
 ---@return { is_wanted: Value, write: fun(row: Row, token: Token), mark_bad: fun(row: Row) }
 local function log_probabilities(a, prefix)
-  local own, tokens, best = prefix .. "logprob", prefix .. "top_tokens", prefix .. "top_logprobs"
-  local has_best = a[prefix .. "top_n"] > 0
-  expect(a.given[tokens] == a.given[best], ("%s and %s must be given together"):format(tokens, best))
-  selection.expect_room(a, tokens)
+  local own, best = prefix .. "logprob", best_tokens(a, prefix)
   return {
-    is_wanted = a.given[own] | has_best,
+    is_wanted = a.given[own] | best.is_wanted,
     write = function(row, token)
       local distribution = row:distribution()
       if a.given[own] then
         a[own][row.index] = distribution.log_probability(token)
       end
-      if has_best then
-        sampling.write_best(row, distribution, a[tokens][row.index], a[best][row.index])
-      end
+      best.write(row, distribution)
     end,
     mark_bad = function(row)
       if a.given[own] then
         a[own][row.index] = NOT_A_NUMBER
       end
-      if has_best then
-        fill(a[tokens][row.index], -1)
-        fill(a[best][row.index], NOT_A_NUMBER)
-      end
+      best.mark_bad(row)
     end,
   }
 end

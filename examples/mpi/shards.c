@@ -71,7 +71,7 @@ typedef struct draw {
 
 /* With no filter every token counts, but a shard comes to five integers, which merge exactly. */
 static draw draw_from_shards(const float *shard, int first, int count, int ranks, int step) {
-  draw result;
+  draw result = {0};
   float greatest;
   int64_t own[SUMMARY], all[MAX_RANKS * SUMMARY];
   DLTensor logits = TOMBOLA_DENSE(NULL, shard, TOMBOLA_F32, 1, count),
@@ -102,7 +102,7 @@ static draw draw_from_shards(const float *shard, int first, int count, int ranks
 }
 
 static bool is_drawn_from(const float *row, int step, draw expected) {
-  draw result;
+  draw result = {0};
   DLTensor logits = TOMBOLA_DENSE(NULL, row, TOMBOLA_F32, 1, VOCABULARY),
            token = TOMBOLA_DENSE(NULL, &result.token, TOMBOLA_I32, 1);
   DLTensor logprob = TOMBOLA_DENSE(NULL, &result.logprob, TOMBOLA_F32, 1),
