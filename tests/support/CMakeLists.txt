@@ -7,6 +7,8 @@
 #   DATA     files that GPU runs read. Tests run in the repository's root, and open them from there
 # With Tombola::ops among the libraries, the checked targets run in a second program, test_<name>_checked.
 
+set(TOMBOLA_TEST_GPUS "sm_75,sm_90" CACHE STRING "The GPU targets of the suites' own definitions, with commas")
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET GLOBAL check)
 
@@ -62,7 +64,7 @@ function(tombola_add_suite name)
   list(TRANSFORM libraries REPLACE "^Tombola::ops$" tombola_ops)
   if(arg_OPS)
     set(code ${targets})
-    list(TRANSFORM code REPLACE "^gpu$" "sm_75,sm_90")
+    list(TRANSFORM code REPLACE "^gpu$" "${TOMBOLA_TEST_GPUS}")
     list(TRANSFORM code REPLACE "^checked-gpu$" checked)
     list(REMOVE_DUPLICATES code)
     tombola_narrow_test_targets(code)
