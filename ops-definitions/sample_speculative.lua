@@ -148,8 +148,8 @@ end
 --- In host code: runs the sampler on all rows of both tensors.
 ---@param final StepReport
 ---@param raw StepReport
----@return Recall final
----@return Recall raw
+---@return any final a Recall
+---@return any raw another
 function Verification:sample(final, raw)
   local a, trees = self.a, self.trees
   local list = sampling.stages_after(stages.edits(a, trees:edit_options()), a, stages.draw("stable", a.stable),
@@ -172,6 +172,7 @@ function Verification:sample(final, raw)
     advance = { varies = false, of = function(row) return u64(trees:depth_of(row)) end },
     compact = true, recalls = true,
     wants_after = final.is_wanted | a.given.draft_logits,
+    ---@diagnostic disable-next-line: redundant-parameter
     after = function(row, _, distribution)
       local judged = trees:context(row.index) + 1
       if a.given.draft_logits and judged < a.rows then
@@ -180,6 +181,7 @@ function Verification:sample(final, raw)
       final:note(row, distribution)
     end,
     wants_raw = raw.is_wanted,
+    ---@diagnostic disable-next-line: redundant-parameter
     raw = function(row, _, distribution)
       raw:note(row, distribution)
     end,

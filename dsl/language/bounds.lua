@@ -262,7 +262,7 @@ function Evaluation:computed(node)
     or T and T ~= types.boolean and (numbers[node.op] or (T.is_float and floats or integers)[node.op])
   local x, y = rule and self:range(node.a), rule and node.b and self:range(node.b)
   local z = rule and node.c and self:range(node.c)
-  if x and (y or not node.b) and (z or not node.c) then
+  if rule and x and (y or not node.b) and (z or not node.c) then
     return rule(x, y, either(x.may_be_nan or false, y and y.may_be_nan or false), node, z)
   end
 end
@@ -294,7 +294,7 @@ function Evaluation:run(region, reached, is_certain)
       was_set[1] = either(was_set[1], reached)
     elseif node.op == "ACCUMULATE" or node.op == "BIN_ADD" then
       table.insert(self.additions or {}, { accumulator = node.a, value = node.c or node.b, may_happen = reached,
-        must_happen = is_certain, range = self:range(node.c or node.b) })
+        must_happen = is_certain, range = self:range(node.c or node.b --[[@as Node]]) })
     elseif node.op == "STORE" or node.op == "UPDATE" or node.op == "TAKE" or node.op == "PRINT" then
       self.additions = nil
     end
@@ -379,7 +379,7 @@ end
 ---@param witness Range[]
 ---@return any # plain true if its code shows nothing
 function bounds.may_add(captured, parameters, witness)
-  local additions, seen = evaluate(captured, parameters).additions, evaluate(captured, witness).additions
+  local additions, seen = evaluate(captured, parameters).additions, evaluate(captured, witness).additions or {}
   local result = not additions
   for i, addition in ipairs(additions or {}) do
     result = either(result, both(addition.may_happen, matters(addition, seen[i])))

@@ -192,8 +192,8 @@ local function copy_region(from, into, copies)
       copy.position = node.position
       for _, arm in ipairs({ "body", "orelse" }) do
         if node[arm] then
-          copy[arm] = { owner = copy, parent = into, open = false }
-          copy_region(node[arm], copy[arm], copies)
+          copy[arm] = { owner = copy, parent = into, open = false } --[[@as any]]
+          copy_region(node[arm], copy[arm] --[[@as Region]], copies)
         end
       end
     end

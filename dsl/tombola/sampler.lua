@@ -111,7 +111,7 @@ end
 
 --- Makes a job's `after`.
 ---@param job Sampling
----@param hook? fun(row: Row, token: Token, distribution: Distribution?)
+---@param hook? fun(row: Row, token: Token?, distribution: Distribution?)
 ---@param token_of? fun(row: Row, drawn: Value): Value
 ---@param recalls? boolean
 ---@return Recall?
@@ -137,7 +137,7 @@ end
 local function checked_stages(a, stages, draws)
   local list, has_edits = Stage.list(stages, sampler.stages), false
   for _, stage in ipairs(list) do
-    has_edits = has_edits or stage.is_edits
+    has_edits = has_edits or stage.is_edits == true
     if stage.kind == "draw" and not draws then
       error("sampler.filter draws no token, so its stages cannot declare a draw")
     end
@@ -184,7 +184,7 @@ local function launch(a, stages, options, draws)
     logits = options.logits, refuse = rows.refuse, checks_limits = true, is_compact = options.compact,
     wants_after = options.wants_after == nil or options.wants_after }
   local wants_raw = options.raw ~= nil and (options.wants_raw == nil or options.wants_raw)
-  local outcomes = options.raw and workspace(i32, where(wants_raw, job.a.rows, 0))
+  local outcomes = options.raw and workspace(i32, where(wants_raw, job.a.rows, 0)) --[[@as Tensor]]
 
   function job.seed_of(row)
     local position = a.position[row.request]

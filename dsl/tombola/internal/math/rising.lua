@@ -11,9 +11,9 @@ local function raised(y)
   return max(y, -y.type.highest) * where(y > 0, y.type(1 + SLACK), 1 - SLACK) + 2.0 ^ -126
 end
 
----@param f fun(x: Value): Value
+---@param f fun(x: Value, ...: any): Value
 ---@param least number below this it gives NaN
----@return fun(x: Value): Value
+---@return fun(x: Value, ...: any): Value
 return function(f, least)
   return function(x, ...)
     return capture.bounded(f(x, ...), x, function(low, high)

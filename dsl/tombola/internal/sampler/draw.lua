@@ -92,7 +92,7 @@ local function without_edge(launch, row, opened, drawing)
     end
     made = where(is_stable, made, made + count) -- the stable draw goes on until a token is kept
   end
-  local handover = launch.handover
+  local handover = launch.handover --[[@as Handover]]
   if launch.only_proposes and p ~= nil and in_doubt >= 0 and row.index < handover.rows
     and nucleus.has_close_masses(top_p) then
     handover:submit(row.index, kept, p, candidates:from(in_doubt), made - in_doubt)

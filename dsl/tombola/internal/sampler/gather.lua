@@ -35,7 +35,7 @@ end
 
 --- Tests a token by its key alone. Ties with the bracket's ends pass, and are left to an exact test.
 ---@param job Gathering
----@return fun(logit: Value, index: Value): Value, Value, Value may_be_within, is_above, and the key
+---@return (fun(logit: Value, index: Value): Value, Value, Value) # may_be_within, is_above, and the key
 local function screen(job)
   local lowest, highest = rank.key(job.low), rank.key(job.high)
   return function(logit, index)

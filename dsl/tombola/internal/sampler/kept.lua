@@ -354,7 +354,7 @@ function Kept:map(change, on)
       return where(logit > DROPPED, where(result == result, result, math.huge), DROPPED)
     end, has_bounds and function(best, tile)
       local all, peak = ranges_of_tile(best, tile)
-      local most, least = change:bounds(all), change:bounds(peak)
+      local most, least = change:bounds(all) --[[@as Range]], change:bounds(peak) --[[@as Range]]
       return most.high, (most.high == least.low) & not most.may_be_nan
     end or nil, false)
   end

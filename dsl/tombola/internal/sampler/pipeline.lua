@@ -101,7 +101,7 @@ end
 
 --- Launches the proposals that need no second reading of a row, and then that reading.
 ---@param base Launch
----@param handover Handover
+---@param handover Handover?
 local function launch_proposals(base, handover)
   local job = base.job
   launch_rows(base, "proposals", { only_proposes = true, handover = handover })

@@ -48,8 +48,8 @@ end
 ---@return Row
 function rows.rehearsed(job, index, script)
   local silent = setmetatable({ refuse = function() end }, { __index = job })
-  return rows.with({ index = index, request = index, n = job.a.n, job = silent, script = script, is_bad = false },
-    Script.stand_in())
+  local row = { index = index, request = index, n = job.a.n, job = silent, script = script, is_bad = false }
+  return rows.with(row --[[@as Row]], Script.stand_in())
 end
 
 --- In a group: a row that has no tokens yet.
@@ -60,8 +60,8 @@ end
 function rows.at(job, index, script)
   local a = job.a
   local request = job.layout and job.layout.request(index) or job.has_slots and a.given.slot and a.slot[index] or index
-  return rows.with({ index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) },
-    false)
+  local row = { index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) }
+  return rows.with(row --[[@as Row]], false)
 end
 
 --- In a group: runs `visit(row, has_request)` unless the row's slot is negative.

@@ -40,7 +40,7 @@ end
 ---@return boolean
 local function has_bounds(kind, captured)
   local logits, indices = { low = f32(0), high = f32(1) }, { low = i64(0), high = i64(1) }
-  if kind == "each" then
+  if captured and kind == "each" then
     return not rawequal(captured:may_add({ logits, indices }, { logits, indices }), true)
   end
   return captured ~= nil and kind ~= "write" and captured:bounds({ logits, indices }) ~= nil

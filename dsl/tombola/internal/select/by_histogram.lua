@@ -20,7 +20,7 @@ local LISTED = 2048
 ---@alias VisitScores fun(spot: Value, scores: Value[])
 
 --- The entries that a group reads.
----@class Entries
+---@class ScoreEntries
 ---@field runs Value an i32
 ---@field index fun(spot: Value): Value
 ---@field key KeyAt
@@ -58,7 +58,7 @@ end
 ---@param window Window
 ---@param counts Tensor
 ---@param maxima? Maxima
----@return Entries
+---@return ScoreEntries
 local function entries_of(job, row, window, counts, maxima)
   local own, live_count = runs.of(job, row, window), i32(0)
   if maxima and run_maxima.are_worthwhile(job, window.length) then
@@ -96,7 +96,7 @@ local function entries_of(job, row, window, counts, maxima)
   return entries
 end
 
----@param entries Entries
+---@param entries ScoreEntries
 ---@param k Value
 ---@param counts Tensor
 ---@return Boundary
@@ -137,7 +137,7 @@ local function ranks_ahead(key, spot, other_key, other_spot)
 end
 
 --- Sets the winners' bits, if the boundary's entries fit in a list.
----@param entries Entries
+---@param entries ScoreEntries
 ---@param boundary Boundary
 ---@param masks Tensor
 ---@param keys Tensor
@@ -200,7 +200,7 @@ end
 
 --- For any number of entries, in the boundary and in all. A few more readings of them find the last winner.
 ---@param job Selection
----@param entries Entries
+---@param entries ScoreEntries
 ---@param boundary Boundary
 ---@param masks Tensor
 ---@param are_marked Value whether the masks are complete already
