@@ -5,20 +5,20 @@ local fills = require "common.fills"
 
 local TYPES = { i32, f32, f64, i64 }
 
---- Makes a `store` that marks a bad element with -1, or in a float type with NaN.
+--- Marks a bad element with -1, or in a float type with NaN.
 ---@param out Tensor
----@return fun(i: Value, count: Value, is_valid: Value)
-local function count_store(out)
-  return function(i, count, is_valid)
-    dtypes.switch(out, { u64, u32, f32, f64 }, function(T)
-      local x = where(is_valid, count, -1)
-      if T.is_float then
-        -- Most processors have no vector instruction that converts 64 bits.
-        x = where(is_valid, rarely(count > i32.highest) and T(count) or T(i32(count)), 0 / 0)
-      end
-      out:as(T)[i] = T(x)
-    end)
-  end
+---@param i Value
+---@param count Value
+---@param is_valid Value
+local function store_count(out, i, count, is_valid)
+  dtypes.switch(out, { u64, u32, f32, f64 }, function(T)
+    local x = where(is_valid, count, -1)
+    if T.is_float then
+      -- Most processors have no vector instruction that converts 64 bits.
+      x = where(is_valid, rarely(count > i32.highest) and T(count) or T(i32(count)), 0 / 0)
+    end
+    out:as(T)[i] = T(x)
+  end)
 end
 
 op "poisson" {
@@ -41,7 +41,7 @@ op "poisson" {
       draw = function(source, rate)
         return source:poisson(rate)
       end,
-      store = count_store(a.out),
+      store = store_count,
     })
   end,
 }
@@ -68,7 +68,7 @@ op "binomial" {
       draw = function(source, count, p)
         return source:binomial(count, p)
       end,
-      store = count_store(a.out),
+      store = store_count,
     })
   end,
 }

@@ -24,7 +24,7 @@ op "log_gamma" {
       draw = function(source, shape)
         return source:log_gamma(shape)
       end,
-      store = draws.float_store(a.out, { a.T }),
+      store = draws.float_store { a.T },
     })
   end,
 }
@@ -49,7 +49,7 @@ op "beta" {
       draw = function(source, first, second)
         return source:beta(first, second)
       end,
-      store = draws.float_store(a.out, { a.T }),
+      store = draws.float_store { a.T },
     })
   end,
 }

@@ -26,7 +26,7 @@ op "lognormal" {
         draw = function(source, mean, std)
           return min(max(source:lognormal(mean, std), least), largest)
         end,
-        store = draws.float_store(a.out, types),
+        store = draws.float_store(types),
       })
     end)
   end,
@@ -60,7 +60,7 @@ op "truncated_normal" {
         draw = function(source, mean, std, low, high, least, greatest)
           return min(max(source:truncated_normal(mean, std, low, high), least), greatest)
         end,
-        store = draws.float_store(a.out, types),
+        store = draws.float_store(types),
       })
     end)
   end,

@@ -31,19 +31,20 @@ end
 ---@field cause string
 ---@field prepare fun(...: Value): Value, ... whether the parameters are in range, and what `draw` needs of them
 ---@field draw fun(source: Source, ...: Value): Value
----@field store fun(i: Value, x: Value, is_valid: Value)
----@field has_costly_setup? boolean whether parameters of one value deserve a kernel that does their work only once
+---@field store fun(out: Tensor, i: Value, x: Value, is_valid: Value)
+---@field has_costly_setup? boolean whether parameters of one value deserve a kernel of their own, for a dense `out`
 
 ---@param a table
 ---@param distribution FillDistribution
 ---@param name string
+---@param out Tensor
 ---@param hints table
 ---@param prepared fun(i: Value): Value|boolean, ...
-local function launch(a, distribution, name, hints, prepared)
+local function launch(a, distribution, name, out, hints, prepared)
   local options = { name = name, first = a.first, total = fills.total(a), unroll = hints.unroll, width = hints.width }
   for i, source in random.elements(a.gen, a.n, options) do
     local values = { prepared(i) }
-    distribution.store(i, distribution.draw(source, table.unpack(values, 2)), values[1])
+    distribution.store(out, i, distribution.draw(source, table.unpack(values, 2)), values[1])
     if rarely(not values[1]) then
       reject(i, distribution.cause)
     end
@@ -64,12 +65,12 @@ function draws.fill(a, distribution)
   end))) }
   expect(any_tensor | fixed[1], distribution.limits)
 
-  if distribution.has_costly_setup and not any_tensor then
-    launch(a, distribution, "one_value", {}, function()
+  if distribution.has_costly_setup and not any_tensor and a.out:is_dense() then
+    launch(a, distribution, "one_value", a.out:dense(), {}, function()
       return true, table.unpack(fixed, 2)
     end)
   else
-    launch(a, distribution, "each_element", fill.hints("heavy"), function(i)
+    launch(a, distribution, "each_element", a.out, fill.hints("heavy"), function(i)
       return distribution.prepare(table.unpack(lists.map(distribution.parameters, function(parameter)
         return parameter[i]
       end)))
@@ -78,11 +79,10 @@ function draws.fill(a, distribution)
 end
 
 --- Makes a `store` for a float tensor, which marks a bad element with NaN.
----@param out Tensor
 ---@param types Type[] that it may have
----@return fun(i: Value, x: Value, is_valid: Value)
-function draws.float_store(out, types)
-  return function(i, x, is_valid)
+---@return fun(out: Tensor, i: Value, x: Value, is_valid: Value)
+function draws.float_store(types)
+  return function(out, i, x, is_valid)
     dtypes.switch(out, types, function(T)
       out:as(T)[i] = T(where(is_valid, x, 0 / 0))
     end)
