@@ -101,7 +101,7 @@ end
 
 --- Launches the proposals that need no second reading of a row, and then that reading.
 ---@param base Launch
----@param handover Handover?
+---@param handover Handover
 local function launch_proposals(base, handover)
   local job = base.job
   launch_rows(base, "proposals", { only_proposes = true, handover = handover })
@@ -148,9 +148,9 @@ local function launch_forms(job, plan, side)
     launch_first_pass(whole, side, not is_short)
   end
   if only_proposes and is_bare then
-    unfolded(function() launch_proposals(without_after(plain), handover) end)
+    unfolded(function() launch_proposals(without_after(plain), handover --[[@as Handover]]) end)
   elseif only_proposes then
-    launch_proposals(without_after(whole), handover)
+    launch_proposals(without_after(whole), handover --[[@as Handover]])
   end
   if is_short and is_bare then
     unfolded(function() launch_rows(without_after(plain), "short", { short_top_k = top_k }) end)
