@@ -205,3 +205,35 @@ op "pick" {
     end
   end,
 }
+
+-- One kernel for each way in which the length of a sweep may call for a cluster, or not.
+op "lengths" {
+  inout("x", i32, { "rows", "n" }),
+  body = function(a)
+    local function launch(options, over)
+      for row in groups(a.rows, options) do
+        local x, sum_of_x = a.x[row], sum(i32)
+        over(i64(x[0]), function(length, first)
+          for i in sweep(length) do
+            sum_of_x:add(x[(first or 0) + i])
+          end
+        end)
+        x[0] = sum_of_x:get()
+      end
+    end
+    launch({}, function(_, add) add(a.n) end)
+    launch({}, function(read, add) add(min(read, a.n // 2)) end)
+    launch({}, function(_, add)
+      for tile in sweep(a.n // 128) do add(128, tile * 128) end
+    end)
+    launch({ blocks = 3 }, function(read, add) add(read) end)
+    launch({}, function(read, add) add(read) end)
+    launch({}, function(_, add) add(min(a.n, 4096)) end)
+    launch({}, function(read, add)
+      if rarely(read == 0) then add(a.n) end
+    end)
+    launch({}, function(_, add)
+      if a.rows > 1 then add(a.n) end
+    end)
+  end,
+}

@@ -376,6 +376,18 @@ TEST_ONCE(a_group_spans_as_many_blocks_as_leave_the_device_room) {
   }
 }
 
+TEST_LOOP_ON(host_code_asks_for_the_blocks_that_a_sweep_has_work_for, 2, ON_ONCE) {
+  const int64_t n = _i ? 12 * 4096 : 2 * 4096; /* a block of 256 threads has work for 4,096 */
+  const unsigned expected[2][8] = {{1, 1, 1, 3, 1, 1, 1, 1}, {12, 6, 12, 3, 1, 1, 1, 1}};
+  tombola_context *context = open_gpu();
+  DLTensor x = TOMBOLA_DENSE(context, (void *)256, TOMBOLA_I32, 1, n);
+  REQUIRE_OK(lengths(context, &(lengths_args){&x}));
+  ck_assert_int_eq(stand_in.launch_count, 8);
+  for (int index = 0; index < 8; index++)
+    ck_assert_int_eq(stand_in.launches[index].cluster_blocks, expected[_i][index]);
+  tombola_context_destroy(context);
+}
+
 TEST_ONCE(older_code_runs_if_asked_for_or_if_the_driver_is_old) {
   tombola_code codes[] = {{90, .ptx = ".entry k newer"}, plain};
   kernels[0].codes = codes;
