@@ -9,11 +9,24 @@
 #include "target/nvptx/nvptx.h"
 #include <stdlib.h>
 
-enum { LONGEST_UNTOUCHED = 3000 /* instructions of the IR */, MOST_STEPS = 2 };
+enum { LONGEST_UNTOUCHED = 3000 /* instructions of the IR */, MOST_SWEEPS_IN_LOOP = 10, MOST_STEPS = 2 };
+
+/* All that such a loop's sweeps hoist out of it is alive at once, however short the kernel. */
+static bool has_crowded_loop(const emitter *e) {
+  unsigned sweeps = 0;
+  for (ir_ref ref = e->kernel, loop_end = 0; ref < e->of[e->kernel].end && sweeps <= MOST_SWEEPS_IN_LOOP; ref++)
+    if (ref < loop_end) {
+      sweeps += e->code[ref].opcode == IR_SWEEP;
+    } else if (e->code[ref].opcode == IR_LOOP) {
+      loop_end = e->of[ref].end;
+      sweeps = 0;
+    }
+  return sweeps > MOST_SWEEPS_IN_LOOP;
+}
 
 static bool is_step_of_long_kernel(const emitter *e, ir_ref ref) {
   return e->of[ref].level == e->kernel && e->code[e->kernel].immediate > WARP &&
-         e->of[e->kernel].end - e->kernel > LONGEST_UNTOUCHED;
+         (e->of[e->kernel].end - e->kernel > LONGEST_UNTOUCHED || has_crowded_loop(e));
 }
 
 static value copy_of(emitter *e, value x) {

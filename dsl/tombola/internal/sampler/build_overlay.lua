@@ -8,8 +8,8 @@ local tiles = require "tombola.tiles"
 local WINDOW_TILES = 1024
 local WINDOW_WORDS = WINDOW_TILES * 4
 local PAGE_SHIFT = 20 -- one sum counts a window's pages above this bit, and its patches below
-local SAMPLE_SHIFT, LEAST_SAMPLED = 7, 1024
-local LOADS_IN_FLIGHT = 8
+local SAMPLE_SHIFT = 7
+local BULK = 4096 -- entries of a history that a GPU takes with many loads in flight
 
 ---@class Window
 ---@field edits Edits
@@ -26,12 +26,16 @@ local LOADS_IN_FLIGHT = 8
 local Window = {}
 Window.__index = Window
 
----@alias PlaceVisitor fun(place: Value, entry: Value) of a token, counted from the window's first
+---@alias PlaceVisitor fun(place: Value, is_inside: Value, entry: Value?) as `Window:place_of` gives them
 
 ---@param bits Tensor
----@param place Value
-local function set_bit(bits, place)
-  bits:union(place >> 5, u32(1) << place)
+---@return PlaceVisitor
+local function marker(bits)
+  return function(place, is_inside)
+    if is_inside then
+      bits:union(place >> 5, u32(1) << place)
+    end
+  end
 end
 
 ---@param visit fun(word: Value)
@@ -41,13 +45,13 @@ function Window:each_word(visit)
   end
 end
 
+--- A token's place, or 0 if the window lacks it, so that looking it up needs no branch.
 ---@param token Value
----@param entry Value
----@param visit PlaceVisitor
-function Window:offer(token, entry, visit)
-  if u64(token - self.first) < u64(self.size) then
-    visit(i64(u32(token - self.first)), entry)
-  end
+---@return Value place an i32
+---@return Value is_inside
+function Window:place_of(token)
+  local is_inside = u64(token - self.first) < u64(self.size)
+  return where(is_inside, i32(token - self.first), 0) & (WINDOW_WORDS * 32 - 1), is_inside
 end
 
 --- Sweeps over a list of the request, whose tokens must be in the row.
@@ -61,72 +65,67 @@ function Window:each_listed(name, visit, greatest)
     if greatest ~= nil then
       greatest:add(token)
     end
-    self:offer(token, entry, visit)
+    local place, is_inside = self:place_of(token)
+    visit(place, is_inside, entry)
   end
 end
 
 --- Sweeps over the history from an entry on.
 ---@param start Value
 ---@param visit PlaceVisitor
-function Window:each_in_history(start, visit)
+---@param visit_bulk? PlaceVisitor takes its place for a GPU's whole multiples of BULK
+function Window:each_in_history(start, visit, visit_bulk)
   local history, appended = self.history, self.edits.appended
   local tokens, count = self.edits.a.history[self.row.request], min(max(history.stored - start, 0), 1 << 30)
-  if target.gpu then
-    tiles.glance(count, LOADS_IN_FLIGHT, function(step, is_new)
-      self:offer(where(is_new, tokens[start + step], -1), step, visit)
-    end)
-  else
-    for step in sweep(count, { width = 1 }) do
-      self:offer(tokens[start + step], step, visit)
+  local bulk = target.gpu and count & -BULK or 0
+  if target.gpu and rarely(bulk > 0) then
+    for step in sweep(bulk, { width = 1, unroll = 8 }) do
+      (visit_bulk or visit)(self:place_of(tokens[start + step]))
     end
+  end
+  for step in sweep(target.gpu and count & (BULK - 1) or count, { width = 1 }) do
+    visit(self:place_of(tokens[start + bulk + step]))
   end
   if appended then
     for back in sweep(history.stop - max(start, history.stored), { width = 1 }) do
-      self:offer(appended.token(self.row, back), back, visit)
+      visit(self:place_of(appended.token(self.row, back)))
     end
   end
 end
 
---- A GPU's threads take turns at setting bits of one word, and a history repeats a few tokens thousands of times. So
---- a sample finds those first, and the pass over all entries only looks them up.
+--- A GPU's threads take turns at setting bits of one word, and a long history repeats a few tokens thousands of times.
+--- So a sample finds those first, and the pass over all entries only looks them up.
 function Window:mark_history()
-  local history, frequent, patched = self.history, self.spare, self.patched
+  local history, frequent, mark = self.history, self.spare, marker(self.patched)
   local tokens, count = self.edits.a.history[self.row.request], history.stored - history.first
   self:each_word(function(word)
-    frequent[word], patched[word] = 0, 0
+    self.patched[word] = 0
   end)
-  if target.gpu and count >= LEAST_SAMPLED then
+  if target.gpu and rarely(count >= BULK) then
     for step in sweep(1 << SAMPLE_SHIFT, { width = 1 }) do
-      self:offer(tokens[history.first + (count * step >> SAMPLE_SHIFT)], step, function(place)
-        set_bit(frequent, place)
-      end)
+      mark(self:place_of(tokens[history.first + (count * step >> SAMPLE_SHIFT)]))
     end
     self:each_word(function(word)
-      patched[word] = frequent[word]
+      frequent[word] = self.patched[word]
     end)
   end
-  self:each_in_history(history.first, function(place)
-    if not (target.gpu and overlay.has_bit(frequent[place >> 5], place)) then
-      set_bit(patched, place)
-    end
+  self:each_in_history(history.first, mark, function(place, is_inside)
+    mark(place, is_inside & not overlay.has_bit(frequent[place >> 5], place))
   end)
 end
 
 ---@param own Overlay
 function Window:mark_biases(own)
-  self:each_listed("bias_tokens", function(place, entry)
-    own.is_unused[entry] = u8(not overlay.has_bit(self.patched[place >> 5], place))
+  self:each_listed("bias_tokens", function(place, is_inside, entry)
+    if is_inside then
+      own.is_unused[entry] = u8(not overlay.has_bit(self.patched[place >> 5], place))
+    end
   end)
-  self:each_listed("bias_tokens", function(place)
-    set_bit(self.patched, place)
-  end)
+  self:each_listed("bias_tokens", marker(self.patched))
 end
 
 function Window:mark_forbidden()
-  local edits, bits, greatest_allowed = self.edits, self.spare, maximum(i64)
-  local function mark(place)
-    set_bit(bits, place)
-  end
+  local edits, bits, greatest_allowed, mark = self.edits, self.spare, maximum(i64), marker(self.spare)
   self:each_word(function(word)
     bits[word] = 0
   end)
@@ -188,6 +187,7 @@ function Window:lay_out(own, first_patch, first_page)
       if sizes[j] > 0 then
         own.words:store(i64(page) * 8, words[j])
         own.starts:store(i64(page) * 2, { start, offsets[j] })
+        own.bests[page] = overlay.NO_BEST
       end
       starts[j * 2 - 1], starts[j * 2] = start, offsets[j]
       pages[j], before = where(sizes[j] > 0, page, 0), before + sizes[j]
@@ -224,7 +224,7 @@ end
 ---@param visit fun(patch: Value, token: Value)
 function Window:each_patch(base, count, visit)
   if target.gpu then
-    for step in sweep(count, { width = 1, unroll = 4 }) do
+    for step in sweep(count, { width = 1 }) do
       visit(base + step, token_of(self, i32(base + step)))
     end
     return
@@ -247,10 +247,11 @@ end
 function Window:fill_patches(own, base, count, settles)
   local edits, a, row, tallies = self.edits, self.edits.a, self.row, self.spare
   local function with_patch(visit)
-    return function(place, entry)
+    return function(place, is_inside, entry)
       local word = self.patched[place >> 5]
-      if not edits.drops or overlay.has_bit(word, place) then
-        visit(overlay.find(self.starts, place >> tiles.SHIFT, word, place), entry)
+      local step = i32(overlay.find(self.starts, place >> tiles.SHIFT, word, place)) - i32(base)
+      if is_inside & overlay.has_bit(word, place) then
+        visit(step, entry)
       end
     end
   end
@@ -262,15 +263,16 @@ function Window:fill_patches(own, base, count, settles)
       own.values[base + step] = 0
     end
   end
-  self:each_in_history(self.history.first_output, with_patch(function(patch)
-    if rarely(patch - base >= WINDOW_WORDS) then
-      own.values:add(patch, 1)
+  self:each_in_history(self.history.first_output, with_patch(function(step)
+    if step < WINDOW_WORDS then
+      tallies:add(step, 1)
     else
-      tallies:add(patch - base, 1)
+      own.values:add(base + i64(step), 1)
     end
   end))
-  self:each_listed("bias_tokens", with_patch(function(patch, entry)
-    own.biases:max(patch, overlay.bias_code(entry, a.bias_values[row.request][entry], own.is_unused[entry]))
+  self:each_listed("bias_tokens", with_patch(function(step, entry)
+    local code = overlay.bias_code(entry, a.bias_values[row.request][entry], own.is_unused[entry])
+    own.biases:max(base + i64(step), code)
   end))
 
   local adjuster, mask = overlay.adjuster(a, row, own), edits:mask(row)
@@ -280,8 +282,10 @@ function Window:fill_patches(own, base, count, settles)
     if read then
       local adjust = adjuster(patch)
       local logit, allowed = read(token), a.given.mask and mask(token >> 5) or u32(u32.highest)
-      value = bitcast(u32, where(overlay.has_bit(allowed, token), adjust(logit, value), -math.huge))
-      own.biases[patch] = u32(token)
+      local page = own.pages[token >> tiles.SHIFT]
+      local edited = where(overlay.has_bit(allowed, token), adjust(logit, value), -math.huge)
+      own.bests:max(page, overlay.key_of(edited))
+      value, own.biases[patch] = bitcast(u32, edited), u32(token)
     end
     own.values[patch] = value
   end)
@@ -319,6 +323,6 @@ return function(edits, row, own, settles)
     end
   end
   own.words:store(0, { u32.highest, 0, u32.highest, 0, u32.highest, 0, u32.highest, 0 })
-  own.starts[next_page * 2] = made
+  own.bests[0], own.starts[next_page * 2] = overlay.NO_BEST, made
   return greatest:get() >= row.n
 end

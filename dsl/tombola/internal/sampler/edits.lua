@@ -99,16 +99,31 @@ local function overlaid(edits, row, own, has_overlay, unedited)
       visit(value_of(i64(first) + j), i64(own.biases[i64(first) + j]))
     end
   end
-  function source.each(tile, length, hints, visit)
-    local page = page_of(tile)
-    if target.gpu then
-      each_edited(tile, page, length, hints, visit)
-    elseif has_mask | (page > 0) then
-      each_edited(tile, page, length, { unroll = hints.unroll and math.min(hints.unroll, 4) }, visit)
-    else
-      unedited.each(tile, length, hints, visit)
+
+  -- The best patch stands in for every edited token. No branch waits for the page, so all loads are in flight at once.
+  local function each_rival(tile, page, length, hints, visit)
+    for i in sweep(length, hints) do
+      local logit, plain, stand_in = unedited.read(tile * tiles.SIZE + i), u32(ALL), f32(DROPPED)
+      local allowed = has_mask and mask(tile * 4 + (i >> 5)) or u32(ALL)
+      if has_overlay then
+        plain, stand_in = own.words[page * 8 + (i >> 5) * 2], overlay.logit_of(own.bests[page])
+      end
+      visit(where(overlay.has_bit(allowed & plain, i), logit, stand_in))
     end
   end
+
+  -- A CPU gains by a loop of its own for the tiles that have no edit.
+  local function by_page(each)
+    return function(tile, length, hints, visit)
+      local page = page_of(tile)
+      if target.gpu or has_mask | (page > 0) then
+        each(tile, page, length, target.gpu and hints or { unroll = hints.unroll and math.min(hints.unroll, 4) }, visit)
+      else
+        unedited.each(tile, length, hints, visit)
+      end
+    end
+  end
+  source.each, source.each_rival = by_page(each_edited), by_page(each_rival)
   return source
 end
 

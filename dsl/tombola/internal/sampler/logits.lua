@@ -8,6 +8,7 @@ local logits = {}
 ---@class Logits One row's
 ---@field read LogitAt
 ---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value, index: Value)) in any order
+---@field each_rival? fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) has the same maximum
 ---@field has_spans? boolean whether the `length` of `each` may reach past the tile
 ---@field open_word fun(first: Value): Word
 

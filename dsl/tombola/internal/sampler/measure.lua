@@ -24,8 +24,8 @@ local tiles = require "tombola.tiles"
 ---@param hints table
 ---@return Value best
 local function record_best(job, tile, length, hints)
-  local greatest = maximum(f32)
-  job.logits.each(tile, length, hints, function(logit)
+  local greatest, each = maximum(f32), job.logits.each_rival or job.logits.each
+  each(tile, length, hints, function(logit)
     greatest:add(logit)
   end)
   local best = greatest:get()

@@ -10,11 +10,13 @@ local tiles = require "tombola.tiles"
 local overlay = {}
 
 overlay.RUN = 2 -- tiles that a GPU thread lays out by itself, between the steps of a prefix sum
+overlay.NO_BEST = -0x7f800001 -- the key of -inf
 
 ---@class Overlay One row's
 ---@field pages Tensor of the tiles
 ---@field words Tensor eight for each page: the plain and the patched bits of each 32 tokens in turn
 ---@field starts Tensor two for each page: where its patches begin, and a byte for each word's offset from there
+---@field bests Tensor for each page, once the patches are settled: the greatest `key_of` their logits
 ---@field biases Tensor 0, or the `bias_code` of the entry that counts. Once the patches are *settled*, their tokens
 ---@field values Tensor each token's uses in the output, or once they are settled the bits of its edited logit
 ---@field is_unused Tensor for each entry of the bias, whether the history lacks its token
@@ -35,6 +37,7 @@ function overlay.workspace(edits, rows)
   local all = {
     pages = workspace(i32, rows, count + (overlay.RUN - 1) & -overlay.RUN),
     words = workspace(u32, rows, most_pages * 8), starts = workspace(i32, rows, most_pages * 2 + 2),
+    bests = workspace(i32, rows, most_pages),
     biases = workspace(u32, rows, room), values = workspace(u32, rows, room), is_unused = workspace(u8, rows, a.biases),
   }
   return function(row)
@@ -44,6 +47,20 @@ function overlay.workspace(edits, rows)
     end
     return own
   end
+end
+
+--- An i32 that ranks as a logit does, with NaN above all.
+---@param logit Value
+---@return Value
+function overlay.key_of(logit)
+  local bits = bitcast(i32, logit)
+  return where(logit ~= logit, i32.highest, bits ~ (bits >> 31 & i32.highest))
+end
+
+---@param key Value
+---@return Value
+function overlay.logit_of(key)
+  return bitcast(f32, key ~ (key >> 31 & i32.highest))
 end
 
 --- Of a token's entries in the bias, that with the greatest code counts: a ban, and otherwise the last.
