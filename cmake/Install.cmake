@@ -46,11 +46,18 @@ if(NOT is_borrowed)
   set(CPACK_DEBIAN_COMPILER_DESCRIPTION "tombolac, which compiles new operators.")
 endif()
 
+if(TARGET tombola_llama)
+  install(TARGETS tombola_llama EXPORT TombolaLlamaTargets COMPONENT llama INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+  install(EXPORT TombolaLlamaTargets NAMESPACE Tombola:: DESTINATION "${config_folder}" COMPONENT llama)
+  install(DIRECTORY llama/include/ TYPE INCLUDE COMPONENT llama)
+endif()
+
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_NAME tombola)
 set(CPACK_PACKAGE_VENDOR Tombola)
 set(CPACK_PACKAGE_CONTACT "The Tombola project" CACHE STRING "The maintainer that .deb packages name")
 set(CPACK_STRIP_FILES ON)
+set(CPACK_COMPONENTS_ALL libraries compiler) # llama.cpp has no package to depend on
 set(CPACK_DEB_COMPONENT_INSTALL ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)

@@ -1,5 +1,6 @@
 # find_package(Tombola) gives Tombola::runtime and Tombola::ops, each also with the suffix _static.
-# Where the component `compiler` is installed, it gives Tombola::tombolac and tombola_add_ops too.
+# Where the component `compiler` is installed, it gives Tombola::tombolac and tombola_add_ops too, and
+# the component `llama` gives Tombola::llama.
 
 find_path(TOMBOLA_DLPACK_INCLUDE_DIR dlpack/dlpack.h DOC "The folder that holds dlpack/dlpack.h")
 if(NOT TOMBOLA_DLPACK_INCLUDE_DIR)
@@ -27,6 +28,7 @@ if(TOMBOLA_COMPILER)
 elseif(NOT CMAKE_CROSSCOMPILING)
   include("${CMAKE_CURRENT_LIST_DIR}/TombolaCompilerTargets.cmake" OPTIONAL RESULT_VARIABLE Tombola_compiler_FOUND)
 endif()
+include("${CMAKE_CURRENT_LIST_DIR}/TombolaLlamaTargets.cmake" OPTIONAL RESULT_VARIABLE Tombola_llama_FOUND)
 include("${CMAKE_CURRENT_LIST_DIR}/TombolaAddOps.cmake")
 
 foreach(_tombola_component IN LISTS Tombola_FIND_COMPONENTS)

@@ -1,11 +1,10 @@
 /* Continues a prompt with llama.cpp, sampling with Tombola:
  *   llama_generate MODEL.gguf PROMPT [TEMPERATURE] */
-#include "tombola_sampler.h"
-
 #include <err.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <tombola/llama.h>
 
 enum { MAX_PROMPT = 448, NEW_TOKENS = 40 };
 
@@ -25,11 +24,11 @@ int main(int count, char **words) {
   if (length < 1)
     errx(1, "the prompt must have 1 to %d tokens", MAX_PROMPT);
 
-  tombola_sampler_options options = tombola_sampler_defaults(llama_vocab_n_tokens(vocabulary), 42);
-  options.temperature = count > 3 ? strtof(words[3], NULL) : 0.8F;
-  options.top_k = 50;
-  options.top_p = 0.9F;
-  struct llama_sampler *sampler = llama_sampler_init_tombola(options);
+  tombola_llama_params params = tombola_llama_default_params();
+  params.seed = 42;
+  if (count > 3)
+    params.temp = strtof(words[3], NULL);
+  struct llama_sampler *sampler = tombola_llama_sampler_init(vocabulary, params);
   if (!sampler)
     return 1;
 

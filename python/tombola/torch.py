@@ -21,7 +21,7 @@ from ._errors import Error
 from ._signature import Argument, Signature
 
 # A registration lasts only as long as its torch.library.Library.
-_registrations: dict[str, tuple[str, Any, Any]] = {}
+_registrations: dict[str, tuple[Any, Any, Any]] = {}
 
 
 def _schema(signature: Signature) -> str:
@@ -119,15 +119,17 @@ def load(path: str | os.PathLike[str], namespace: str | None = None) -> _library
 
     By default the namespace is "tombola_" and the file's name.
     """
-    real_path = os.path.realpath(path)
+    build = _library.identify(path)
     namespace = namespace or "tombola_" + re.sub(r"\W", "_", pathlib.Path(path).stem, flags=re.ASCII)
     if namespace not in _registrations:
         operators, registry = _library.load(path), torch.library.Library(namespace, "FRAGMENT")
         functions: Any = _library.Library([_register(operator, registry) for operator in operators])
-        _registrations[namespace] = real_path, registry, functions
+        _registrations[namespace] = build, registry, functions
     owner, _, functions = _registrations[namespace]
-    if owner != real_path:
-        raise Error(f"{owner} already has the namespace {namespace}: pass another as namespace=")
+    if owner != build:
+        raise Error(
+            f"the namespace {namespace} holds another library, or an earlier build: pass a new one as namespace="
+        )
     return functions
 
 
@@ -136,5 +138,86 @@ def __getattr__(name: str) -> Callable[..., Any]:
     raise AttributeError(f"module 'tombola.torch' has no attribute {name!r}")
 
 
-_stock = load(_library.STOCK_PATH, "tombola")
-globals().update(vars(_stock))
+operators = load(_library.STOCK_PATH, "tombola")
+"""All stock operators. Each is also a function of this module, but for logprobs, which has a differentiable form."""
+globals().update((name, function) for name, function in vars(operators).items() if name != "logprobs")
+
+
+# Autograd needs an operator that writes into no argument. `temperatures`, if given, stands for `temperature`.
+@torch.library.custom_op(
+    "tombola::differentiable_logprobs",
+    mutates_args=(),
+    schema="(Tensor logits, Tensor targets, Tensor? temperatures, float temperature, Tensor? mask, bool has_entropy)"
+    " -> (Tensor, Tensor, Tensor)",
+)
+def _logprobs(logits: Any, targets: Any, temperatures: Any, temperature: float, mask: Any, has_entropy: bool) -> Any:
+    out, entropy, normalizer = _empty_logprobs(logits, targets, temperatures, temperature, mask, has_entropy)
+    _library.stock.logprobs(
+        logits,
+        targets,
+        out,
+        temperature=temperature if temperatures is None else temperatures,
+        mask=mask,
+        entropy=entropy if has_entropy else None,
+        normalizer=normalizer,
+    )
+    return out.masked_fill_(targets < 0, 0), entropy, normalizer
+
+
+def _empty_logprobs(
+    logits: Any, targets: Any, temperatures: Any, temperature: float, mask: Any, has_entropy: bool
+) -> Any:
+    rows = logits.shape[:-1]
+    return tuple(
+        logits.new_empty(shape, dtype=torch.float32)
+        for shape in (targets.shape, rows if has_entropy else 0, (*rows, 2))
+    )
+
+
+def _save_for_backward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+    logits, targets, temperatures, ctx.temperature, mask, ctx.has_entropy = inputs
+    ctx.save_for_backward(logits, targets, temperatures, mask, *output[1:])
+    ctx.mark_non_differentiable(output[2])
+
+
+def _backward(ctx: Any, grad_out: Any, grad_entropy: Any, grad_normalizer: Any) -> tuple[Any, ...]:
+    logits, targets, temperatures, mask, entropy, normalizer = ctx.saved_tensors
+    gradient = operators.logprobs_backward(
+        logits,
+        targets,
+        grad_out=grad_out,
+        grad_entropy=grad_entropy if ctx.has_entropy else None,
+        temperature=ctx.temperature if temperatures is None else temperatures,
+        mask=mask,
+        normalizer=normalizer,
+        entropy=entropy if ctx.has_entropy else None,
+    )
+    return gradient, None, None, None, None, None
+
+
+_logprobs.register_fake(_empty_logprobs)
+_logprobs.register_autograd(_backward, setup_context=_save_for_backward)
+
+
+def logprobs(
+    logits: torch.Tensor,
+    targets: torch.Tensor,
+    temperature: float | torch.Tensor = 1.0,
+    entropy: bool = False,
+    *,
+    mask: torch.Tensor | None = None,
+) -> Any:
+    """The targets' log-probabilities in float32, and with `entropy` a pair of those and each row's entropy in nats.
+
+    Both are differentiable in the logits, and no tensor of probabilities is made or saved. A negative target gives 0
+    and no gradient. `temperature` is a number, or one for each row. `mask` has bools, or packed bits, for the tokens
+    that are allowed.
+    """
+    if not isinstance(temperature, torch.Tensor):
+        out, entropies, _ = _logprobs(logits, targets, None, temperature, mask, entropy)
+    elif temperature.requires_grad and torch.is_grad_enabled():
+        raise Error(f"logprobs: temperature {_tensors.NO_GRADIENT}")
+    else:
+        each = temperature if temperature.dim() else temperature.expand(logits.shape[:-1])
+        out, entropies, _ = _logprobs(logits, targets, each, 1.0, mask, entropy)
+    return (out, entropies) if entropy else out

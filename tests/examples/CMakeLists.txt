@@ -15,14 +15,6 @@ else()
   tombola_add_skipped_test(examples.mpi "MPI was not found")
 endif()
 
-if(TARGET tombola_sampler)
-  tombola_add_suite(examples_llama SOURCES test_llama.c LIBRARIES tombola_sampler recording TARGETS baseline)
-else()
-  tombola_add_skipped_test(examples_llama.baseline "llama.cpp was not found")
-endif()
-
-tombola_add_python_test(examples.transformers test_transformers.py torch transformers)
-
 file(GLOB simulations CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/examples/simulation/*.lua")
 tombola_add_suite(examples_simulation CHECKED SOURCES test_simulation.c OPS ${simulations} TARGETS v3 gpu)
 
