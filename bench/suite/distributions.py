@@ -88,7 +88,7 @@ def cpu_peer(law: Law, n: int) -> Call:
 
 def pytorch_peer(law: Law, out: torch.Tensor) -> Call | None:
     p, shape = law.parameters, out.shape
-    full = [torch.full(shape, value, dtype=torch.float32, device=out.device) for value in p.values()]
+    full: list[Any] = [torch.full(shape, value, dtype=torch.float32, device=out.device) for value in p.values()]
     if law.operator == "beta":
         pairs = torch.stack(full, -1)
         return lambda _: torch._sample_dirichlet(pairs)[..., 0]

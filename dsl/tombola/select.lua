@@ -43,7 +43,7 @@ local selection = {}
 
 --- One row's part in a selection. `take_winners` runs in the row's group, and calls `each_winner` once. Its `count` is
 --- k, or the window's length if that is less.
----@class Window
+---@class RowWindow
 ---@field start Value
 ---@field length Value the window must lie in the row
 ---@field take_winners fun(count: Value, each_winner: fun(place: PlaceWinner))
@@ -55,10 +55,10 @@ local selection = {}
 ---@field k Value may exceed n
 ---@field keys Keys|fun(row: Value): KeyAt
 ---@field key_type? Type
----@field window fun(row: Value): Window
+---@field window fun(row: Value): RowWindow
 
 ---@param job Selection
----@param window_of fun(row: Value): Window
+---@param window_of fun(row: Value): RowWindow
 local function in_index_order(job, window_of)
   (target.gpu and by_histogram or by_threshold)(job, window_of)
 end

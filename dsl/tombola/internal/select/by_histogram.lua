@@ -55,7 +55,7 @@ end
 
 ---@param job Selection
 ---@param row Value
----@param window Window
+---@param window RowWindow
 ---@param counts Tensor
 ---@param maxima? Maxima
 ---@return ScoreEntries
@@ -248,7 +248,7 @@ end
 --- In a group: places the k best entries of a window that has more.
 ---@param job Selection
 ---@param row Value
----@param window Window
+---@param window RowWindow
 ---@param maxima? Maxima
 ---@param place PlaceWinner
 local function select_in_window(job, row, window, maxima, place)
@@ -273,7 +273,7 @@ local function select_in_window(job, row, window, maxima, place)
 end
 
 ---@param job Selection
----@param window_of fun(row: Value): Window
+---@param window_of fun(row: Value): RowWindow
 ---@param maxima? Maxima
 local function launch(job, window_of, maxima)
   local threads = tuning.select().histogram_threads(job.rows, job.n)
@@ -293,7 +293,7 @@ end
 
 --- In host code: finds the winners of each row's window.
 ---@param job Selection
----@param window_of fun(row: Value): Window
+---@param window_of fun(row: Value): RowWindow
 return function(job, window_of)
   expect(job.n < 1 << 33, "a row has {} entries, and a GPU's limit is 2^33 - 1", job.n)
   -- A kernel that takes no workspace can start before the call ahead of it has ended, which counts on short rows.

@@ -111,7 +111,7 @@ end
 
 --- In host code: finds the winners of each row's window.
 ---@param job Selection
----@param window_of fun(row: Value): Window
+---@param window_of fun(row: Value): RowWindow
 return function(job, window_of)
   local k, room = job.k, 2 * min(job.k, job.n) + 2 * CHUNK
   expect(room < 1 << 31, "{} winners are too many for one row", k)

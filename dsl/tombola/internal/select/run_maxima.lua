@@ -28,7 +28,7 @@ end
 --- In host code: launches the pass, if a row could need it. The host cannot know the windows' lengths, so each row is
 --- split into a few parts, however long it is. A row of the result is padded with the last bin.
 ---@param job Selection
----@param window_of fun(row: Value): Window
+---@param window_of fun(row: Value): RowWindow
 ---@return Maxima
 function run_maxima.find(job, window_of)
   local schedule, longest = tuning.select(), min(job.n, (1 << 31) - 1)

@@ -28,7 +28,7 @@ end
 --- In a group.
 ---@param job Selection
 ---@param row Value
----@param window Window
+---@param window RowWindow
 ---@return Runs
 function runs.of(job, row, window)
   local head = min(-window.start & (RUN - 1), window.length)
