@@ -46,12 +46,13 @@ ROWS = {
     "llama_order": Row(partial(published.work, "llama_order"), None, None),
 }
 # fmt: on
+ROWS |= {name: Row(partial(published.work, name), None, None) for name in published.MORE}
 
 
 def case_of(place: str, name: str, kind: str, rows: int, targets: list[Target]) -> Case:
     has_floor, is_published = name == "all-logprob", name in published.SAMPLERS
     # Each shape takes torch.compile half a minute.
-    is_compiled = is_published and kind == "peaked" and (name == "top_n_sigma" or rows in (1, 1024))
+    is_compiled = name in published.EXAMPLES and kind == "peaked" and (name == "top_n_sigma" or rows in (1, 1024))
 
     def prepare() -> Work:
         sets = inputs.sets_for(place, kind, rows)
@@ -81,7 +82,7 @@ def gpu_cases() -> Iterator[Case]:
         for kind, limits in (("peaked", row.peaked), ("flat", row.peaked if row.flat is SAME else row.flat)):
             for index, rows in enumerate(GPU_ROWS):
                 yield case_of("gpu", name, kind, rows, [at_most(limits[index])] if limits else [])
-        for rows in GPU_ROWS:
+        for rows in () if name in published.MORE else GPU_ROWS:
             yield case_of("gpu", name, "bf16", rows, [within(1, f"gpu/{name}/peaked/{rows}")])
 
 

@@ -1,4 +1,4 @@
-"""The samplers of examples/samplers, with their defaults, beside the same in PyTorch and in llama.cpp.
+"""The samplers of examples/samplers and definitions/more_samplers.lua, beside the same in PyTorch and llama.cpp.
 
 Each function here takes f32 or f64 logits and gives the scores to draw from, as a user of PyTorch would write it.
 With `slack`, its cuts are lenient, which makes it the check.
@@ -56,18 +56,85 @@ def llama_order(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
     return torch.full_like(x, -math.inf).scatter(1, tokens, best.masked_fill(dropped, -math.inf) / TEMPERATURE)
 
 
-SAMPLERS: dict[str, Any] = {
-    function.__name__: function for function in (top_n_sigma, mirostat, xtc, typical, llama_order)
+def at_least(scores: torch.Tensor, probability: torch.Tensor, slack: bool) -> torch.Tensor:
+    return scores.masked_fill(scores.softmax(dim=1) < probability * (1 - slack * LOGIT_SLACK), -math.inf)
+
+
+def first_of(x: torch.Tensor, best: torch.Tensor, count: torch.Tensor) -> torch.Tensor:
+    return x.masked_fill(x < best.gather(1, count.clamp(min=1) - 1), -math.inf) / TEMPERATURE
+
+
+def usual_filters(x: torch.Tensor, slack: bool) -> torch.Tensor:
+    best = x.topk(50).values
+    probs = (best / TEMPERATURE).softmax(dim=1)
+    return first_of(x, best, (probs.cumsum(dim=1) - probs < 0.9 + slack * MASS_SLACK).sum(dim=1, keepdim=True))
+
+
+def top_a(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return at_least(x / TEMPERATURE, 0.2 * (x / TEMPERATURE).softmax(dim=1).amax(dim=1, keepdim=True) ** 2, slack)
+
+
+def p_less(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return at_least(x / TEMPERATURE, (x / TEMPERATURE).softmax(dim=1).square().sum(dim=1, keepdim=True), slack)
+
+
+def top_h(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    best = x.topk(100).values
+    running = torch.special.entr((best / TEMPERATURE).softmax(dim=1)).cumsum(dim=1)
+    return first_of(x, best, (running <= running[:, -1:] * 0.4 + slack * MASS_SLACK).sum(dim=1, keepdim=True))
+
+
+def min_k(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    best = x.topk(64).values
+    falls = -best.diff(dim=1) / torch.arange(1, 64, device=x.device)
+    return first_of(x, best, falls.argmax(dim=1, keepdim=True) + 1)
+
+
+def smoothing(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return -0.3 * (x - x.amax(dim=1, keepdim=True)).square() / TEMPERATURE
+
+
+def own_min_p(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return at_least(x / TEMPERATURE, 0.05 * (x / TEMPERATURE).softmax(dim=1).amax(dim=1, keepdim=True), slack)
+
+
+def adaptive_p(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    scores = own_min_p(x, slack)
+    distance = (scores.softmax(dim=1) - 0.3).abs() / 0.3
+    return (5 - 10 * distance.square() / (1 + distance)).masked_fill(scores == -math.inf, -math.inf)
+
+
+def soft_cap(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return usual_filters(30 * (x / 30).tanh(), slack)
+
+
+def with_green_bonus(x: torch.Tensor) -> torch.Tensor:
+    mixed = (torch.arange(x.shape[1], device=x.device) * 0x9E3779B1 + 0x7F4A7C15) & 0xFFFFFFFF
+    mixed = ((mixed ^ (mixed >> 15)) * 0x85EBCA6B) & 0xFFFFFFFF
+    return x.float() + 2 * (mixed >> 30 == 0)
+
+
+def green_list(x: torch.Tensor, slack: bool = False) -> torch.Tensor:
+    return usual_filters(with_green_bonus(x), slack)
+
+
+EXAMPLES = {function.__name__: function for function in (top_n_sigma, mirostat, xtc, typical, llama_order)}
+MORE = {
+    function.__name__: function
+    for function in (top_a, p_less, top_h, min_k, smoothing, adaptive_p, own_min_p, soft_cap, green_list)
 }
+SAMPLERS: dict[str, Any] = EXAMPLES | MORE
 
 
 def definition_of(name: str) -> pathlib.Path:
-    return ROOT / "examples/samplers" / f"{name}.lua"
+    return ROOT / (f"examples/samplers/{name}.lua" if name in EXAMPLES else "bench/definitions/more_samplers.lua")
 
 
 def distribution(name: str, ordered: torch.Tensor) -> torch.Tensor:
     if name == "xtc":
         return (xtc(ordered, True, True).softmax(dim=1) + xtc(ordered, True, False).softmax(dim=1)) / 2
+    if name == "green_list":
+        return usual_filters(ordered, slack=True).softmax(dim=1)
     return SAMPLERS[name](ordered, slack=True).softmax(dim=1)
 
 
@@ -89,6 +156,7 @@ def work(name: str, sets: Sets) -> Work:
     if x.dtype == torch.float32:
         rivals["PyTorch"] = lambda: [peers.in_turn(sets, lambda logits, _: pytorch(logits))]
         rivals["torch.compile"] = lambda: [peers.compiled(sets, pytorch)]
-        if not x.is_cuda and len(x) == 1:
+        if not x.is_cuda and len(x) == 1 and name in EXAMPLES:
             rivals["llama.cpp"] = lambda: peers.llama_published(x, name)
-    return work_on(sets, ours, DrawCheck(x, lambda ordered: distribution(name, ordered), len(sets)), **rivals)
+    ranked = with_green_bonus(x) if name == "green_list" else x
+    return work_on(sets, ours, DrawCheck(ranked, lambda ordered: distribution(name, ordered), len(sets)), **rivals)

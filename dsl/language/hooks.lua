@@ -10,8 +10,18 @@ local values = require("language.values")
 
 local is_staged = trace.is_staged
 
-local hooks = { branch = control.branch, loop = control.loop, negate = control.negate, table = trace.own,
-  key = objects.key, exit = require("language.exits") }
+local hooks = { branch = control.branch, loop = control.loop, negate = control.negate, key = objects.key,
+  exit = require("language.exits") }
+
+---@param t table that a constructor has just made
+---@param entries integer how many it listed. Lua forgets that, where the last ones are nil
+---@return table
+function hooks.table(t, entries)
+  if entries > 0 and rawequal(t[entries], nil) then
+    objects.written_lengths[t] = entries
+  end
+  return trace.own(t)
+end
 
 -- Comparing a staged value with nil, a string or a table is a build-time question about what it is.
 ---@param x any

@@ -20,6 +20,10 @@ local optional = setmetatable({}, { __mode = "k" })
 ---@type table<table, true>
 objects.always_true = setmetatable({}, { __mode = "k" })
 
+-- How many entries were written in the constructor of a list that ends in nil, so that a library can refuse it.
+---@type table<table, integer>
+objects.written_lengths = setmetatable({}, { __mode = "k" })
+
 ---@param x any
 ---@return string # for a message
 function objects.describe(x)

@@ -110,9 +110,9 @@ function Parser:expressions(names)
 end
 
 function Parser:constructor()
-  local first = self:take()
+  local first, entries = self:take(), 0
   while not self:accept("}") do
-    local name
+    local name, start = nil, self.at
     if self:accept("[") then
       local key = self:peek()
       self:expression()
@@ -121,9 +121,13 @@ function Parser:constructor()
     elseif self:peek().kind == "name" and self.tokens[self.at + 1].kind == "=" then
       name, self.at = self:peek(), self.at + 2
     end
+    local is_positional = self.at == start
     self:named_expression(name)
+    local is_spread = self.tokens[start].kind == "..." or (self.tokens[start + 2] or {}).text == "unpack"
+    entries = entries + (is_positional and not is_spread and 1 or 0)
     local _ = self:accept(",") or self:accept(";")
   end
+  suffix(self:previous(), (", %d"):format(entries))
   self:wrap(first, "table")
 end
 

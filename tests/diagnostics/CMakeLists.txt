@@ -6,12 +6,14 @@ add_executable(call_checked call_checked.c)
 target_link_libraries(call_checked PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 target_link_libraries(call_checked PRIVATE -Wl,--no-as-needed Tombola::check)
 
-foreach(name arguments checked files kernels limits random)
+foreach(name arguments checked files kernels limits random samplers)
   add_test(NAME diagnostics.${name} COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/run.lua"
            "$<TARGET_FILE_DIR:tombolac>" "${CMAKE_CURRENT_SOURCE_DIR}/${name}.txt")
 endforeach()
 
 add_test(NAME diagnostics.outputs COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/outputs.lua"
          "$<TARGET_FILE:tombolac>" "${PROJECT_SOURCE_DIR}/runtime/include")
+add_test(NAME diagnostics.plan
+         COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/plan.lua" "$<TARGET_FILE:tombolac>")
 add_test(NAME diagnostics.globals
          COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/globals.lua" "${PROJECT_SOURCE_DIR}")

@@ -1,4 +1,5 @@
--- Two chains that hold all of the library's further stages. Each gives the log-probabilities that its stages leave.
+-- Chains that hold all of the published stages. Each gives the log-probabilities that its stages leave.
+local elementary = require "tombola.math"
 local sampler = require "tombola.sampler"
 local stages = sampler.stages
 
@@ -62,6 +63,31 @@ op "like_llama" {
       stages.top_k_top_p(a.top_k, a.top_p),
       stages.xtc(a.chance, a.threshold, { min_keep = a.min_keep }),
       stages.dynamic_temperature(a.temperature, a.range, a.exponent),
+    })
+  end,
+}
+
+-- A leading map, which joins the first pass, and a filter that the planner settles by its rules for these operations.
+op "by_bounds" {
+  sampler.arguments(),
+  parameters({ rule = 0, least = 0.0, shift = 0 }),
+
+  body = function(a)
+    run(a, {
+      function(row)
+        row:map(function(token)
+          return where(token.index % 3 == 0, f32(-9), token.logit)
+        end)
+      end,
+      function(row)
+        local rule, least, shift = a.rule[row.request], a.least[row.request], a.shift[row.request]
+        row:keep(function(token)
+          local x = token.logit
+          return where(rule == 0, elementary.exp(x) >= least, where(rule == 1, elementary.tanh(-x) > least,
+            where(rule == 2, elementary.log(x) ~= elementary.log(x), where(rule == 3, fma(x, -2, 1) < least,
+              (token.index + shift < 0) | (shift - token.index == 200)))))
+        end)
+      end,
     })
   end,
 }

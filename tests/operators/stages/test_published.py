@@ -222,3 +222,29 @@ def test_repetition_needs_a_history(chains):
     logits = np.zeros((1, 3), np.float32)
     assert run(chains.like_llama, logits, dry=1.0)["status"][0] != 0
     assert run(chains.like_transformers, logits, ngram=2)["status"][0] != 0
+
+
+def test_bounds_skip_no_tile_that_holds_a_kept_token(chains):
+    n, highest = 9000, np.iinfo(np.int64).max
+    logits = np.tile(np.random.default_rng(1).normal(size=n).astype(np.float32), (7, 1))
+    x, index = np.where(np.arange(n) % 3 == 0, -9, logits[0]).astype(np.float64), np.arange(n)
+    cases = [
+        (0, 12, 0, np.exp(x) >= 12),
+        (1, 0.98, 0, np.tanh(-x) > 0.98),
+        (2, 0, 0, x < 0),
+        (3, -4, 0, 1 - 2 * x < -4),
+        (4, 0, -300, index < 300),
+        (4, 0, 5000, index == 4800),
+        (4, 0, highest - 8900, index > 8900),  # the sum wraps within a tile
+    ]
+    rule, least, shift, kept = zip(*cases)
+    out = run(chains.by_bounds, logits, rule=np.int64(rule), least=np.float32(least), shift=np.int64(shift))
+    for row, is_kept in enumerate(kept):
+        assert_row(out, row, np.where(is_kept, x, -np.inf), row)
+
+
+def test_a_fused_map_does_not_hide_a_bad_logit(chains):
+    bad_logit, logits = 4, np.float32([[np.nan, 1], [np.inf, 1], [-np.inf, 1]])
+    out = run(chains.by_bounds, logits)
+    assert list(out["status"]) == [bad_logit, bad_logit, 0]
+    assert list(out["logprobs"][2]) == [-np.inf, 0]

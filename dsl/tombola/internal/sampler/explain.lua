@@ -23,7 +23,7 @@ end
 ---@return string
 local function total_cost(has_masses)
   return has_masses and "from the first pass while no token is dropped, and otherwise " .. A_PASS
-    or A_PASS .. ", since the first pass cannot know the temperature and maps that hold here"
+    or A_PASS .. ", after a map or at a temperature that the first pass does not weigh at"
 end
 
 ---@param step Step
@@ -35,7 +35,7 @@ local function step_cost(step, has_masses)
     return (step.needs_moment and "the entropy: " or "the distribution: ") .. total_cost(has_masses)
   elseif kind == "each" then
     return "each: " .. (step.is_postponed and "shares the pass of the next"
-      or step.has_bounds and "a pass over only the tiles whose maxima show that they may add something"
+      or step.has_bounds and A_PASS .. ", less any whose maxima show that they add nothing"
       or A_PASS .. obstacle(step))
   elseif kind == "keep" or kind == "map" then
     return kind .. ": " .. (step.has_bounds and "settled from the tiles' maxima; reads only the tiles left in doubt"
@@ -86,12 +86,12 @@ end
 ---@param plan Plan
 ---@param line string of the sampler, where the steps of the library's stages stand too
 local function explain_stages(plan, line)
-  local temperature, is_mapped = 0, false
+  local temperature, is_mapped = 0, plan.has_fused_function
   for number, planned in ipairs(plan.stages) do
     local stage = planned.stage or { name = "after" }
     local cost = stage_cost(plan, number, plan.measured_at == temperature and not is_mapped)
     explain(("  %d. %s%s%s"):format(number, stage.name or "a function", cost and ": " .. cost or "",
-      planned.guard and (cost and "; " or ": ") .. "costs nothing where it is off" or ""), stage.name and stage.line)
+      planned.guard and (cost and "; " or ": ") .. "costs nothing where it is off" or ""), stage.line or planned.line)
     for _, step in ipairs(planned.steps) do
       local text = step_cost(step, plan.measured_at == temperature and not is_mapped)
       if text then
@@ -118,6 +118,7 @@ return function(job, plan, has_raw)
   if plan.first_copy ~= nil then
     explain("  copies the row, since what a fused map reads is overwritten later")
   end
+  explain("  a pass runs over a short list instead, once the kept tokens fit one")
   explain_stages(plan, line)
   if job.draws and not (plan.draws.inversion or plan.draws.proposals) then
     explain(("  the draw%s: by inversion, in %s"):format(plan.draws.stable and " otherwise" or "", A_PASS))

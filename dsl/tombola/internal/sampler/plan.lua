@@ -3,6 +3,7 @@
 local Guard = require "tombola.internal.sampler.guard"
 local Script = require "tombola.internal.sampler.script"
 local capture = require "language.capture"
+local fusion = require "tombola.internal.sampler.fusion"
 local hazards = require "tombola.internal.sampler.hazards"
 local rows = require "tombola.internal.sampler.rows"
 local softmax = require "tombola.internal.sampler.softmax"
@@ -14,7 +15,8 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@field steps Step[] of its functions
 ---@field reads boolean whether they need the row's logits
 ---@field is_early boolean whether any kernel can run them at its start
----@field is_fused? boolean a map that the first pass applies
+---@field is_fused? boolean a map, or a function like one, that the first pass applies
+---@field line? string of such a function
 ---@field is_check? boolean a function that needs no logit, and runs before they are checked
 ---@field is_leading? boolean a temperature that has only maps before it
 ---@field is_lazy? boolean a top-p whose edge the draw does not need
@@ -22,6 +24,7 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@class Plan
 ---@field stages Planned[] with `after` as the last, if there is one
 ---@field maps Stage[] the fused ones
+---@field has_fused_function? boolean then the row is not whole, just as if that function had run in its turn
 ---@field steps Step[]
 ---@field draws table<string, Planned> by method
 ---@field first_copy? Tensor receives the row after the fused maps, since what they read is written later
@@ -100,9 +103,13 @@ function Plan:sort_stages(job, steps, rehearsal)
     local planned = { stage = stage, kind = stage and stage.kind or "after", steps = own, reads = false,
       guard = stage and stage.guard }
     -- A map always ends with its own step, and the two refusals that follow a change.
-    if planned.kind == "map" and is_at_start and not has_written and #own == 3 then
-      planned.is_fused, planned.steps = true, {}
-      table.insert(self.maps, stage)
+    local is_map = planned.kind == "map" and #own == 3 and not self.has_fused_function
+    local is_like_map = planned.kind == "function" and not planned.guard
+      and fusion.is_allowed(job, own, table.move(rehearsal.history, clock + 1, mark.clock, 1, {}), steps)
+    if (is_map or is_like_map) and is_at_start and not has_written then
+      planned.is_fused, planned.steps, planned.line = true, {}, is_like_map and own[1].line or nil
+      self.has_fused_function = self.has_fused_function or is_like_map
+      table.insert(self.maps, is_like_map and fusion.as_map(stage.apply) or stage)
       table.insert(fused, own[1])
     end
     for _, step in ipairs(planned.steps) do
@@ -110,8 +117,8 @@ function Plan:sort_stages(job, steps, rehearsal)
       table.insert(self.steps, step)
     end
     planned.is_early = #planned.steps == 0 and (not has_written or stage and type(stage.parameter) ~= "function")
-    planned.is_check = planned.kind == "function" and not planned.reads and not has_read
-    has_read = has_read or planned.reads
+    has_read = has_read or planned.reads or self.has_fused_function
+    planned.is_check = planned.kind == "function" and not has_read
     planned.is_leading = planned.kind == "temperature" and has_only_maps
     if planned.kind == "draw" then
       self.draws[stage.method] = self.draws[stage.method] or planned
@@ -180,7 +187,7 @@ end
 
 --- Finds the top-p that may wait for the draw, and the first use of the tiles' masses.
 function Plan:place_masses()
-  local temperature, is_plain, last = 0, true, nil
+  local temperature, is_plain, last = 0, not self.has_fused_function, nil
   for number, planned in ipairs(self.stages) do
     local uses_masses = planned.kind == "top_p"
     for _, step in ipairs(planned.steps) do

@@ -239,6 +239,7 @@ local function run(launch, row)
     local kept = Kept.new({ wide = Wide.new(row.n, source, record, search, launch.schedule.reading), best = best,
       tops = tops, list = List.new(launch.schedule.capacity, search), unit_bits = unit_bits,
       masses = plan.measured_at == 0 and masses or nil, counts_drops = plan:has("total", "mass") })
+    kept.is_whole = not plan.has_fused_function
     token = run_stages(launch, rows.with(row, kept), opened, masses)
   end
   return token

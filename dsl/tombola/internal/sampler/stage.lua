@@ -1,5 +1,6 @@
 -- A stage as data, and the check of a sampler's list of them.
 local capture = require "language.capture"
+local objects = require "language.objects"
 
 ---@class Stage One of `sampler.stages`
 ---@field package kind "map"|"temperature"|"min_p"|"top_k"|"top_p"|"draw"|"function"
@@ -96,6 +97,9 @@ end
 ---@return Stage[]
 function Stage.list(given, library)
   local stages = {}
+  if (objects.written_lengths[given] or 0) > #given then
+    error(("stage %d is nil; if a function of yours makes it, that must return it"):format(#given + 1))
+  end
   for number, entry in ipairs(given) do
     for name, maker in pairs(library) do
       if rawequal(entry, maker) then
