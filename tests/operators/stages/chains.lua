@@ -91,3 +91,20 @@ op "by_bounds" {
     })
   end,
 }
+
+-- A leading filter that bounds cannot settle joins the first pass, where no total is taken. This gives the kept logits.
+op "by_hash" {
+  sampler.arguments(),
+  parameters({}),
+
+  body = function(a)
+    local function odd_ones(row)
+      row:keep(function(token) return token.index * 3 & 1 == 1 end)
+    end
+    sampler.run(a, { odd_ones }, function(row)
+      row:each(function(token)
+        a.logprobs[row.index][token.index] = token.logit
+      end)
+    end)
+  end,
+}

@@ -248,3 +248,10 @@ def test_a_fused_map_does_not_hide_a_bad_logit(chains):
     out = run(chains.by_bounds, logits)
     assert list(out["status"]) == [bad_logit, bad_logit, 0]
     assert list(out["logprobs"][2]) == [-np.inf, 0]
+
+
+def test_a_fused_filter_drops_its_tokens(chains):
+    logits = np.float32([[9, 1, 9, 2], [9, -np.inf, 9, -np.inf], [np.nan, 1, 0, 0]])
+    out, nothing_allowed, bad_logit = run(chains.by_hash, logits), 5, 4
+    assert list(out["status"]) == [0, nothing_allowed, bad_logit]
+    assert list(out["logprobs"][0]) == [0, 1, 0, 2]

@@ -85,10 +85,15 @@ end
 
 ---@param plan Plan
 ---@param line string of the sampler, where the steps of the library's stages stand too
-local function explain_stages(plan, line)
+---@param default_draw? string its text
+local function explain_stages(plan, line, default_draw)
   local temperature, is_mapped = 0, plan.has_fused_function
   for number, planned in ipairs(plan.stages) do
     local stage = planned.stage or { name = "after" }
+    if planned.kind == "after" and default_draw then
+      explain(default_draw)
+      default_draw = nil
+    end
     local cost = stage_cost(plan, number, plan.measured_at == temperature and not is_mapped)
     explain(("  %d. %s%s%s"):format(number, stage.name or "a function", cost and ": " .. cost or "",
       planned.guard and (cost and "; " or ": ") .. "costs nothing where it is off" or ""), stage.line or planned.line)
@@ -103,6 +108,9 @@ local function explain_stages(plan, line)
       is_mapped = is_mapped or step.kind == "map" and not planned.guard
     end
     temperature = planned.kind == "temperature" and number or temperature
+  end
+  if default_draw then
+    explain(default_draw)
   end
 end
 
@@ -119,10 +127,8 @@ return function(job, plan, has_raw)
     explain("  copies the row, since what a fused map reads is overwritten later")
   end
   explain("  a pass runs over a short list instead, once the kept tokens fit one")
-  explain_stages(plan, line)
-  if job.draws and not (plan.draws.inversion or plan.draws.proposals) then
-    explain(("  the draw%s: by inversion, in %s"):format(plan.draws.stable and " otherwise" or "", A_PASS))
-  end
+  explain_stages(plan, line, job.draws and not (plan.draws.inversion or plan.draws.proposals)
+    and ("  the draw%s: by inversion, in %s"):format(plan.draws.stable and " otherwise" or "", A_PASS) or nil)
   if has_raw then
     explain("  raw: shares the first pass, and has a kernel of its own")
   end
