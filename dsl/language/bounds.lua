@@ -329,15 +329,34 @@ end
 local OBSTACLES = { LOAD = "reads memory", BITCAST = "works on a float's bits",
   GET = "has a value that comes from a loop, from memory or from bits" }
 
--- Why bounds tell nothing of a function, as words that follow "its function".
+-- What has a rule depends on a function's code alone, so any ranges will do to find that out.
 ---@param captured Captured
----@return string
-function bounds.obstacle(captured)
+---@return Evaluation
+local function evaluate_anywhere(captured)
   local parameters = {}
   for i, parameter in ipairs(captured.parameters) do
     parameters[i] = { low = parameter.type(0), high = parameter.type(1) }
   end
-  local evaluation = evaluate(captured, parameters)
+  return evaluate(captured, parameters)
+end
+
+-- Whether some value within a function has no rule. Then its result's bounds, if it has any, are not tight.
+---@param captured Captured
+---@return boolean
+function bounds.has_gap(captured)
+  for node, range in pairs(evaluate_anywhere(captured).ranges) do
+    if node.type and node.op ~= "VARIABLE" and not range then
+      return true
+    end
+  end
+  return false
+end
+
+-- Why bounds tell nothing of a function, as words that follow "its function".
+---@param captured Captured
+---@return string
+function bounds.obstacle(captured)
+  local evaluation = evaluate_anywhere(captured)
   local function is_unknown(node)
     return node and node.type and evaluation.ranges[node] == false
   end

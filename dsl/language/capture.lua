@@ -212,7 +212,8 @@ function Captured:call(...)
   return copies[self.result or 0] or self.result
 end
 
-Captured.bounds, Captured.may_add, Captured.obstacle = bounds.of_result, bounds.may_add, bounds.obstacle
+Captured.bounds, Captured.may_add = bounds.of_result, bounds.may_add
+Captured.obstacle, Captured.has_gap = bounds.obstacle, bounds.has_gap
 
 -- The result, if that is known at build time.
 ---@return any

@@ -15,7 +15,7 @@ op "trial" {
     explain("a line of my own", author_line()) -- a line of my own
     sampler.run(a, { -- kernel tile_pass
       function(row)
-        row:map(function(token) return token.logit * 2 end) -- fused into the first pass
+        row:map(function(token) return elementary.tanh(token.logit) end) -- fused into the first pass
       end,
       stages.min_p(0.1), -- a floor
       stages.top_k(50), -- merged with the cut of stage 4

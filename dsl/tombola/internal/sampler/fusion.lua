@@ -14,8 +14,8 @@ local fusion = {}
 ---@param all Step[] of the sampler
 ---@return boolean
 function fusion.is_allowed(job, own, events, all)
-  -- A change is its own step and two refusals. Bounds settle a filter for less than the first pass would pay.
-  local is_allowed = #own == 3 and (own[1].kind == "map" or own[1].kind == "keep" and not own[1].has_bounds)
+  -- A change is its own step and two refusals. What bounds settle costs less than it would in the first pass.
+  local is_allowed = #own == 3 and (own[1].has_gap or own[1].kind == "keep" and not own[1].has_bounds)
   for _, event in ipairs(events) do
     is_allowed = is_allowed and event.kind == "read" and not event.is_scratch
   end

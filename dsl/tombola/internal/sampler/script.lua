@@ -9,6 +9,7 @@ local capture = require "language.capture"
 ---@field captured? Captured its function
 ---@field has_bounds? boolean whether the tiles' maxima tell something of that function
 ---@field obstacle? string or else why not
+---@field has_gap? boolean whether a map's bounds are too wide to tell a tile's next maximum
 ---@field stage? integer the number of the stage that takes it
 ---@field line? string where its author wrote it
 ---@field clock integer how long the kernel's history was
@@ -58,6 +59,7 @@ function Script:step(kind, captured)
       has_bounds = has_bounds(kind, captured), conditions = capture.host_conditions() })
     local step = self.steps[#self.steps]
     capture.note(step, "obstacle", captured and not step.has_bounds and kind ~= "write" and captured:obstacle() or nil)
+    capture.note(step, "has_gap", kind == "map" and captured:has_gap())
     return step
   end
   repeat
