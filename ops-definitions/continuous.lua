@@ -66,15 +66,10 @@ op "normal" {
     dtypes.expect_in_range(a, "std")
     fills.floats(a, function(F)
       local mean, std, largest = F(a.mean), F(a.std), F(dtypes.largest_of(a.out))
-      local function pairwise(words)
-        local values = {}
-        for j = 1, #words, 2 do
-          local first, second = distributions.normal_pair(words[j], words[j + 1])
-          values[j], values[j + 1] = fma(first, std, mean), fma(second, std, mean)
-        end
-        return values
-      end
-      return { values = pairwise, lowest = -largest, highest = largest, may_stray = abs(mean) + 10 * std > largest }
+      local values = fills.each_normal(function(z)
+        return fma(z, std, mean)
+      end)
+      return { values = values, lowest = -largest, highest = largest, may_stray = abs(mean) + 10 * std > largest }
     end)
   end,
 }

@@ -1,4 +1,5 @@
 -- Fills that are made from the normal distribution. f16 and bf16 are computed in f32.
+local distributions = require "tombola.distributions"
 local draws = require "common.draws"
 local dtypes = require "common.dtypes"
 local elementary = require "tombola.math"
@@ -13,22 +14,37 @@ op "lognormal" {
   draws.rest("bad_parameter", "mean or std is not finite, or std is negative"),
 
   body = function(a)
-    dtypes.by_arithmetic(a.out, function(F, types)
-      local least, largest = F(dtypes.least_of(a.out)), F(dtypes.largest_of(a.out))
-      draws.fill(a, {
-        parameters = { a.mean, a.std },
-        limits = "mean and std must lie within the range of f32 unless out is f64",
-        cause = "bad_parameter",
-        has_costly_setup = F == f32,
-        prepare = function(mean, std)
-          return (abs(F(mean)) < math.huge) & (std >= 0) & (F(std) < math.huge), F(mean), F(std)
-        end,
-        draw = function(source, mean, std)
-          return min(max(source:lognormal(mean, std), least), largest)
-        end,
-        store = draws.float_store(types),
-      })
-    end)
+    local limits = "mean and std must lie within the range of f32 unless out is f64"
+    local function is_valid(F, mean, std)
+      return (abs(F(mean)) < math.huge) & (std >= 0) & (F(std) < math.huge)
+    end
+    local least, largest = dtypes.least_of(a.out), dtypes.largest_of(a.out)
+
+    if a.mean.is_tensor or a.std.is_tensor then
+      dtypes.by_arithmetic(a.out, function(F, types)
+        draws.fill(a, {
+          parameters = { a.mean, a.std },
+          limits = limits,
+          cause = "bad_parameter",
+          prepare = function(mean, std)
+            return is_valid(F, mean, std), F(mean), F(std)
+          end,
+          draw = function(source, mean, std)
+            return min(max(source:lognormal(mean, std), F(least)), F(largest))
+          end,
+          store = draws.float_store(types),
+        })
+      end)
+    else
+      -- An element's first normal is that of the `normal` fill, whose kernel gives the same bits more quickly.
+      fills.floats(a, function(F)
+        expect(is_valid(F, a.mean.value, a.std.value), limits)
+        local values = fills.each_normal(function(z)
+          return distributions.lognormal(z, F(a.mean.value), F(a.std.value))
+        end)
+        return { values = values, advance = 4, lowest = F(least), highest = F(largest), may_stray = not a.out:is(F) }
+      end)
+    end
   end,
 }
 

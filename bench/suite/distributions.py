@@ -129,6 +129,8 @@ def distribution(law: Law, place: str) -> Work:
     def check(call: Call) -> None:
         out.fill_(-100)
         model, x = exact(law), torch.as_tensor(call(0)).flatten()
+        if law.operator == "sobol":
+            x = x[: 1 << 20]  # points taken at a stride are not uniform
         checks.check_moments(x, model.mean(), model.std(), *(max(end, -99) for end in model.support()))
 
     def ours(build: Build) -> Entry:
@@ -150,7 +152,8 @@ def distribution(law: Law, place: str) -> Work:
 
 
 def has_curand(law: Law) -> bool:
-    return law.operator in ("poisson", "lognormal", "sobol") and not law.each
+    is_offered = law.operator in ("poisson", "lognormal", "sobol") and not law.each
+    return is_offered and law.parameters.get("rate", 0) <= 400_000  # it refuses higher rates
 
 
 def stochastic_round(place: str) -> Work:

@@ -46,6 +46,15 @@ function distributions.normal_quantile(word)
   return normal.quantile(word)
 end
 
+--- exp(mean + std * z), held within the positive normal range.
+---@param z Value a standard normal
+---@param mean Value finite, and of z's type
+---@param std Value the same
+---@return Value
+function distributions.lognormal(z, mean, std)
+  return normal.exponentiated(z, mean, std)
+end
+
 --- -log u, for u = (word + 1/2) / 2^bits. Every bit counts at both ends: it lies in [2^-33, 22.9] or [2^-65, 45.1].
 ---@param word Value
 ---@return Value

@@ -240,7 +240,7 @@ function Source:lognormal(mean, std)
   parameters.within(mean, "mean", f64.lowest, f64.highest)
   parameters.within(std, "std", 0, f64.highest)
   mean, std = parameters.floats("lognormal", mean, std)
-  local x = normal.exponentiated(self:normal(mean.type), mean, std)
+  local x = distributions.lognormal(self:normal(mean.type), mean, std)
   return where((abs(mean) < math.huge) & (std >= 0) & (std < math.huge), x, 0 / 0)
 end
 

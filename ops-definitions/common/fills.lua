@@ -1,4 +1,5 @@
 -- What the native fills share: their arguments, their slices, and the way their elements take words from the stream.
+local distributions = require "tombola.distributions"
 local dtypes = require "common.dtypes"
 local fill = require "tombola.fill"
 local lists = require "tombola.lists"
@@ -46,6 +47,7 @@ end
 ---@field emit fun(place: Place, values: Value[])
 ---@field hints? table
 ---@field name? string of the kernel; by default that of `word`
+---@field advance? integer words that the generator moves for each element, if not those that it takes
 ---@field others_dense? Value for operators with more tensors than `out`
 
 --- Launches a fill and advances the generator.
@@ -75,12 +77,13 @@ function fills.run(a, plan)
       end, room
     end,
   }
-  a.gen:advance(total * (plan.word.bits // 32))
+  a.gen:advance(total * (plan.advance or plan.word.bits // 32))
 end
 
 ---@class FloatFill
 ---@field values fun(words: Value[]): Value[] never NaN
 ---@field name? string of the kernel
+---@field advance? integer as for a NativeFill
 ---@field lowest? Value
 ---@field highest? Value
 ---@field may_stray? Value whether a value can lie outside those limits, and has to be held within them
@@ -94,6 +97,7 @@ local function run_floats(a, F, types, plan)
   fills.run(a, {
     name = plan.name or F.name,
     word = F.unsigned,
+    advance = plan.advance,
     values = plan.values,
     emit = function(place, values)
       if plan.may_stray ~= nil then
@@ -123,6 +127,20 @@ function fills.floats(a, prepare)
       run_floats(a, F, types, plan)
     end
   end)
+end
+
+--- Makes a function of a block's words from a function of one standard normal.
+---@param sample fun(z: Value): Value
+---@return fun(words: Value[]): Value[]
+function fills.each_normal(sample)
+  return function(words)
+    local values = {}
+    for j = 1, #words, 2 do
+      local first, second = distributions.normal_pair(words[j], words[j + 1])
+      values[j], values[j + 1] = sample(first), sample(second)
+    end
+    return values
+  end
 end
 
 --- Makes a function of a block's words from a function of one word.

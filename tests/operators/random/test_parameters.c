@@ -120,6 +120,7 @@ TEST_LOOP(an_uncut_normal_is_the_quantile_of_its_word_and_a_lognormal_the_exp_of
       test_context, &(tombola_lognormal_args){.gen = &gens[2], .out = &out->dl, .std = tombola_float(3)}));
   tensor_download(out);
   tensor_download(normal);
+  ck_assert_uint_eq(gens[2].offset - start.offset, 4 * out->count);
   for (int64_t i = 0; i < out->count; i++)
     REQUIRE(fabsl(logl(tensor_get(out, i)) - tensor_get(normal, i)) <
                 epsilon * (1 + fabs(tensor_get(normal, i))),
