@@ -23,7 +23,7 @@ sampler.stages = require "tombola.sampler.stages"
 ---@field advance? Advance for rows that are ahead of their request's position
 ---@field layout? RowLayout for an operator that has no slot, token and status for each row
 ---@field recalls? boolean lets later kernels ask for the distributions of `after` and `raw`, their third argument
----@field compact? boolean leaves out the GPU kernels that only speed up the simplest calls, which halves the code
+---@field compact? boolean leaves out the GPU kernels that save calls without edits a microsecond
 
 ---@class Advance
 ---@field of fun(row: Row): Value a u64 that is added to the position

@@ -10,12 +10,17 @@ static void check_random(int number, int64_t groups, int64_t most_rows, int64_t 
   if (one_in(3))
     forest_add_slots(&f);
   forest_fill(&f, number);
-  bool is_shared = one_in(3);
+  /* Filters that all requests share may go as scalars, which have kernels of their own. */
+  int64_t shared_k = PICK(int64_t, -1, -1, 0, 20);
   for (int64_t i = 0; i < f.b.request_count; i++) {
     request *r = &f.b.requests[i];
     choose_filters(r, n);
     r->stable = one_in(4);
-    r->top_k = is_shared ? 20 : r->top_k;
+    if (shared_k >= 0) {
+      r->top_k = shared_k;
+      r->temperature = 0.8F;
+      r->stable = false;
+    }
   }
   if (number % 2)
     batch_add_edits(&f.b, ((int)between(1, WITH_EVERY_EDIT) | (one_in(2) ? WITH_HISTORY : 0)) & ~WITH_MASK);
@@ -37,6 +42,19 @@ TEST_LOOP_ON(speculation_on_long_rows, 3, ON_FAST) {
 TEST_LOOP_ON(speculation_on_large_batches, 6, ON_FASTEST) {
   BEGIN_CASE(_i);
   check_random(_i, _i < 3 ? 300 : 2, _i < 3 ? 40 : 5, _i < 3 ? 150 : 151936);
+}
+
+/* With scalar top-p and no reports, a GPU tests its proposals in launches of their own. */
+TEST_CASES(speculation_with_top_p_alone, 8, 4) {
+  BEGIN_CASE(_i);
+  forest f = forest_new(TOMBOLA_F32, _i % 2, 2, 2, 4, is_brief() ? 500 : 9000);
+  forest_fill(&f, _i);
+  for (int64_t g = 0; g < f.groups; g++)
+    f.b.requests[g].top_p = _i % 4 < 2 ? 0.9F : 0.01F;
+  if (_i % 3 == 1)
+    batch_add_edits(&f.b, WITH_ROW_MASKS | WITH_HISTORY);
+  forest_draft(&f, true);
+  forest_check(&f, false);
 }
 
 /* Tokens of a small vocabulary come again and again, so a history without the drafts would give others. */

@@ -129,7 +129,7 @@ local function launch_forms(job, plan, side)
   local is_plain = target.gpu and first ~= nil and first.is_off ~= nil and first.is_off & is_unfolded()
   local has_no_after = not job.after or not job.wants_after
   local is_bare = has_forms and not job.is_compact and is_plain and has_no_after
-  local only_proposes = has_forms and not job.is_compact and has_no_after and plan:only_proposes(a.n) and not is_short
+  local only_proposes = has_forms and has_no_after and plan:only_proposes(a.n) and not is_short
   local handover = not rawequal(only_proposes, false) and Handover.new(boolean(only_proposes), a.rows, a.n) or nil
 
   local stable, wants_moments = plan.draws.stable, plan:wants_moments(job)
