@@ -40,7 +40,7 @@ end
 ---@param T Type
 ---@return fun(index: Value): Value
 local function elements_of(job, row, T)
-  local view, second = job.a.logits[row.index], job.layout and job.layout.second_logits
+  local view, second = job.a.logits[row.index], job.layout and job.layout.second_logits --[[@as Tensor]]
   local past = row.index - #job.a.logits
   return function(index)
     return not rawequal(second, nil) and past >= 0 and second[past]:as(T)[index] or view:as(T)[index]

@@ -94,7 +94,8 @@ end
 ---@return Value plain
 ---@return Value patched
 function overlay.words(own, page, token)
-  return table.unpack(own.words:load((page * 4 + (token >> 5 & 3)) * 2, 2))
+  local words = own.words:load((page * 4 + (token >> 5 & 3)) * 2, 2)
+  return words[1], words[2]
 end
 
 --- The patch of a token that has one, and otherwise the next.

@@ -249,7 +249,7 @@ end
 ---@param launch Launch
 ---@param count Value of rows
 return function(launch, count)
-  local job, handover = launch.job, launch.handover
+  local job, handover = launch.job, launch.handover --[[@as Handover]]
   for index in groups(count, launch.schedule.options) do
     rows.open(job, index, Script.new(launch.plan.steps), function(row, has_request)
       local token = handover and not launch.only_proposes and handover:outcome(index) or i64(-1)
