@@ -19,7 +19,7 @@ local CPU_GROUP_COST = 1 << 16 -- instructions times elements: some microseconds
 local GPU_GROUPS_PER_PROCESSOR = 16 -- before groups grow; twice as many as run at once
 local MOST_GROWTH, MOST_GROWTH_WITH_TOTALS = 4, 64 -- merging into a total makes the end of a group dear
 local MOST_ELEMENTS = 1 << 13 -- in a CPU's group
-local CPU_LONG_ROW, GPU_LONG_ROW = 16, 256 -- a shorter row would not fill the lanes of a group of its own
+local CPU_LONG_ROW, GPU_LONG_ROW = 16, 512 -- a shorter row would not fill the lanes of a group of its own
 local ELEMENTS_OF_SHORT_ROWS = 1024 -- in a group
 
 -- Gives the sweep its hints, unless the author has.

@@ -54,7 +54,7 @@ end)
 op "elements_visit_each_place_once" {
   output("digests", u64, { "rows" }),
   body = function(a)
-    for n in range(a.rows - 1, 300, 31) do
+    for n in range(a.rows - 1, 600, 101) do
       local visits, order, wrong = workspace(i64, 70, n), prefix_sum(i64), sum(i64)
       for row, i in elements(70, n) do
         visits[row][i] = order:add(1)
