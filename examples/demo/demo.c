@@ -7,10 +7,10 @@
 #include <time.h>
 #include <tombola/ops.h>
 
-enum { SEEDS = 6, MAX_ROWS = 16, TIMED_CALLS = 2000 };
+enum { DRAWS = 6, MAX_ROWS = 16, TIMED_CALLS = 2000 };
 
 typedef struct draws {
-  int32_t tokens[SEEDS][MAX_ROWS];
+  int32_t tokens[DRAWS][MAX_ROWS];
 } draws;
 
 static void must(tombola_status status) {
@@ -26,28 +26,34 @@ static double seconds(void) {
 
 static draws sample_on(tombola_context *context, const char *device, const recording *gpt2) {
   size_t bytes = (size_t)(gpt2->rows * gpt2->n) * sizeof(float);
-  void *logit_memory, *token_memory;
+  void *logit_memory, *token_memory, *seed_memory;
   must(tombola_allocate(context, bytes, &logit_memory));
   must(tombola_allocate(context, MAX_ROWS * sizeof(int32_t), &token_memory));
   must(tombola_copy_to_device(context, logit_memory, gpt2->logits, bytes));
+  uint64_t row_numbers[MAX_ROWS];
+  for (int row = 0; row < MAX_ROWS; row++)
+    row_numbers[row] = (uint64_t)row;
+  must(tombola_allocate(context, sizeof row_numbers, &seed_memory));
+  must(tombola_copy_to_device(context, seed_memory, row_numbers, sizeof row_numbers));
 
+  DLTensor seeds = TOMBOLA_DENSE(context, seed_memory, TOMBOLA_U64, gpt2->rows);
   DLTensor logits = TOMBOLA_DENSE(context, logit_memory, TOMBOLA_F32, gpt2->rows, gpt2->n);
   DLTensor tokens = TOMBOLA_DENSE(context, token_memory, TOMBOLA_I32, gpt2->rows);
   tombola_sample_args args = {
       .logits = &logits,
       .tokens = &tokens,
-      .position = tombola_uint(0),
+      .seed = tombola_per_row(&seeds),
       .temperature = tombola_float(0.8),
       .top_k = tombola_int(50),
       .top_p = tombola_float(0.9),
   };
 
   draws drawn = {0};
-  for (int seed = 0; seed < SEEDS; seed++) {
-    args.seed = tombola_int(seed);
+  for (int draw = 0; draw < DRAWS; draw++) {
+    args.position = tombola_int(draw);
     must(tombola_sample(context, &args));
     must(tombola_synchronize(context));
-    must(tombola_copy_to_host(context, drawn.tokens[seed], token_memory,
+    must(tombola_copy_to_host(context, drawn.tokens[draw], token_memory,
                               (size_t)gpt2->rows * sizeof(int32_t)));
   }
 
@@ -60,13 +66,14 @@ static draws sample_on(tombola_context *context, const char *device, const recor
   printf("\n%s: %.1f us per call\n", device, (seconds() - start) * 1e6 / TIMED_CALLS);
   for (int row = 0; row < gpt2->rows; row++) {
     printf("  %42s ...", gpt2->prompts[row]);
-    for (int seed = 0; seed < SEEDS; seed++)
-      printf("%s%s", seed ? " |" : "", gpt2->tokens[drawn.tokens[seed][row]]);
+    for (int draw = 0; draw < DRAWS; draw++)
+      printf("%s%s", draw ? " |" : "", gpt2->tokens[drawn.tokens[draw][row]]);
     printf("\n");
   }
 
   must(tombola_free(context, logit_memory));
   must(tombola_free(context, token_memory));
+  must(tombola_free(context, seed_memory));
   tombola_context_destroy(context);
   return drawn;
 }
@@ -75,8 +82,8 @@ int main(int count, char **words) {
   const recording *gpt2 = read_recording(count > 1 ? words[1] : "examples/demo/gpt2.logits");
   if (gpt2->rows > MAX_ROWS)
     errx(1, "the recording has more than %d rows", MAX_ROWS);
-  printf("%d rows of %d logits from GPT-2; temperature 0.8, top-k 50, top-p 0.9; seeds 0 to %d\n",
-         (int)gpt2->rows, (int)gpt2->n, SEEDS - 1);
+  printf("%d rows of %d logits from GPT-2; temperature 0.8, top-k 50, top-p 0.9; positions 0 to %d\n",
+         (int)gpt2->rows, (int)gpt2->n, DRAWS - 1);
 
   const char *levels[] = {"CPU (baseline)", "CPU (AVX2)", "CPU (AVX-512)", "CPU (checked)", "CPU (checked)"};
   tombola_context *context;
