@@ -22,7 +22,7 @@ local FILTERS = {
     of_row = "min(abs(row:best_logit()) * 0.25 + 0.25, 2.0)" },
   min_p = { role = "least", numbers = { "0.0", "0.0625" }, of_row = "a.least1[row.request] * 0.5" },
   top_k = { role = "count", numbers = { "0", "1", "40", "300" }, of_row = "row.n // 3" },
-  top_p = { role = "mass", numbers = { "0.875", "1.0" }, of_row = "where(row:best_logit() > 1.0, 0.5, 0.96875)" },
+  top_p = { role = "mass", numbers = { "0.875", "1.0" }, of_row = "where(row:best_logit() > 1.0, f32(0.5), 0.96875)" },
 }
 
 local function add_filter(out, name, is_stock)
