@@ -345,7 +345,7 @@ end
 ---@return boolean
 function bounds.has_gap(captured)
   for node, range in pairs(evaluate_anywhere(captured).ranges) do
-    if node.type and node.op ~= "VARIABLE" and not range then
+    if node.type and node.op ~= "VARIABLE" and node.op ~= "SET" and not range then
       return true
     end
   end

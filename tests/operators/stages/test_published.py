@@ -1,6 +1,5 @@
 """The published stages, against Transformers' own processors and a plain model of llama.cpp's and SGLang's rules."""
 
-import os
 import pathlib
 
 import numpy as np
@@ -9,7 +8,7 @@ import tombola
 import torch
 from transformers.generation import logits_process as hf
 
-LIBRARY = os.environ.get("TOMBOLA_STAGE_CHAINS") or pathlib.Path(tombola.__file__).parents[2] / "lib/libstage_chains.so"
+LIBRARY = pathlib.Path(tombola.__file__).parents[2] / "lib/libstage_chains.so"
 SHAPES = [(1, 4), (7, 24), (300, 40), (9000, 8)]  # tokens and rows. The longest rows do not fit a list
 
 

@@ -42,7 +42,7 @@ function fusion.as_map(apply)
       end
     end
     local silent = rows.with(row, kept)
-    silent.script = { step = function() return {} end }
+    silent.script = { step = function() return {} end } --[[@as any]]
     apply(silent)
     return function(logit, index)
       local changed = found.map and found.map:call(logit, index)

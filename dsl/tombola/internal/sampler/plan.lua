@@ -117,7 +117,7 @@ function Plan:sort_stages(job, steps, rehearsal)
       table.insert(self.steps, step)
     end
     planned.is_early = #planned.steps == 0 and (not has_written or stage and type(stage.parameter) ~= "function")
-    has_read = has_read or planned.reads or self.has_fused_function
+    has_read = has_read or planned.reads or self.has_fused_function == true
     planned.is_check = planned.kind == "function" and not has_read
     planned.is_leading = planned.kind == "temperature" and has_only_maps
     if planned.kind == "draw" then

@@ -59,7 +59,7 @@ function Script:step(kind, captured)
       has_bounds = has_bounds(kind, captured), conditions = capture.host_conditions() })
     local step = self.steps[#self.steps]
     capture.note(step, "obstacle", captured and not step.has_bounds and kind ~= "write" and captured:obstacle() or nil)
-    capture.note(step, "has_gap", kind == "map" and captured:has_gap())
+    capture.note(step, "has_gap", captured and kind == "map" and captured:has_gap())
     return step
   end
   repeat
