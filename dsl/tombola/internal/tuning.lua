@@ -101,6 +101,7 @@ function tuning.sampler()
     -- The k-th best of 128 bundles lets 177 tokens through here, and ever more from here on.
     most_by_bundles = 96,
     most_in_short_list = 256,
+    threads_alone = 512, -- of a cluster, once few tiles are left
     -- With 4,096 tokens and 2.5 standard deviations, a bracket has 4% of a flat row, and misses one row in a hundred.
     sample_size = 4096,
     sample_margin = 2.5,
@@ -124,14 +125,17 @@ end
 ---@field within table either
 ---@field visiting table in place of that for an author's code, whose masks AVX2 handles best one register at a time
 
---- A tile or word is one turn of a GPU's team. More loads in flight are faster, but each is a copy of the pass's code.
----@param loads integer of 16 bytes for each thread
+--- More loads in flight are faster, but each is a copy of the pass's code. A GPU thread takes 16 logits of a tile or
+--- word in any case, since finding its place costs it about as much as 8 logits.
+---@param loads integer of 16 bytes for each thread, in a turn
 ---@return Reading
 local function reading(loads)
   local turn = target.gpu and { width = 4, unroll = loads }
-  return { over_tiles = { team = 32 // loads }, over_words = { team = 8 // loads }, within = turn or { unroll = 2 },
+  return { over_tiles = { team = 8 }, over_words = { team = 2 }, within = turn or { unroll = 2 },
     visiting = turn or { unroll = 1 } }
 end
+
+local MOST_BLOCKS = 8 -- of a sampler's row: 16 gain 5% on its passes, and lose more on all other steps
 
 ---@class RowSchedule
 ---@field reading Reading
@@ -156,10 +160,10 @@ function tuning.sampler_rows(kind, rows, n, may_sweep, taken_scratch, is_last_re
   -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
   local is_wide, useful = kind == "any", i64(kind == "proposals" and 384 or 640)
   if is_wide then
-    useful = where(may_sweep, where(rows * 2 <= processors, i64(512), 1024), i64(384))
+    useful = where(may_sweep, where(rows * 8 <= processors, i64(512), 1024), i64(384))
   end
   threads = min(threads, max(n // 16, 64), max(n // 512, useful))
-  local blocks = where(may_sweep or false, max(min(processors // max(rows, 1), n >> 13), 1), i64(1))
+  local blocks = where(may_sweep or false, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), i64(1))
   if is_last_resort then -- the whole call may wait for one row, and a cluster would slow down all other calls
     threads, blocks = max(min(n >> 8, 512), 64), i64(1)
   end

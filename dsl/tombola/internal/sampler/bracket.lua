@@ -9,6 +9,7 @@ local bracket = {}
 
 local DROPPED = -math.huge
 local BUNDLES, BINS = 128, Search.BINS
+local PART, TILE_COUNT = 2048, (1 << 25) - 1 -- a bin of the maxima holds their weight above their count
 local RUN, COUNT_BITS, LOST_BITS = 16, 16, 9 -- a bin of the sample holds its weight above its count
 
 --- In a group: the greatest of every 128th tile, for each start. The best tokens of a language model crowd at the start
@@ -71,23 +72,81 @@ function bracket.by_bundles(tops, k)
   return rank.last_of(bound:get())
 end
 
---- The rank at which the tiles' best tokens alone reach the goal, or rank.LOWEST.
+--- The rank of the k-th best among the tiles' best tokens, or rank.LOWEST.
 ---@param wide Wide
----@param prefix Prefix without a key
----@param goal Value
+---@param k Value
 ---@return Value
-function bracket.by_maxima(wide, prefix, goal)
+function bracket.by_ranked_maxima(wide, k)
   return (wide.search:find({
-    count = tiles.count(wide.n), is_weighed = prefix.weigh ~= nil,
+    count = tiles.count(wide.n), is_weighed = false,
     at = function(tile)
-      local best = wide:tile_best(tile)
-      return rank.of(best, tile * tiles.SIZE + (tiles.SIZE - 1)), function()
-        return prefix.weigh and prefix.weigh(best) or u64(0)
+      return rank.of(wide:tile_best(tile), tile * tiles.SIZE + (tiles.SIZE - 1)), function()
+        return u64(0)
       end
     end,
   }, function()
-    return goal
+    return u64(k)
   end))
+end
+
+--- Sweeps over the tiles' maxima. The bound on a part lets each block of a cluster do that by itself.
+---@param wide Wide
+---@param visit fun(best: Value)
+local function each_maximum(wide, visit)
+  local count = tiles.count(wide.n)
+  for first in range(0, count, PART) do
+    for step in sweep(min(count - first, PART), { width = target.gpu and 1 or nil }) do
+      local best = wide:tile_best(first + step)
+      if best > DROPPED then
+        visit(best)
+      end
+    end
+  end
+end
+
+--- Takes tiles from the best down, by a histogram of their maxima, until it has `most` or their best tokens alone
+--- weigh `goal`.
+---@param wide Wide
+---@param best Value
+---@param most Value
+---@param weigh? fun(logit: Value): Value
+---@param goal? Value
+---@return Value low a rank that those tiles reach
+---@return Value taken how many they are
+---@return Value weight of their best tokens
+function bracket.by_maxima(wide, best, most, weigh, goal)
+  local bins, least = wide.search.bins, minimum(f32)
+  wide.search:clear_bins()
+  each_maximum(wide, function(own)
+    least:add(own)
+  end)
+  local width = max(min(best - least:get(), tuning.sampler().widest_sample) / (BINS - 1), 2.0 ^ -100)
+  local density = 1 / width
+  each_maximum(wide, function(own)
+    local depth = (best - own) * density
+    if depth < BINS then
+      bins:add(max(i32(depth), 0), (weigh and weigh(own) & ~TILE_COUNT or u64(0)) | 1)
+    end
+  end)
+  local running, needed, through = prefix_sum(u64), sum(i32), maximum(u64)
+  for bin in sweep(BINS, { width = target.gpu and 1 or nil }) do
+    local before = running:add(bins[bin])
+    if (before & TILE_COUNT < u64(most)) & (goal == nil or before & ~TILE_COUNT < goal) then
+      needed:add(1)
+      through:add(before + bins[bin])
+    end
+  end
+  local count, sums = needed:get(), through:get()
+  return rank.last_of(max(best - f32(count) * width, -f32.highest)), i64(sums & TILE_COUNT), sums & ~TILE_COUNT
+end
+
+--- How many tiles hold the k best tokens and a margin, if tokens fall into tiles by chance: t (1 - exp(-k / t)).
+---@param k Value
+---@param count Value of tiles
+---@return Value
+function bracket.tiles_for(k, count)
+  local x = (f32(k) * 1.06 + 4 * sqrt(f32(k))) / f32(count)
+  return min(i64(f32(count) * x / (1 + x * (0.5 + x * (1 / 12)))) + 1, k)
 end
 
 --- Makes running sums of a histogram of the sample.

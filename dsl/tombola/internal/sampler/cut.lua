@@ -21,7 +21,13 @@ local MOST_RETRIES = 2
 ---@field weigh_row? fun(): Value, Value the total of the weights, and how far that may be from their exact sum
 ---@field tops? fun(): Tensor as `bracket.bundles` gives them, for a count without a key
 ---@field maxima_hold? Value otherwise the tiles' maxima are only bounds
+---@field is_final? boolean whether nothing will read the tokens that it drops
 ---@field is_small? boolean for `list_best`, which needs no survey
+
+--- Once few tiles are left, one block is faster than several, which must exchange each result.
+local function leave_cluster()
+  keep_threads(tuning.sampler().threads_alone)
+end
 
 ---@param job Cutting
 ---@param low Value
@@ -33,6 +39,31 @@ local function choose_tiles(job, low)
   end)
 end
 
+--- Guesses a bracket's low end from the tiles' maxima.
+---@param job Cutting
+---@param total Value at least that of the weights
+---@return Value low rank.LOWEST if they do not tell
+---@return Value is_sure whether the cut keeps nothing below it
+local function low_by_maxima(job, total)
+  local wide, prefix, count = job.wide, job.prefix, tiles.count(job.wide.n)
+  local low, is_sure = i64(rank.LOWEST), boolean(false)
+  if job.is_small then
+    low = bracket.by_ranked_maxima(wide, prefix.count)
+  elseif prefix.weigh then
+    local goal = prefix.goal(total)
+    local guess, _, weight = bracket.by_maxima(wide, job.scale.best, i64(job.list.capacity // 4), prefix.weigh, goal)
+    low, is_sure = where(weight >= goal, guess, low), boolean(true)
+  elseif prefix.count <= min(count + (count >> 1), job.list.capacity * 3 // 4) then
+    local wanted = bracket.tiles_for(prefix.count, count)
+    local guess, taken = bracket.by_maxima(wide, job.scale.best, wanted)
+    low, is_sure = guess, taken >= prefix.count
+    if rarely((taken < wanted) | (taken > wanted + 64)) then -- many maxima are far down, or tie
+      low, is_sure = bracket.by_ranked_maxima(wide, wanted), wanted >= prefix.count
+    end
+  end
+  return low, is_sure & (low > rank.LOWEST)
+end
+
 --- Guesses the first bracket, and chooses its tiles.
 ---@param job Cutting
 ---@param top Value the best rank
@@ -41,33 +72,35 @@ end
 ---@param doubt Value
 ---@return Value low
 ---@return Value high
----@return Value is_sure whether the bracket holds all that the cut keeps
 ---@return Value|boolean surveys
 local function first_bracket(job, top, room, total, doubt)
   local wide, prefix = job.wide, job.prefix
   local has_maxima = not prefix.key and (job.maxima_hold == nil or job.maxima_hold)
-  local low, high, is_sure, surveys = i64(rank.LOWEST), top, false, false
+  local low, high, is_chosen, surveys = i64(rank.LOWEST), top, false, false
   if job.tops and has_maxima and prefix.count <= tuning.sampler().most_by_bundles then
     low = bracket.by_bundles(job.tops(), prefix.count)
     -- Ties can make every tile live. A CPU stops reading when the list is full, but a GPU's threads cannot.
-    is_sure = (choose_tiles(job, low) <= room) | not target.gpu
+    is_chosen = (choose_tiles(job, low) <= room) | not target.gpu
   end
-  if rarely(not is_sure) then
+  if rarely(not is_chosen) then
+    local is_sure = false
     low = i64(rank.LOWEST)
-    if has_maxima and wide.n > room
-      and (prefix.weigh ~= nil or job.is_small or prefix.count <= tiles.count(wide.n) >> 1) then
-      low = bracket.by_maxima(wide, prefix, prefix.goal(total + doubt))
-      is_sure = (low > rank.LOWEST) & (prefix.weigh == nil)
+    if has_maxima and wide.n > room then
+      low, is_sure = low_by_maxima(job, total + doubt)
     end
     if not job.is_small and low == rank.LOWEST and wide.n > room then
       local count
       low, high, count = bracket.by_sample(wide, prefix, total)
       surveys = count > room - (room >> 3)
       high = where(surveys, max(min(high, top), low), top)
+    elseif job.is_final and is_sure then
+      leave_cluster()
     end
     choose_tiles(job, where(surveys and doubt > 0, i64(rank.LOWEST), low))
+  elseif job.is_final then
+    leave_cluster()
   end
-  return low, high, is_sure, surveys
+  return low, high, surveys
 end
 
 --- The bracket to try after a miss. A first miss is usually a near one.
@@ -131,12 +164,12 @@ function cut.find(job)
   local top = prefix.key and i64(rank.HIGHEST) or rank.of(job.scale.best, 0)
   local room = prefix.weigh and i64(list.capacity) or min(max(prefix.count * 4, 256), list.capacity)
   local must_list = not prefix.weigh and prefix.count <= room
-  local low, high, is_sure, surveys = i64(rank.LOWEST), top, false, false
+  local low, high, surveys = i64(rank.LOWEST), top, false
   if not job.is_listed then
     if job.weigh_row then
       total, doubt = job.weigh_row()
     end
-    low, high, is_sure, surveys = first_bracket(job, top, room, total, doubt)
+    low, high, surveys = first_bracket(job, top, room, total, doubt)
   end
   local above, retries, is_listed = u64(0), i32(0), false
   local edge, through = low, above -- luacheck: ignore 311 (a staged loop needs their types)
@@ -167,9 +200,10 @@ function cut.find(job)
       through = where(is_reached, above + through, 0)
       if rarely(not fits) then
         low, retries = max(edge, low), retries + 1
-      elseif rarely(is_reached & (through < prefix.goal(total + doubt))) then -- only the exact total can tell
-        surveys = true
-      elseif rarely(not (is_reached | is_sure | (low == rank.LOWEST))) then
+      elseif prefix.weigh and rarely(is_reached & (through < prefix.goal(total + doubt))) then
+        job.wide:choose_tiles() -- only the exact total can tell
+        total, doubt = job.wide:total(job.scale, false), u64(0)
+      elseif rarely(not (is_reached | (low == rank.LOWEST))) then
         low, high = beside(low, high, top, false, retries == 0)
         surveys, retries = true, i32(MOST_RETRIES)
       elseif must_list and rarely(high < top) then
@@ -191,7 +225,7 @@ function cut.find(job)
         end
       elseif low > rank.LOWEST then
         low, high = beside(low, high, top, false, retries == 0)
-        is_sure, retries = false, i32(MOST_RETRIES)
+        retries = i32(MOST_RETRIES)
       else
         edge, through = i64(rank.LOWEST), u64(0)
         break

@@ -43,21 +43,32 @@ local function is_chosen(drawing, name)
   return result
 end
 
+--- How many proposals to make side by side.
+---@param launch Launch
+---@param opened Opened
+---@param for_top_p Value|integer
+---@return Value
+local function proposals_at_once(launch, opened, for_top_p)
+  local min_p = opened.measuring.min_p
+  return min(where(min_p ~= nil and min_p > 0, i64(MOST_AT_ONCE), for_top_p), launch.schedule.most_proposals)
+end
+
 --- The draws that need no edge of the kept set. Both offer candidates until one passes a top-p that is still to come.
 ---@param launch Launch
 ---@param row Row
 ---@param opened Opened
 ---@param drawing Drawing
 ---@return Value token or -1
+---@return Value|boolean is_deferred whether the proposals are to wait for top-p's edge, which `after` needs anyway
 local function without_edge(launch, row, opened, drawing)
   local kept, schedule, p = row.kept, launch.schedule, drawing.lazy_p
   local noise = opened.randomness --[[@as DrawRandomness]]
   local proposes = is_chosen(drawing, "proposals") and not opened.measuring.is_counted or boolean(false)
   local is_stable = is_chosen(drawing, "stable") and not kept:is_listed()
-  local min_p, has_top_p = opened.measuring.min_p, p ~= nil and p < 1
-  local at_once = min(where(min_p ~= nil and min_p > 0, i64(MOST_AT_ONCE), where(has_top_p, i64(8), i64(1))),
-    where(proposes, schedule.most_proposals, i64(1)))
-  if proposes and not has_top_p and not (launch.job.after ~= nil and launch.job.wants_after) then
+  local has_top_p, wants_after = p ~= nil and p < 1, launch.job.after ~= nil and launch.job.wants_after
+  local at_once = where(proposes, proposals_at_once(launch, opened, where(has_top_p, i64(8), i64(1))), i64(1))
+  local is_deferred = p ~= nil and wants_after and proposes & has_top_p
+  if proposes and not has_top_p and not wants_after then
     keep_threads(at_once * 32)
   end
   local top_p = { kept = kept, p = p, schedule = schedule,
@@ -65,7 +76,7 @@ local function without_edge(launch, row, opened, drawing)
   local bar = rarely(is_stable) and stable.first_bar(kept, noise, launch.peaks[row.index]) or f32(0)
 
   local candidates, token, refused = scratch(i64, proposals.MOST), i64(-1), i64(rank.LOWEST)
-  local made, needed, in_doubt = i64(0), where(proposes | is_stable, i64(proposals.MOST), 0), i64(-1)
+  local made, needed, in_doubt = i64(0), where(proposes & not is_deferred | is_stable, i64(proposals.MOST), 0), i64(-1)
   while made < needed do
     local count = min(at_once, proposals.MOST - made)
     if rarely(is_stable) then
@@ -98,6 +109,28 @@ local function without_edge(launch, row, opened, drawing)
     handover:submit(row.index, kept, p, candidates:from(in_doubt), made - in_doubt)
     token = i64(handover.SUBMITTED)
   end
+  return token, is_deferred
+end
+
+--- The draw by proposals, once all filters have been applied.
+---@param launch Launch
+---@param kept Kept
+---@param opened Opened
+---@return Value token or -1
+local function with_edge(launch, kept, opened)
+  local candidates, at_once = scratch(i64, proposals.MOST), proposals_at_once(launch, opened, i64(4))
+  local token, made = i64(-1), i64(0)
+  while token < 0 and made < proposals.MOST do
+    local count = min(at_once, proposals.MOST - made)
+    proposals.make(kept, opened.randomness.pairs, made, count, candidates)
+    for number in range(made, made + count) do
+      if candidates[number] >= rank.LOWEST then
+        token = i64(rank.index(candidates[number]))
+        break
+      end
+    end
+    made = made + count
+  end
   return token
 end
 
@@ -108,9 +141,9 @@ end
 ---@param drawing Drawing
 ---@return Value token negative if the sampler does not draw, or leaves the row to a later launch
 function draw.token(launch, row, opened, drawing)
-  local job, kept, token = launch.job, row.kept, i64(-1)
+  local job, kept, token, is_deferred = launch.job, row.kept, i64(-1), false
   if job.draws and kept.may_be_wide and #drawing.methods > 0 and not row.is_bad:get() then
-    token = without_edge(launch, row, opened, drawing)
+    token, is_deferred = without_edge(launch, row, opened, drawing)
   end
   if launch.only_proposes then
     return token
@@ -119,6 +152,9 @@ function draw.token(launch, row, opened, drawing)
   kept:narrow(needs_edge, true)
   if drawing.lazy_p ~= nil then
     kept:take((drawing.lazy_p < 1) & needs_edge, kept:nucleus(drawing.lazy_p))
+  end
+  if job.draws and opened.randomness.pairs and is_deferred then
+    token = with_edge(launch, kept, opened)
   end
 
   local total = kept.exact_total or u64(0)

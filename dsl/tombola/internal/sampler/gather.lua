@@ -44,6 +44,13 @@ local function screen(job)
   end
 end
 
+--- Floors only drop tokens, so they can often wait for the few that pass the screen.
+---@param job Gathering
+---@return Value|boolean
+local function must_filter_first(job)
+  return job.wide.has_functions or job.prefix.key ~= nil or (job.low == rank.LOWEST) | job.surveys
+end
+
 ---@param job Gathering
 ---@param survey Survey
 ---@param place Value
@@ -63,16 +70,19 @@ local function on_gpu(job, survey)
   local count, tile_at = wide:live_tiles()
   local take, taken = wide.search:counter()
   local outer, inner = wide.reading.over_words, wide.reading.within
+  local filters_first = must_filter_first(job)
 
   local function mark(first, word)
     -- Where the edits cannot matter to the screen, the logits are read without waiting for them.
     local plain, marks = u32(u32.highest), union(u32)
-    if word.plain_bits and (wide.has_functions or prefix.key ~= nil or job.surveys) then
+    if word.plain_bits and filters_first then
       plain = word.plain_bits()
     end
     for i in sweep(min(wide.n - first, 32), inner) do
       local logit, bit = word.plain(first + i), u32(1) << i32(i)
-      logit = wide.filter(word.plain_bits and where(plain & bit ~= 0, logit, DROPPED) or logit, first + i)
+      if filters_first then
+        logit = wide.filter(word.plain_bits and where(plain & bit ~= 0, logit, DROPPED) or logit, first + i)
+      end
       local is_suspect, is_above = screened(logit, first + i)
       marks:add(where(is_suspect, bit, 0))
       if rarely(job.surveys) then
@@ -141,8 +151,7 @@ local function on_cpu(job, survey)
   local wide, list, prefix, screened = job.wide, job.list, job.prefix, screen(job)
   local count, tile_at = wide:live_tiles()
   local reaches_low, passes_high = rank.reaching(job.low), rank.reaching(job.high + 1)
-  -- Floors only drop tokens, so they can wait for the few that pass the screen.
-  local filters_first = wide.has_functions or prefix.key ~= nil or (job.low == rank.LOWEST) | job.surveys
+  local filters_first = must_filter_first(job)
 
   ---@return Value added
   local function sift(tile, found)

@@ -102,6 +102,9 @@ end
 function Kept:try_list(live)
   local wide, capacity = self.wide, self.list.capacity
   if wide.n <= capacity or live <= min(tiles.count(wide.n) * 3 >> 2, capacity // 2) then
+    if live <= tuning.sampler().threads_alone // 4 then
+      keep_threads(tuning.sampler().threads_alone)
+    end
     local size = gather({ wide = wide, list = self.list, prefix = {}, low = i64(rank.LOWEST), high = i64(rank.HIGHEST),
       room = capacity, surveys = false })
     if size <= capacity then
@@ -260,8 +263,10 @@ function Kept:take(on, prefix)
   if not self.may_be_wide and on then
     edge, through = self.list:cut(prefix, prefix.goal)
   elseif self.may_be_wide and on then
+    local job = self:cutting(prefix)
+    job.is_final = true
     local is_listed
-    edge, through, is_listed = cut.find(self:cutting(prefix))
+    edge, through, is_listed = cut.find(job)
     if is_listed then
       self:become_list(4)
     end
