@@ -13,7 +13,7 @@ extern "C" {
 
 #define TOMBOLA_API __attribute__((visibility("default")))
 
-#define TOMBOLA_VERSION "0.1.0"
+#define TOMBOLA_VERSION "0.2.0"
 
 typedef enum tombola_status {
   TOMBOLA_OK = 0,
