@@ -44,12 +44,13 @@ function shards.job(a, vocabulary)
       "mask has {} entries a row for {} tokens, but it takes packed bits", a.mask_words, vocabulary)
   end
   expect(not a.given.mask or a.mask_words > 0, "the rows of mask are empty")
+  -- In 32 bits, since a GPU thread has many tokens in flight.
+  local first, last_word = u32(a.first), u32(min(a.mask_words - 1, i32.highest))
   return {
     logits = a.logits, is_masked = a.given.mask,
     is_allowed = function(row, index)
-      local token = a.first + index
-      local word = where(token >> 5 < a.mask_words, a.mask[row][min(token >> 5, a.mask_words - 1)], 0)
-      return word >> token & 1 == 1
+      local token = first + u32(index)
+      return (a.mask[row][i64(min(token >> 5, last_word))] >> token & 1 == 1) & (token >> 5 <= last_word)
     end,
   }
 end
