@@ -154,3 +154,9 @@ TEST_LOOP(jax_categorical_takes_the_first_nan_or_maximum, 2) {
   REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "not a multiple of the 3 rows",
                 JAX(categorical, .logits = &logits->dl));
 }
+
+TEST(jax_categorical_refuses_a_transposed_output) {
+  const DLTensor *key = key_of(1), *logits = tensor_upload(TENSOR(TOMBOLA_F32, 2, 3, 5));
+  test_tensor *out = TENSOR(TOMBOLA_I32, 3, 2);
+  REQUIRE_ERROR(TOMBOLA_BAD_ARGUMENT, "leading axes of logits", JAX(categorical, .logits = logits));
+}
