@@ -144,13 +144,35 @@ function Window:mark_forbidden()
   end)
 end
 
+--- In one lane: takes the tokens that `mask` forbids out of some tiles' marks, since their patches would be wasted.
+---@param tile Value the first, counted from the window's first
+---@param count integer
+---@return Value[] patched
+function Window:allowed_marks(tile, count)
+  local marks, mask, allowed = self.patched:load(tile * 4, count * 4), self.edits:mask(self.row), {}
+  -- All reads come first, so that a GPU's waits overlap. It skips unmarked tiles, where a CPU would guess wrong.
+  for j = 1, count * 4, 4 do
+    local is_marked = not target.gpu or marks[j] | marks[j + 1] | marks[j + 2] | marks[j + 3] ~= 0
+    for word = j, j + 3 do
+      allowed[word] = self.edits.a.given.mask & is_marked and mask((self.first_tile + tile) * 4 + (word - 1))
+        or u32(u32.highest)
+    end
+  end
+  for word, bits in ipairs(allowed) do
+    marks[word] = marks[word] & bits
+  end
+  self.patched:store(tile * 4, marks)
+  return marks
+end
+
 --- In one lane: a tile's page.
 ---@param tile Value counted from the window's first
+---@param patched Value[]
 ---@return Value[] words
 ---@return Value offsets
 ---@return Value size how many patches it has, and at PAGE_SHIFT whether it needs the page
-function Window:page_of(tile)
-  local patched, words = self.patched:load(tile * 4, 4), {}
+function Window:page_of(tile, patched)
+  local words = {}
   local first, second, third, fourth = u32(0), u32(0), u32(0), u32(0)
   if self.edits.drops then
     first, second, third, fourth = table.unpack(self.spare:load(tile * 4, 4))
@@ -176,9 +198,9 @@ function Window:lay_out(own, first_patch, first_page)
     return first_patch + (counts & (1 << PAGE_SHIFT) - 1), first_page + (counts >> PAGE_SHIFT)
   end
   for step in sweep((self.count + (run - 1)) // run, { width = 1 }) do
-    local words, offsets, sizes, total = {}, {}, {}, i32(0)
+    local patched, words, offsets, sizes, total = self:allowed_marks(step * run, run), {}, {}, {}, i32(0)
     for j = 1, run do
-      words[j], offsets[j], sizes[j] = self:page_of(step * run + (j - 1))
+      words[j], offsets[j], sizes[j] = self:page_of(step * run + (j - 1), { table.unpack(patched, j * 4 - 3, j * 4) })
       total = total + sizes[j]
     end
     local before, starts, pages = running:add(total), {}, {}
@@ -275,15 +297,13 @@ function Window:fill_patches(own, base, count, settles)
     own.biases:max(base + i64(step), code)
   end))
 
-  local adjuster, mask = overlay.adjuster(a, row, own), edits:mask(row)
+  local adjuster = overlay.adjuster(a, row, own)
   local read = settles and logits.of_any_type(row.job, row).read
   self:each_patch(base, count, function(patch, token)
     local value = patch - base < WINDOW_WORDS and tallies[patch - base] or own.values[patch]
     if read then
-      local adjust = adjuster(patch)
-      local logit, allowed = read(token), a.given.mask and mask(token >> 5) or u32(u32.highest)
-      local page = own.pages[token >> tiles.SHIFT]
-      local edited = where(overlay.has_bit(allowed, token), adjust(logit, value), -math.huge)
+      local logit, page = read(token), own.pages[token >> tiles.SHIFT]
+      local edited = adjuster(patch)(logit, value)
       own.bests:max(page, overlay.key_of(edited))
       value, own.biases[patch] = bitcast(u32, edited), u32(token)
     end

@@ -28,7 +28,7 @@ local function editor(edits, row, own, has_overlay, patched_value)
     if overlay.has_bit(patched, token) then
       logit = patched_value(logit, overlay.find(own.starts, i64(own.pages[token >> tiles.SHIFT]), patched, token))
     end
-    return where(overlay.has_bit(allowed & (plain | patched), token), logit, DROPPED)
+    return where(overlay.has_bit(allowed & plain | patched, token), logit, DROPPED)
   end
 end
 
@@ -61,22 +61,18 @@ local function overlaid(edits, row, own, has_overlay, unedited)
   function source.open_word(first)
     local is_in_row, page = first < row.n, page_of(first >> tiles.SHIFT)
     local allowed = has_mask & is_in_row and mask(first >> 5) or u32(ALL)
-    local function words()
-      local plain, patched = u32(ALL), u32(0)
-      if page > 0 then
-        plain, patched = overlay.words(own, page, first)
-      end
-      return allowed & plain, patched
-    end
     return {
       plain = unedited.read,
       plain_bits = function()
-        return (words())
+        return allowed & (page > 0 and (overlay.words(own, page, first)) or u32(ALL))
       end,
       edited = function(marks)
-        local plain, patched = words()
-        local start = page > 0 and overlay.find(own.starts, page, u32(0), first) or i64(0)
-        return marks & plain | patched & allowed, function(token)
+        local plain, patched, start = u32(ALL), u32(0), i64(0)
+        if page > 0 then
+          plain, patched = overlay.words(own, page, first)
+          start = overlay.find(own.starts, page, u32(0), first)
+        end
+        return marks & allowed & plain | patched, function(token)
           local logit, is_special = unedited.read(token), overlay.has_bit(patched, token)
           return where(is_special, is_special and value_of(start + overlay.earlier(patched, token)) or f32(0), logit)
         end

@@ -1,5 +1,5 @@
--- What the edits do to a row, stored so that a short history writes little. Each token that the bias or the history
--- touches has a *patch*, which holds its new logit. Each tile with such tokens, or with forbidden ones, has a *page*
+-- What the edits do to a row, stored so that a short history writes little. Each allowed token that the bias or the
+-- history touches has a *patch* with its new logit. Each tile with such tokens, or with forbidden ones, has a *page*
 -- that tells which they are. All other tiles share page 0. Patches are in token order, so counting bits finds one.
 --
 --   token         0  1  2  3  4  5
