@@ -9,12 +9,13 @@
 #include "target/nvptx/nvptx.h"
 #include <stdlib.h>
 
-enum { LONGEST_UNTOUCHED = 3000 /* instructions of the IR */, MOST_SWEEPS_IN_LOOP = 10, MOST_STEPS = 2 };
+enum { LONGEST_UNTOUCHED = 3000 /* instructions of the IR */, MOST_SWEEPS_IN_LOOP = 12, MOST_STEPS = 2 };
 
 /* All that such a loop's sweeps hoist out of it is alive at once, however short the kernel. */
 static bool has_crowded_loop(const emitter *e) {
   unsigned sweeps = 0;
-  for (ir_ref ref = e->kernel, loop_end = 0; ref < e->of[e->kernel].end && sweeps <= MOST_SWEEPS_IN_LOOP; ref++)
+  for (ir_ref ref = e->kernel, loop_end = 0; ref < e->of[e->kernel].end && sweeps <= MOST_SWEEPS_IN_LOOP;
+       ref++)
     if (ref < loop_end) {
       sweeps += e->code[ref].opcode == IR_SWEEP;
     } else if (e->code[ref].opcode == IR_LOOP) {

@@ -5,16 +5,21 @@ local logits = require "tombola.internal.sampler.logits"
 local overlay = require "tombola.internal.sampler.overlay"
 local tiles = require "tombola.tiles"
 
+local build_overlay = {}
+
 local WINDOW_TILES = 1024
 local WINDOW_WORDS = WINDOW_TILES * 4
 local PAGE_SHIFT = 20 -- one sum counts a window's pages above this bit, and its patches below
 local SAMPLE_SHIFT = 7
 local BULK = 4096 -- entries of a history that a GPU takes with many loads in flight
+local LEAN_TALLIES = 512
 
 ---@class Window
 ---@field edits Edits
 ---@field row Row
 ---@field history HistorySpan
+---@field has_bulk boolean whether to have code for long histories
+---@field drops Value|boolean as in `Edits`
 ---@field first_tile Value
 ---@field count Value of tiles
 ---@field first Value token
@@ -77,8 +82,8 @@ end
 function Window:each_in_history(start, visit, visit_bulk)
   local history, appended = self.history, self.edits.appended
   local tokens, count = self.edits.a.history[self.row.request], min(max(history.stored - start, 0), 1 << 30)
-  local bulk = target.gpu and count & -BULK or 0
-  if target.gpu and rarely(bulk > 0) then
+  local bulk = self.has_bulk and count & -BULK or 0
+  if self.has_bulk and rarely(bulk > 0) then
     for step in sweep(bulk, { width = 1, unroll = 8 }) do
       (visit_bulk or visit)(self:place_of(tokens[start + step]))
     end
@@ -101,7 +106,7 @@ function Window:mark_history()
   self:each_word(function(word)
     self.patched[word] = 0
   end)
-  if target.gpu and rarely(count >= BULK) then
+  if self.has_bulk and rarely(count >= BULK) then
     for step in sweep(1 << SAMPLE_SHIFT, { width = 1 }) do
       mark(self:place_of(tokens[history.first + (count * step >> SAMPLE_SHIFT)]))
     end
@@ -174,7 +179,7 @@ end
 function Window:page_of(tile, patched)
   local words = {}
   local first, second, third, fourth = u32(0), u32(0), u32(0), u32(0)
-  if self.edits.drops then
+  if self.drops then
     first, second, third, fourth = table.unpack(self.spare:load(tile * 4, 4))
   end
   local offsets, size, edited = i32(0), i32(0), u32(0)
@@ -267,7 +272,7 @@ end
 ---@param count Value
 ---@param settles boolean
 function Window:fill_patches(own, base, count, settles)
-  local edits, a, row, tallies = self.edits, self.edits.a, self.row, self.spare
+  local a, row, tallies = self.edits.a, self.row, self.spare
   local function with_patch(visit)
     return function(place, is_inside, entry)
       local word = self.patched[place >> 5]
@@ -279,14 +284,14 @@ function Window:fill_patches(own, base, count, settles)
   end
   for step in sweep(count, { width = target.gpu and 1 or nil }) do
     own.biases[base + step] = 0
-    if step < WINDOW_WORDS then
+    if step < #tallies then
       tallies[step] = 0
     else
       own.values[base + step] = 0
     end
   end
   self:each_in_history(self.history.first_output, with_patch(function(step)
-    if step < WINDOW_WORDS then
+    if step < i32(#tallies) then
       tallies:add(step, 1)
     else
       own.values:add(base + i64(step), 1)
@@ -300,7 +305,7 @@ function Window:fill_patches(own, base, count, settles)
   local adjuster = overlay.adjuster(a, row, own)
   local read = settles and logits.of_any_type(row.job, row).read
   self:each_patch(base, count, function(patch, token)
-    local value = patch - base < WINDOW_WORDS and tallies[patch - base] or own.values[patch]
+    local value = patch - base < #tallies and tallies[patch - base] or own.values[patch]
     if read then
       local logit, page = read(token), own.pages[token >> tiles.SHIFT]
       local edited = adjuster(patch)(logit, value)
@@ -311,31 +316,51 @@ function Window:fill_patches(own, base, count, settles)
   end)
 end
 
+--- In host code: whether a call can do without the code and the scratch for lists, long histories and further windows.
+--- More of a GPU's groups then run at once.
+---@param edits Edits
+---@return Value|boolean
+function build_overlay.is_lean(edits)
+  return target.gpu and (edits.a.history_room < BULK) & (tiles.count(edits.a.n) <= WINDOW_TILES) & not edits.drops
+end
+
 --- In a group: builds a row's overlay.
 ---@param edits Edits
 ---@param row Row
 ---@param own Overlay
 ---@param settles boolean whether to apply the edits to the logits as they came, which no earlier stage then changes
+---@param is_lean boolean
 ---@return Value has_bad_token
-return function(edits, row, own, settles)
+function build_overlay.build(edits, row, own, settles, is_lean)
   local history, greatest, tile_count = edits:history_span(row), maximum(i64), tiles.count(row.n)
-  local patched, spare, starts = scratch(u32, WINDOW_WORDS), scratch(u32, WINDOW_WORDS), scratch(i32, WINDOW_TILES * 2)
+  local patched, starts = scratch(u32, WINDOW_WORDS), scratch(i32, WINDOW_TILES * 2)
+  local spare, drops = scratch(u32, is_lean and LEAN_TALLIES or WINDOW_WORDS), not is_lean and edits.drops
   local has_biases, made, next_page = edits:length(row, "bias_tokens") > 0, i32(0), i32(1)
-  if (history.first < history.stop) | has_biases | edits.drops then
-    for first_tile in range(0, tile_count, WINDOW_TILES) do
-      local first, base = first_tile * tiles.SIZE, made
-      local window = setmetatable({ edits = edits, row = row, history = history, greatest = greatest, patched = patched,
-        spare = spare, starts = starts, first_tile = first_tile, count = min(tile_count - first_tile, WINDOW_TILES),
-        first = first, size = min(row.n - first, WINDOW_TILES * tiles.SIZE) }, Window)
-      window:mark_history()
-      if has_biases then
-        window:mark_biases(own)
+  local function add_window(first_tile, first_patch, first_page)
+    local first = first_tile * tiles.SIZE
+    local window = setmetatable({ edits = edits, row = row, history = history, greatest = greatest, patched = patched,
+      spare = spare, starts = starts, drops = drops, has_bulk = target.gpu and not is_lean, first = first,
+      first_tile = first_tile, count = min(tile_count - first_tile, WINDOW_TILES),
+      size = min(row.n - first, WINDOW_TILES * tiles.SIZE) }, Window)
+    window:mark_history()
+    if has_biases then
+      window:mark_biases(own)
+    end
+    if drops then
+      window:mark_forbidden()
+    end
+    local next_patch, page = window:lay_out(own, first_patch, first_page)
+    window:fill_patches(own, i64(first_patch), i64(next_patch - first_patch), settles)
+    return next_patch, page
+  end
+
+  if (history.first < history.stop) | has_biases | drops then
+    if is_lean then
+      made, next_page = add_window(i64(0), made, next_page)
+    else
+      for first_tile in range(0, tile_count, WINDOW_TILES) do
+        made, next_page = add_window(first_tile, made, next_page)
       end
-      if edits.drops then
-        window:mark_forbidden()
-      end
-      made, next_page = window:lay_out(own, base, next_page)
-      window:fill_patches(own, i64(base), i64(made - base), settles)
     end
   else
     for tile in sweep(tile_count) do
@@ -346,3 +371,5 @@ return function(edits, row, own, settles)
   own.bests[0], own.starts[next_page * 2] = overlay.NO_BEST, made
   return greatest:get() >= row.n
 end
+
+return build_overlay

@@ -140,10 +140,15 @@ return function(a, options)
   end
 
   function stage.prepare(each_row, is_first)
-    if has_overlay and a.n > 0 then
+    local function launch(is_lean)
       each_row(function(row)
-        has_bad_token[row.index] = u8(build_overlay(edits, row, overlay_of(row), is_first))
+        has_bad_token[row.index] = u8(build_overlay.build(edits, row, overlay_of(row), is_first, is_lean))
       end)
+    end
+    if build_overlay.is_lean(edits) and has_overlay and a.n > 0 then
+      launch(true)
+    elseif has_overlay and a.n > 0 then
+      launch(false)
     end
   end
   function stage.check(row)
