@@ -224,7 +224,8 @@ function hooks.target(t)
   elseif is_staged(t) or types.is_type(t) or objects.class_of(t) or metatable and metatable.is_read_only then
     fail("%s cannot be written into; only buffers and tables can", values.describe(t))
   elseif crosses_staging(trace.birth(t), trace.region) then
-    fail("this table was made outside the staged branch or loop that writes to it; use locals, or scratch")
+    fail("this table was made outside the staged branch or loop that writes to it; "
+      .. "use locals, or index a tensor or scratch")
   end
   return t
 end

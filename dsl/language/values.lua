@@ -159,7 +159,7 @@ function Value.__bnot(x)
 end
 
 function Value.__pow()
-  fail("'^' does not take staged values; multiply, shift, or use exp and log from tombola.math")
+  fail("'^' does not take staged values; multiply, shift, or use pow from tombola.math")
 end
 
 function Value.__concat()
