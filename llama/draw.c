@@ -14,7 +14,8 @@ static bool make_room(sampler_state *state, size_t count) {
   if (count <= state->capacity)
     return true;
   size_t words = (count + 63) / 64, capacity = 64 * words;
-  uint64_t *block = malloc(words * sizeof *block + capacity * (2 * sizeof(float) + sizeof(llama_token_data)));
+  uint64_t *block =
+      calloc(1, words * sizeof *block + capacity * (2 * sizeof(float) + sizeof(llama_token_data)));
   if (!block) {
     warn("tombola");
     return false;

@@ -93,8 +93,9 @@ op "speculative_verify" {
   per_row("draft_count", i64, "rows", { optional = true, min = 0, doc = "How many drafts count. By default, all." }),
   status("status", "rows"),
   cause("bad_count", "draft_count is negative or above the number of drafts"),
-  cause("bad_token", "a draft token is past the end of the row"),
-  cause("bad_probability", "a probability is not from 0 to 1, or a row of them does not sum to 1"),
+  cause("bad_token", "a draft token is out of range"),
+  cause("bad_probability",
+    "a probability is negative or not finite, or a target row is all zero, or a row does not sum to 1"),
 
   body = function(a)
     expect(a.steps == a.k + 1, "target_probs has {} steps, but {} draft tokens need {}", a.steps, a.k, a.k + 1)

@@ -20,7 +20,8 @@ OURS = model.Build.at("ours", model.build_folder())
 
 
 def test_every_kind_of_work_gives_right_results(tmp_path):
-    patterns = ["^cpu/.*/gpt2/1$", "^cpu/(penalties|logprobs|fill/[^/]*$|call)", "^cpu/workspace/.*/1x"]
+    patterns = ["^cpu/.*/gpt2/1$", "^cpu/(penalties|logprobs|call)", "^cpu/workspace/.*/1x"]
+    patterns += ["^cpu/fill/(uniform|normal|threefry4x64)$"]
     patterns += ["^cpu/(mixed.*|target-logprobs|probs-p|top-2048.*|xtc)/peaked", "^cpu/(off-by-row/p|next-k-top/9)/"]
     options = ["--check", "--peers", "floor|numpy", "--build", OURS.folder, "--json", tmp_path / "results.json"]
     subprocess.run([sys.executable, BENCH / "run.py", *patterns, *options], check=True)

@@ -263,8 +263,8 @@ const outcome *forest_check(const forest *f, bool with_reports) {
   test_tensor *raw_rank = by_step(wanted & 16, any_index_type(), f, 0);
 #define EACH_OUTPUT(X)                                                                                       \
   X(tokens)                                                                                                  \
-  X(path) X(logprob) X(raw_logprob) X(top_tokens) X(top_logprobs) X(raw_top_tokens) X(raw_top_logprobs)      \
-      X(raw_rank)
+  X(path)                                                                                                    \
+  X(logprob) X(raw_logprob) X(top_tokens) X(top_logprobs) X(raw_top_tokens) X(raw_top_logprobs) X(raw_rank)
 #define PASS(name) args.name = optional(name);
 #define COMPARE(name) compare(#name, name, f, outcomes, f->steps, model_of_##name);
   tombola_sample_speculative_args args = upload(f);

@@ -12,12 +12,14 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
   batch_add_edits(&b, WITH_HISTORY | _i % WITH_HISTORY | (_i % 3 == 1 ? WITH_WINDOW | WITH_BANNED : 0));
 
   float gain = _i % 3 ? 2 : 1;
-  test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows);
+  test_tensor *tokens = TENSOR(TOMBOLA_I32, b.rows), *status = TENSOR(TOMBOLA_I32, b.rows);
   tombola_sample_args given = batch_upload(&b);
   sample_scaled_args args = {SHARED_ARGUMENTS(given), .tokens = &tokens->dl, .seed = given.seed,
                              .position = given.position, .gain = tombola_float(gain)};
+  args.status = &status->dl; /* a long list of bans can leave a short row nothing */
   EXPECT_OK(sample_scaled(test_context, &args));
   tensor_download(tokens);
+  tensor_download(status);
 
   for (int64_t row = 0; row < b.rows; row++) {
     const float *logits = batch_row(&b, row);
@@ -25,7 +27,9 @@ TEST_CASES(edits_act_on_what_an_earlier_map_gives, 24, 6) {
     for (int64_t i = 0; i < b.n; i++)
       scaled[i] = gain * logits[i];
     distribution d = model_distribution(scaled, b.n, &b.requests[row]);
-    int64_t expected = model_draw(&d, &b.requests[row], &(int){0});
+    EXPECT(tensor_get_int(status, row) == d.cause, "row %" PRId64 " has the status %g", row,
+           tensor_get(status, row));
+    int64_t expected = d.cause ? -1 : model_draw(&d, &b.requests[row], &(int){0});
     EXPECT(tensor_get_int(tokens, row) == expected, "row %" PRId64 " has %g, not %" PRId64, row,
            tensor_get(tokens, row), expected);
   }
