@@ -8,6 +8,19 @@ set(libraries tombola tombola_static tombola_check tombola_ops tombola_ops_stati
 set_target_properties(${libraries} PROPERTIES INSTALL_RPATH "$ORIGIN")
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME libraries)
+
+# scripts/demo leaves this build configured but not made, so installing makes what is missing.
+set(installed ${libraries})
+if(TARGET tombola_llama)
+  list(APPEND installed tombola_llama)
+endif()
+list(JOIN installed " " names)
+foreach(library ${installed})
+  install(CODE "if(NOT EXISTS [[$<TARGET_FILE:${library}>]])
+    execute_process(COMMAND [[${CMAKE_COMMAND}]] --build [[${CMAKE_BINARY_DIR}]] --target ${names} COMMAND_ERROR_IS_FATAL ANY)
+  endif()")
+endforeach()
+
 install(TARGETS ${libraries} EXPORT TombolaTargets INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 install(EXPORT TombolaTargets NAMESPACE Tombola:: DESTINATION "${config_folder}")
 install(DIRECTORY runtime/include/ "${PROJECT_BINARY_DIR}/generated/include/" TYPE INCLUDE)

@@ -1522,9 +1522,9 @@ typedef struct tombola_speculative_verify_args {
 enum {
   /* draft_count is negative or above the number of drafts */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_COUNT = 1,
-  /* a draft token is past the end of the row */
+  /* a draft token is out of range */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_TOKEN = 2,
-  /* a probability is not from 0 to 1, or a row of them does not sum to 1 */
+  /* a probability is negative or not finite, or a target row is all zero, or a row does not sum to 1 */
   TOMBOLA_SPECULATIVE_VERIFY_BAD_PROBABILITY = 3,
 };
 
