@@ -31,9 +31,6 @@ local i64, builtins = types.i64, values.builtins
 ---@field count any
 ---@field index any within the chunk
 ---@field before fun(action: fun(): any): any stages `action` in the group, ahead of the sweep
----@field before_chunks fun(action: fun(): any): any the same, once for all of the group's chunks
----@field before_launch fun(action: fun(): any): any the same, in the host code
----@field is_from_host fun(x: any): boolean whether the host code has that staged value
 ---@field is_unconditional fun(): boolean whether every element runs the code that is being staged, exactly once
 ---@field is_in_ranges_only fun(): boolean whether no staged branch or loop but `range` stands around that code
 ---@field note_divergence fun() tells `tune` that some lanes do costly work here while others wait
@@ -52,10 +49,9 @@ return function(plan)
       local even = (rows and rows * n or n) // (i64(buffers.slot(host.abi.processors)) * plan.groups_per_processor)
       local power = i64(1) << 63 - builtins.leading_zeros(builtins.max(even, 1))
       local share = builtins.min(builtins.max(power, least), plan.most)
-      local parts, options = builtins.ceil_div(n, share), { threads = plan.threads, name = plan.name, blocks = 1 }
-      groups = rows and iteration.groups(rows, parts, options) or iteration.groups(parts, options)
+      local parts, kernel = builtins.ceil_div(n, share), { threads = plan.threads, name = plan.name, blocks = 1 }
+      groups = rows and iteration.groups(rows, parts, kernel) or iteration.groups(parts, kernel)
       local row, part = groups.enter(loop)
-      local kernel = trace.level() --[[@as Node]]
       local start = (part or row) * share
       local stop = builtins.min(start + share, n)
 
@@ -71,15 +67,6 @@ return function(plan)
         index = index,
         before = function(action)
           return trace.insert(index.outer, #index.outer, action)
-        end,
-        before_chunks = function(action)
-          return trace.insert(kernel.body, 1, action)
-        end,
-        before_launch = function(action)
-          return trace.insert(kernel.outer, #kernel.outer, action)
-        end,
-        is_from_host = function(x)
-          return x.region == nil or trace.level(x.region) == nil
         end,
         is_unconditional = function()
           return trace.region == index.body

@@ -268,7 +268,7 @@ function Source:poisson(rate)
   parameters.within(rate, "rate", 0, 2.0 ^ 52)
   rate = parameters.float(rate, "poisson")
   local is_valid = (rate >= 0) & (rate <= 2.0 ^ 52)
-  return where(is_valid, counts.poisson(self.supply, rate, is_valid), -1)
+  return where(is_valid, counts.poisson(self.supply, where(is_valid, rate, 0)), -1)
 end
 
 --- How many of `count` trials succeed, each by chance p, as an i64.

@@ -33,7 +33,6 @@ function tuning.random_elements()
       threads = 128, -- so a thread makes two blocks of a chunk's 256, and a small call still fills the device
       groups_per_processor = 128, -- eight waves, so that the last one's idle tail is short
       most = 8192,
-      least_for_table = device.processors << 16, -- elements, which then repay the launch that fills it
       -- A light body needs 16-byte accesses, and a heavy one as many threads as it can get.
       by_cost = function(cost)
         return cost < 100 and { least = 512, unroll = 1, width = 4 } or { least = 128, unroll = 1, width = 1 }

@@ -7,9 +7,9 @@
 static const tombola_generator start = {3, 4, (4ULL << 32) - 400};
 
 /* A Poisson's if `trials` is negative. */
-static test_tensor *draw(tombola_type type, int64_t n, int64_t trials, double p) {
+static test_tensor *draw(tombola_type type, int64_t trials, double p) {
   tombola_generator gen = start;
-  test_tensor *out = TENSOR(type, n);
+  test_tensor *out = TENSOR(type, size_for_target(1501, 41));
   if (trials < 0)
     REQUIRE_OK(tombola_poisson(
         test_context, &(tombola_poisson_args){.gen = &gen, .out = &out->dl, .rate = tombola_float(p)}));
@@ -44,7 +44,11 @@ static const law small_laws[] = {{-1, 1e-12},
                                  {1LL << 53, 1e-14},
                                  {1000000000000, 1e-12}};
 
-static void check_against_sums(const test_tensor *out, law given) {
+TEST_LOOP(small_counts_match_a_sum_of_chances, COUNT_OF(small_laws)) {
+  law given = small_laws[_i];
+  test_tensor *out = draw((tombola_type[]){TOMBOLA_I32, TOMBOLA_I64, TOMBOLA_F32,
+                                           TOMBOLA_F64}[given.trials >> 31 > 0 ? 1 : _i % 4],
+                          given.trials, given.p);
   long double sums[1000] = {model_count_chance(given.trials, given.p, 0)};
   for (int k = 1; k < 1000; k++)
     sums[k] = sums[k - 1] + model_count_chance(given.trials, given.p, k);
@@ -57,30 +61,13 @@ static void check_against_sums(const test_tensor *out, law given) {
   }
 }
 
-TEST_LOOP(small_counts_match_a_sum_of_chances, COUNT_OF(small_laws)) {
-  law given = small_laws[_i];
-  const tombola_type types[] = {TOMBOLA_I32, TOMBOLA_I64, TOMBOLA_F32, TOMBOLA_F64};
-  tombola_type type = types[given.trials >> 31 > 0 ? 1 : _i % 4];
-  check_against_sums(draw(type, size_for_target(1501, 41), given.trials, given.p), given);
-}
-
-static const double table_rates[] = {4, 100, 255.9, 0, 1e-4};
-
-/* A GPU's code looks counts up in a table from 2^16 elements for each of its processors. */
-TEST_LOOP(long_fills_of_one_rate_match_a_sum_of_chances, COUNT_OF(table_rates)) {
-  int64_t n = test_target == ON_GPU ? 10000001 : test_target == ON_CHECKED_GPU ? 66001 : 101;
-  if (test_target == ON_CHECKED_GPU)
-    REQUIRE_OK(tombola_context_set_threads(test_context, 1));
-  check_against_sums(draw(TOMBOLA_I32, n, -1, table_rates[_i]), (law){-1, table_rates[_i]});
-}
-
 static const law large_laws[] = {{-1, 3e9},        {-1, 1e12 + 0.3},     {-1, 0x1p52}, {(1LL << 53) - 1, 0.3},
                                  {1LL << 53, 0.5}, {1LL << 53, 1 - 1e-6}};
 
 /* At these sizes the normal's quantile, with the correction for skew, is off by less than 1e-4. */
 TEST_LOOP(large_counts_match_the_normal_limit, COUNT_OF(large_laws)) {
   law given = large_laws[_i];
-  test_tensor *out = draw(TOMBOLA_I64, size_for_target(1501, 41), given.trials, given.p);
+  test_tensor *out = draw(TOMBOLA_I64, given.trials, given.p);
   long double p = given.trials < 0 ? 0 : given.p, mean = given.trials < 0 ? given.p : given.trials * p;
   for (int64_t i = 0; i < out->count; i += 5) {
     long double z = -model_normal_above(uniform_at(i));
@@ -88,7 +75,7 @@ TEST_LOOP(large_counts_match_the_normal_limit, COUNT_OF(large_laws)) {
     REQUIRE(fabsl(tensor_get_int(out, i) - x) < 0.502, "element %lld is %lld, not %.3Lf", (long long)i,
             (long long)tensor_get_int(out, i), x);
   }
-  test_tensor *rounded = draw(TOMBOLA_F32, size_for_target(1501, 41), given.trials, given.p);
+  test_tensor *rounded = draw(TOMBOLA_F32, given.trials, given.p);
   for (int64_t i = 0; i < out->count; i++)
     REQUIRE(tensor_get(rounded, i) == (float)tensor_get_int(out, i), "element %lld differs in f32",
             (long long)i);
@@ -96,7 +83,7 @@ TEST_LOOP(large_counts_match_the_normal_limit, COUNT_OF(large_laws)) {
 
 TEST_LOOP(certain_counts_are_exact, 5) {
   law given = (law[]){{-1, 0}, {0, 0.5}, {1LL << 53, 0}, {1LL << 53, 1}, {7, 1}}[_i];
-  test_tensor *out = draw(TOMBOLA_I64, size_for_target(1501, 41), given.trials, given.p);
+  test_tensor *out = draw(TOMBOLA_I64, given.trials, given.p);
   for (int64_t i = 0; i < out->count; i++)
     ck_assert_int_eq(tensor_get_int(out, i), given.p == 1 ? given.trials : 0);
 }

@@ -3,7 +3,7 @@
 --
 -- A small mean adds up probabilities from 0. A large one takes the normal's quantile and corrects it by a series, as in
 -- M. Giles, "Approximation of the inverse Poisson cumulative distribution function" (2016). f64 defines the result.
--- A table or an f32 estimate comes first, and stands if it is further from the next count than its error can be.
+-- An f32 estimate comes first, and stands whenever it is further from the next count than its error can be.
 local elementary = require "tombola.math"
 local normal = require "tombola.internal.random.normal"
 local words = require "tombola.internal.random.words"
@@ -45,8 +45,6 @@ local SERIES = {
     { 289717 / 9405849600, 1107901 / 1045094400, 158167 / 116121600, -4511 / 7741440 },
   },
 }
-
-local SUMMED = 256 -- below this mean, the sum of chances defines the count
 
 local FACTORIALS = { 1.0 }
 for k = 2, 32 do
@@ -119,73 +117,39 @@ local function estimate_by_series(law, word)
   return truncate(i32, x), (abs(x - round(x)) > margin) & (abs(z) < 4.2) & (x > 1)
 end
 
---- Adds up chances from 0 until they exceed u.
 ---@param law CountLaw in f64
----@param u Value
----@return Value count an f64
----@return Value excess of the sum over u
----@return Value chance of the next count
-local function by_sum(law, u)
+---@param word Value u64
+---@return Value count i64
+local function by_sum(law, word)
   local chance, growth = law.start()
-  local count, rest = f64(0), u - chance
+  local count, rest = f64(0), words.fraction(word, 1) - chance
   -- Rounding can leave the sum just short of 1, so the loop also ends once the chances no longer count.
   while (rest >= 0) & ((chance > 2.0 ^ -60) | (count < law.mean)) do
     count = count + 1
     chance = chance * (growth(count) / count)
     rest = rest - chance
   end
-  return count, -rest, chance * (growth(count + 1) / (count + 1))
-end
-
--- A table of quantiles splits the words into buckets by their top 11 bits. An entry holds the count of a bucket's first
--- word, above the offset of the word at which that count steps up. A bucket with two steps has no entry.
-local BUCKET_BITS, COUNT_SHIFT, NO_ENTRY = 21, 23, u32.highest
-
----@param law CountLaw in f64, with a mean below SUMMED
----@param bucket Value
----@return Value entry
-local function entry_of(law, bucket)
-  local count, excess, chance = by_sum(law, f64(i32(bucket)) * 2.0 ^ (BUCKET_BITS - 32))
-  local step = u32(truncate(i32, min(excess * 2.0 ^ 32, 2 << BUCKET_BITS)))
-  local has_one_step = (excess + chance) * 2.0 ^ 32 > (1 << BUCKET_BITS) + 2
-  return where(has_one_step, u32(truncate(i32, count)) << COUNT_SHIFT | step, NO_ENTRY)
-end
-
----@param entries Tensor
----@param word Value u32
----@return Value count i32
----@return Value is_sure unless the step is within a word, which covers the sums' rounding
-local function look_up(entries, word)
-  local entry = entries[i64(word >> BUCKET_BITS)]
-  local past = i32(word & (1 << BUCKET_BITS) - 1) - i32(entry & (1 << COUNT_SHIFT) - 1)
-  return i32(entry >> COUNT_SHIFT) + i32(past > 0), (u32(past + 1) > 2) & (entry ~= NO_ENTRY)
+  return i64(truncate(i32, count))
 end
 
 ---@param high Value the word's high half
 ---@param low fun(): Value its low half
 ---@param law_in fun(F: Type): CountLaw
 ---@param mean_error? fun(mean: Value): Value what rounding to f64 took from the mean
----@param entries? Tensor a table of quantiles
----@param has_entries? Value
 ---@return Value count i64
-local function quantile(high, low, law_in, mean_error, entries, has_entries)
+local function quantile(high, low, law_in, mean_error)
   local rough = law_in(f32)
   local estimate, is_sure = i32(0), false
-  if entries ~= nil and has_entries then
-    estimate, is_sure = look_up(entries, high)
-  end
-  if not is_sure then
-    if rough.mean < 12 then
-      estimate, is_sure = estimate_by_sum(rough, high)
-    elseif rough.mean < 2.0 ^ 20 then
-      estimate, is_sure = estimate_by_series(rough, high)
-    end
+  if rough.mean < 12 then
+    estimate, is_sure = estimate_by_sum(rough, high)
+  elseif rough.mean < 2.0 ^ 20 then
+    estimate, is_sure = estimate_by_series(rough, high)
   end
   local count = i64(estimate)
   if rarely(not is_sure) then
     local law, word = law_in(f64), u64(high) << 32 | u64(low())
-    if law.mean < SUMMED then
-      count = i64(truncate(i32, (by_sum(law, words.fraction(word, 1)))))
+    if law.mean < 256 then
+      count = by_sum(law, word)
     else
       local whole = floor(law.mean)
       local rest = law.mean - whole + (mean_error ~= nil and mean_error(law.mean) or 0)
@@ -196,38 +160,24 @@ local function quantile(high, low, law_in, mean_error, entries, has_entries)
   return count
 end
 
----@param mean Value
----@return CountLaw
-local function poisson_law(mean)
-  return {
-    mean = mean,
-    variance = mean,
-    skew = 1,
-    start = function()
-      return elementary.exp(-mean), function()
-        return mean
-      end
-    end,
-  }
-end
-
 ---@param supply Supply
----@param rate Value an f32 or f64
----@param is_valid Value whether that is from 0 to 2^52
+---@param rate Value an f32 or f64 from 0 to 2^52
 ---@return Value count i64
-function counts.poisson(supply, rate, is_valid)
+function counts.poisson(supply, rate)
   local high, low = supply.halves()
-  local entries, has_entries
-  if supply.tabulate then
-    entries, has_entries = supply.tabulate(rate, {
-      size = 1 << (32 - BUCKET_BITS),
-      applies = function() return (rate >= 0) & (rate < SUMMED) end,
-      entry = function(bucket) return entry_of(poisson_law(f64(rate)), bucket) end,
-    })
-  end
   return quantile(high, low, function(F)
-    return poisson_law(F(where(is_valid, rate, 0)))
-  end, nil, entries, has_entries)
+    local mean = F(rate)
+    return {
+      mean = mean,
+      variance = mean,
+      skew = 1,
+      start = function()
+        return elementary.exp(-mean), function()
+          return mean
+        end
+      end,
+    }
+  end)
 end
 
 ---@param supply Supply

@@ -37,7 +37,7 @@ return function(gen, rows, n, options, new_source)
         local start = first + chunk.first + (rows ~= nil and chunk.row * n or 0)
         return { gen = gen, first = start, is_aligned = options.first == nil and rows == nil, hints = shared_hints }
       end)
-      local i, source = chunk.first + chunk.index, new_source(supplies.packed(chunk, place, count))
+      local i, source = chunk.first + chunk.index, new_source(supplies.packed(chunk, place))
       if rows ~= nil then
         return chunk.row, i, source
       end

@@ -4,7 +4,6 @@ local gamma = require "tombola.internal.random.gamma"
 local lists = require "tombola.lists"
 local random_words = require "tombola.internal.random.words"
 local stream = require "tombola.stream"
-local tuning = require "tombola.internal.tuning"
 
 local supplies = {}
 
@@ -24,15 +23,8 @@ local SPARE_BLOCKS = 128 -- as many as `distributions.below` can ask for
 ---@field normal fun(T: Type): Value
 ---@field gamma fun(shape: Value): Value, Value as `distributions.gamma_parts`
 ---@field skip fun(count: Value|integer)
----@field tabulate? fun(parameter: Value, plan: TablePlan): Tensor?, Value? a table in scratch, and whether it is filled
 ---@field gen? Generator
 ---@field element? Value its number, if the words are a generator's
-
---- A table that speeds up a distribution whose parameter is the same for all elements.
----@class TablePlan
----@field size integer
----@field applies fun(): Value
----@field entry fun(place: Value): Value a u32
 
 ---@param W Type u32 or u64
 ---@param block Value[]
@@ -205,32 +197,6 @@ local function new_track(blocks, first_layer)
   return track
 end
 
---- Fills a table in a launch of its own, if there are elements enough, and copies it to each group's scratch.
----@param chunk Chunk
----@param elements Value
----@param plan TablePlan
----@return Tensor
----@return Value is_filled
-local function tabulate(chunk, elements, plan)
-  local made = chunk.before_launch(function()
-    local is_filled = plan.applies() & (elements >= tuning.random_elements().least_for_table)
-    local entries = workspace(u32, where(is_filled, i64(plan.size), 0))
-    for part in groups(#entries // 32, { threads = 32, blocks = 1, name = "table" }) do
-      for i in sweep(32, { width = 1 }) do
-        entries[part * 32 + i] = plan.entry(part * 32 + i)
-      end
-    end
-    return { entries = entries, is_filled = is_filled }
-  end)
-  return chunk.before_chunks(function()
-    local copy = scratch(u32, plan.size)
-    for i in sweep(where(made.is_filled, i64(plan.size), 0), { width = 4, unroll = 4 }) do
-      copy[i] = made.entries[i]
-    end
-    return copy
-  end), made.is_filled
-end
-
 --- Every word of a block is used. The first draws that all elements make come from blocks that neighbours share:
 ---
 ---     layer 0, -1, -2, ...     | 0 1 2 3 | 4 5 6 7 | ...     a layer for each such draw; element numbers, by block
@@ -241,9 +207,8 @@ end
 --- draw would then wait for some lane's refill.
 ---@param chunk Chunk
 ---@param place ChunkPlace
----@param elements Value of the whole loop
 ---@return Supply
-function supplies.packed(chunk, place, elements)
+function supplies.packed(chunk, place)
   local chunk_blocks = chunk.before(function()
     return stream.from(place.gen, place.first)
   end)
@@ -263,7 +228,7 @@ function supplies.packed(chunk, place, elements)
     return conditional
   end
 
-  local so_far = { draws = 0, words = 0, has_table = false }
+  local so_far = { draws = 0, words = 0 }
   local function next_value(T)
     if not chunk.is_unconditional() or so_far.words + T.bits // 32 > SHARED_WORDS then
       return track().queues[T]()
@@ -302,13 +267,6 @@ function supplies.packed(chunk, place, elements)
       end)
       return distributions.normal_pair(words[1], words[2]), above_zero(words[3]), above_zero(words[4])
     end)
-  end
-  function supply.tabulate(parameter, plan)
-    if target.gpu and chunk.is_from_host(parameter) and chunk.is_unconditional()
-      and not so_far.has_table then -- scratch has room for one
-      so_far.has_table = true
-      return tabulate(chunk, elements, plan)
-    end
   end
   function supply.skip()
     error("skip is for a random.source; each loop over random.elements draws new numbers by itself", 3)
