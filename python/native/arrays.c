@@ -2,9 +2,6 @@
  * from, so its own destructor releases the array. */
 #include "native.h"
 
-/* The first fields of _arrays.Adapter. */
-enum { EXPORT, TAKES_STREAM, CURRENT_STREAM, EXCHANGE, ADMIT, IGNORES_READ_ONLY };
-
 static PyObject *adapters, *make_adapter, *stream_handle, *convert;
 
 bool import_adapters(void) {
@@ -16,26 +13,68 @@ bool import_adapters(void) {
   return found;
 }
 
-static PyObject *field(const array *item, int index) {
-  return PyTuple_GetItem(item->adapter, index);
+static DLPackDLTensorFromPyObjectNoSync describer_in(PyObject *exchange) {
+  if (!PyCapsule_IsValid(exchange, "dlpack_exchange_api"))
+    return NULL;
+  const DLPackExchangeAPI *api = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
+  return api->header.version.major == DLPACK_MAJOR_VERSION ? api->dltensor_from_py_object_no_sync : NULL;
 }
 
-PyObject *find_adapter(PyObject *object) {
-  PyObject *type = (PyObject *)Py_TYPE(object), *adapter = PyDict_GetItem(adapters, type);
-  if (adapter)
-    return adapter;
-  adapter = PyObject_CallFunctionObjArgs(make_adapter, type, NULL);
-  /* Another thread may have stored one meanwhile, and be using it. */
-  bool stored = adapter && (PyDict_GetItem(adapters, type) || PyDict_SetItem(adapters, type, adapter) == 0);
-  Py_XDECREF(adapter);
-  return stored ? PyDict_GetItem(adapters, type) : NULL;
+static PyObject *unless_none(PyObject *object) {
+  return object == Py_None ? NULL : object;
+}
+
+/* The adapter keeps the reference to `fields`. */
+static adapter read_adapter(PyObject *fields) {
+  enum { EXPORT, TAKES_STREAM, CURRENT_STREAM, EXCHANGE, IS_TORCH, EXPORT_WRITTEN };
+  if (fields == Py_None)
+    return (adapter){0};
+  return (adapter){.export = PyTuple_GetItem(fields, EXPORT),
+                   .current_stream = unless_none(PyTuple_GetItem(fields, CURRENT_STREAM)),
+                   .describe = describer_in(PyTuple_GetItem(fields, EXCHANGE)),
+                   .takes_stream = PyTuple_GetItem(fields, TAKES_STREAM) == Py_True,
+                   .is_torch = PyTuple_GetItem(fields, IS_TORCH) == Py_True,
+                   .export_written = unless_none(PyTuple_GetItem(fields, EXPORT_WRITTEN))};
+}
+
+static const adapter *add_adapter(PyObject *type) {
+  PyObject *fields = PyObject_CallFunctionObjArgs(make_adapter, type, NULL);
+  if (!fields)
+    return NULL;
+  adapter *made = PyMem_Malloc(sizeof *made);
+  PyObject *address = made ? PyLong_FromVoidPtr(made) : PyErr_NoMemory();
+  if (made && address && PyDict_SetItem(adapters, type, address) == 0) {
+    *made = read_adapter(fields);
+  } else {
+    PyMem_Free(made);
+    made = NULL;
+    Py_DECREF(fields);
+  }
+  Py_XDECREF(address);
+  return made;
+}
+
+/* A call's arrays are mostly of one type, and its numbers of the two built-in ones. */
+const adapter *find_adapter(PyObject *object) {
+  static const adapter of_numbers, *last_found;
+  static PyObject *last_type; /* a key of `adapters`, and so alive */
+  PyObject *type = (PyObject *)Py_TYPE(object);
+  if (type == last_type)
+    return last_found;
+  if (PyFloat_CheckExact(object) || PyLong_CheckExact(object))
+    return &of_numbers;
+  PyObject *address = PyDict_GetItem(adapters, type);
+  if (!address)
+    return add_adapter(type);
+  last_type = type;
+  return last_found = PyLong_AsVoidPtr(address);
 }
 
 bool add_array(array_set *set, PyObject *object, const tombola_argument *argument) {
-  PyObject *adapter = find_adapter(object);
+  const adapter *adapter = find_adapter(object);
   if (!adapter)
     return false;
-  if (adapter == Py_None)
+  if (!adapter->export)
     return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s must be an array that supports DLPack, got %R",
                        set->caller, argument->name, Py_TYPE(object));
   Py_INCREF(object);
@@ -49,7 +88,9 @@ static bool blame_array(const array_set *set, const array *item) {
 
 static bool export_capsule(const array_set *set, array *item, PyObject *stream) {
   const char *name = item->argument->name;
-  item->capsule = PyObject_CallFunctionObjArgs(field(item, EXPORT), item->object, stream, NULL);
+  PyObject *vouching = is_written(item->argument) ? item->adapter->export_written : NULL;
+  item->capsule =
+      PyObject_CallFunctionObjArgs(vouching ? vouching : item->adapter->export, item->object, stream, NULL);
   if (!item->capsule)
     return blame_array(set, item);
   if (PyCapsule_IsValid(item->capsule, "dltensor")) {
@@ -62,8 +103,7 @@ static bool export_capsule(const array_set *set, array *item, PyObject *stream) 
   if (managed->version.major != DLPACK_MAJOR_VERSION)
     return raise_error(TOMBOLA_UNSUPPORTED, "%s: %s uses DLPack version %u, not 1", set->caller, name,
                        managed->version.major);
-  bool is_read_only =
-      (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) && field(item, IGNORES_READ_ONLY) != Py_True;
+  bool is_read_only = (managed->flags & DLPACK_FLAG_BITMASK_READ_ONLY) && !vouching;
   if (is_written(item->argument) && (is_read_only || (managed->flags & DLPACK_FLAG_BITMASK_IS_COPIED)))
     return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s is written, but %s", set->caller, name,
                        is_read_only ? "the array is read-only" : "its library gave a copy");
@@ -71,20 +111,10 @@ static bool export_capsule(const array_set *set, array *item, PyObject *stream) 
   return true;
 }
 
-/* The C functions of the array's library, which do without a capsule. Null if it has none. */
-static const DLPackExchangeAPI *exchange_api(const array *item) {
-  if (!PyCapsule_IsValid(field(item, EXCHANGE), "dlpack_exchange_api"))
-    return NULL;
-  const DLPackExchangeAPI *api = PyCapsule_GetPointer(field(item, EXCHANGE), "dlpack_exchange_api");
-  return api->header.version.major == DLPACK_MAJOR_VERSION && api->dltensor_from_py_object_no_sync ? api
-                                                                                                   : NULL;
-}
-
 static bool export_array(array_set *set, array *item, PyObject *stream) {
-  const DLPackExchangeAPI *api = exchange_api(item);
   item->tensor = &item->described;
-  if (api ? api->dltensor_from_py_object_no_sync(item->object, &item->described) != 0 &&
-                !blame_array(set, item)
+  if (item->adapter->describe
+          ? item->adapter->describe(item->object, &item->described) != 0 && !blame_array(set, item)
           : !export_capsule(set, item, stream))
     return false;
   DLDevice device = item->tensor->device;
@@ -93,7 +123,7 @@ static bool export_array(array_set *set, array *item, PyObject *stream) {
     set->site.cuda_device = device.device_id;
     set->device_is_settled = device.device_type == kDLCUDA;
   }
-  set->site.must_wait |= device.device_type != kDLCPU && field(item, CURRENT_STREAM) == Py_None;
+  set->site.must_wait |= device.device_type != kDLCPU && !item->adapter->current_stream;
   return true;
 }
 
@@ -104,7 +134,7 @@ static bool find_stream(array_set *set, PyObject *chosen, const array *leader) {
     return true;
   PyObject *handle = chosen
                          ? PyObject_CallFunctionObjArgs(stream_handle, chosen, NULL)
-                         : PyObject_CallFunction(field(leader, CURRENT_STREAM), "i", set->site.cuda_device);
+                         : PyObject_CallFunction(leader->adapter->current_stream, "i", set->site.cuda_device);
   if (handle)
     set->site.stream = PyLong_AsVoidPtr(handle);
   Py_XDECREF(handle);
@@ -119,11 +149,11 @@ static bool export_all(array_set *set, PyObject *stream) {
   for (array *item = set->arrays; item < end; item++) {
     Py_CLEAR(item->capsule);
     item->tensor = NULL;
-    if (field(item, TAKES_STREAM) == Py_True)
+    if (item->adapter->takes_stream)
       continue;
     if (!export_array(set, item, NULL))
       return false;
-    if (item->tensor->device.device_type == kDLCUDA && field(item, CURRENT_STREAM) != Py_None)
+    if (item->tensor->device.device_type == kDLCUDA && item->adapter->current_stream)
       leader = item;
   }
   if (!find_stream(set, stream, leader))
@@ -166,38 +196,6 @@ static bool convert_inputs(array_set *set, bool *converted) {
   return true;
 }
 
-/* PyTorch has to hear of what a call reads and writes, and may object. It alone has this hook. */
-static bool admit(const array_set *set) {
-  PyObject *hook = NULL, *read = NULL, *written = NULL;
-  bool writes_floats = false, listed = true;
-  for (const array *item = set->arrays; listed && item < set->arrays + set->count; item++) {
-    uint8_t code = item->tensor->dtype.code;
-    writes_floats |= is_written(item->argument) && code != kDLInt && code != kDLUInt && code != kDLBool;
-    if (field(item, ADMIT) == Py_None)
-      continue;
-    if (!hook)
-      listed = (read = PyList_New(0)) && (written = PyList_New(0));
-    hook = field(item, ADMIT);
-    listed = listed && PyList_Append(is_written(item->argument) ? written : read, item->object) == 0;
-  }
-  if (!hook)
-    return true;
-  PyObject *objection =
-      listed ? PyObject_CallFunctionObjArgs(hook, read, written, writes_floats ? Py_True : Py_False, NULL)
-             : NULL;
-  bool admitted = objection == Py_None;
-  for (const array *item = set->arrays; objection && !admitted && item < set->arrays + set->count; item++)
-    if (item->object == PyTuple_GetItem(objection, 0)) {
-      raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s %S", set->caller, item->argument->name,
-                  PyTuple_GetItem(objection, 1));
-      break;
-    }
-  Py_XDECREF(objection);
-  Py_XDECREF(read);
-  Py_XDECREF(written);
-  return admitted;
-}
-
 bool export_arrays(array_set *set, PyObject *stream) {
   bool converted = false;
   if (!export_all(set, stream))
@@ -205,7 +203,7 @@ bool export_arrays(array_set *set, PyObject *stream) {
   /* A copy would be made, and freed, in the order of its library's stream, not of the chosen one. */
   if ((!stream || set->site.cuda_device == ON_CPU) && !convert_inputs(set, &converted))
     return false;
-  return (!converted || export_all(set, stream)) && admit(set);
+  return (!converted || export_all(set, stream)) && tell_autograd(set);
 }
 
 void release_arrays(array_set *set) {

@@ -34,9 +34,18 @@ bool run_without_gil(call_site site, context_task *task, void *data);
 extern PyMethodDef context_functions[];
 
 /* arrays.c */
+/* An _arrays.Adapter. It lasts as long as the process. */
+typedef struct adapter {
+  PyObject *export;                          /* null for a type that is not an array */
+  PyObject *export_written, *current_stream; /* or null */
+  /* The library's C function that does the same as `export` without a capsule, or null. */
+  DLPackDLTensorFromPyObjectNoSync describe;
+  bool takes_stream, is_torch;
+} adapter;
+
 typedef struct array {
-  PyObject *object;  /* owned */
-  PyObject *adapter; /* borrowed; see _arrays.py */
+  PyObject *object; /* owned */
+  const adapter *adapter;
   PyObject *capsule;
   const DLTensor *tensor; /* in the capsule, or `described` */
   DLTensor described;
@@ -53,12 +62,14 @@ typedef struct array_set {
 } array_set;
 
 bool import_adapters(void);
-/* Borrowed. None if the object is not an array. */
-PyObject *find_adapter(PyObject *object);
+const adapter *find_adapter(PyObject *object);
 bool add_array(array_set *set, PyObject *object, const tombola_argument *argument);
 /* `stream` is the caller's choice, or null. */
 bool export_arrays(array_set *set, PyObject *stream);
 void release_arrays(array_set *set);
+
+/* autograd.c */
+bool tell_autograd(const array_set *set);
 
 /* generator.c */
 typedef struct generator_object {

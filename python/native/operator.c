@@ -52,7 +52,7 @@ static bool collect(const operator_object *self, PyObject *positional, PyObject 
   }
   PyObject *name, *value;
   for (Py_ssize_t position = 0; keywords && PyDict_Next(keywords, &position, &name, &value);) {
-    PyObject *found = PyDict_GetItem(self->indices, name);
+    PyObject *found = PyDict_GetItemWithError(self->indices, name);
     if (!found && value == Py_None && PySequence_Contains(self->option_names, name) == 1)
       continue;
     if (!found) {
@@ -127,14 +127,14 @@ static PyObject *make_outputs(PyObject *self, call *call) {
     return NULL;
   for (uint64_t index = 0; index <= count; index++) {
     PyObject *object = call->values[index] ? call->values[index] : Py_None;
-    PyObject *adapter = object == Py_None ? Py_None : find_adapter(object);
-    if (!adapter)
+    const adapter *adapter = object == Py_None ? NULL : find_adapter(object);
+    if (!adapter && object != Py_None)
       return NULL;
-    roles[index] = adapter != Py_None   ? ARRAY
-                   : object == Py_None  ? ABSENT
-                   : object == Py_True  ? WANTED
-                   : object == Py_False ? UNWANTED
-                                        : OTHER;
+    roles[index] = adapter && adapter->export ? ARRAY
+                   : object == Py_None        ? ABSENT
+                   : object == Py_True        ? WANTED
+                   : object == Py_False       ? UNWANTED
+                                              : OTHER;
     Py_INCREF(object);
     PyList_SetItem(call->completed, (Py_ssize_t)index, object);
   }
@@ -170,8 +170,8 @@ static bool fill_generator(call *call, uint64_t index, tombola_generator **field
     *field = &((generator_object *)object)->value;
     return true;
   }
-  PyObject *adapter = find_adapter(object);
-  if (adapter && (adapter == Py_None || given(call, index + 1)))
+  const adapter *adapter = find_adapter(object);
+  if (adapter && (!adapter->export || given(call, index + 1)))
     return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %s must be a tombola.Generator, got %R", call->op->name,
                        argument->name, Py_TYPE(object));
   call->values[index + 1] = object;
@@ -189,8 +189,8 @@ static bool fill_field(call *call, uint64_t index) {
   if (argument->kind != TOMBOLA_ARGUMENT_SCALAR && argument->kind != TOMBOLA_ARGUMENT_PER_ROW)
     return add_tensor(call, argument, object, field);
   tombola_value *value = field;
-  PyObject *adapter = argument->kind == TOMBOLA_ARGUMENT_SCALAR ? Py_None : find_adapter(object);
-  if (adapter == Py_None)
+  const adapter *adapter = NULL;
+  if (argument->kind == TOMBOLA_ARGUMENT_SCALAR || ((adapter = find_adapter(object)) && !adapter->export))
     return read_number(call, argument, object, value);
   value->kind = TOMBOLA_TENSOR;
   return adapter && add_tensor(call, argument, object, &value->as.tensor);

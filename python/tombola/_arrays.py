@@ -53,8 +53,9 @@ class Adapter(NamedTuple):
     current_stream: Callable[[int], int] | None = None
     exchange: object = None
     """A capsule of DLPack's C functions for the type, which do the same as `export` without an allocation."""
-    admit: Callable[[list[Any], list[Any], bool], tuple[Any, str] | None] | None = None
-    ignores_read_only: bool = False
+    is_torch: bool = False
+    export_written: Callable[..., object] | None = None
+    """Takes the place of `export` for an output, and decides for itself whether that may be written."""
     empty: Callable[[Any, Any, Any], Any] = empty_like_numpy
     convert: Callable[[Any, bool, bool, int], Any] = convert_like_numpy
     has_64_bits: Callable[[], bool] | None = None
@@ -90,8 +91,8 @@ def make_adapter(kind: type) -> Adapter | None:
             False,
             tensors.current_stream,
             exchange,
-            tensors.admit,
-            False,
+            True,
+            None,
             tensors.empty,
             tensors.convert,
         )
@@ -104,8 +105,7 @@ def make_adapter(kind: type) -> Adapter | None:
     if jax and issubclass(kind, jax.core.Tracer):
         return refusing("JAX is tracing it: use tombola.jax")
     if jax and issubclass(kind, jax.Array):
-        # JAX marks every array as read-only, even one that was made a moment ago to be filled.
-        return Adapter(export_any, True, ignores_read_only=True, has_64_bits=lambda: jax.config.jax_enable_x64)
+        return Adapter(export_any, True, export_written=export_fresh, has_64_bits=lambda: jax.config.jax_enable_x64)
     return Adapter(export_any, True) if hasattr(kind, "__dlpack__") else None
 
 
@@ -116,6 +116,14 @@ def export_any(array: Any, stream: int) -> object:
         return array.__dlpack__(max_version=(1, 0), **options)
     except TypeError:
         return array.__dlpack__(**options)
+
+
+def export_fresh(array: Any, stream: int) -> object:
+    """JAX marks every array as read-only, even one that was made a moment ago to be filled. Once it has copied an
+    array's values to the host, it answers from that copy for good."""
+    if getattr(array, "_npy_value", None) is not None:
+        raise ValueError("JAX has read it, and would go on giving the old values: pass a fresh one from jnp.empty")
+    return export_any(array, stream)
 
 
 def convert(array: Any, narrows: bool, packs: bool, cuda_device: int) -> Any:

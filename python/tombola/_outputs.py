@@ -55,14 +55,18 @@ def role_of(value: Any, is_array: bool) -> int:
     )
 
 
-def choose_outputs(arguments: Sequence[Argument], roles: Sequence[int], options: Sequence[str]) -> list[int]:
-    """Those that are required, asked for, or have a dimension that the call names. The first one is made unless the
-    caller passes some output."""
+def choose_outputs(signature: Signature, roles: Sequence[int], options: Sequence[str]) -> list[int]:
+    """Those that are required, asked for, or whose own dimension the call names. That is the last one which no input
+    gives and no required output needs. The first output is made unless the caller passes some."""
+    arguments = signature.arguments
     outputs = [index for index, argument in enumerate(arguments) if argument.kind == "output"]
+    needed = [axis for index in outputs if not arguments[index].is_optional for axis in arguments[index].axes]
+    optional = [name for name in option_names(signature) if name not in needed]
     passes_none = all(roles[index] != ARRAY for index in outputs)
     chosen = []
     for index in outputs:
-        is_named = any(axis in options for axis in arguments[index].axes[1:])
+        own = [axis for axis in arguments[index].axes[1:] if axis in optional]
+        is_named = bool(own) and own[-1] in options
         is_implied = not arguments[index].is_optional or is_named or (passes_none and index == outputs[0])
         if roles[index] == WANTED or (roles[index] == ABSENT and is_implied):
             chosen.append(index)
@@ -109,7 +113,7 @@ def plan_outputs(signature: Signature, roles: Sequence[int], options: Sequence[s
 
     known = [index for index in range(len(arguments)) if roles[index] == ARRAY]
     first_array = known[0] if known else None
-    chosen = choose_outputs(arguments, roles, options)
+    chosen = choose_outputs(signature, roles, options)
     # `dtype` goes to the first output whose type is open, and to those that have the same choice.
     given_groups = [arguments[index].type_group for index in known]
     open_types = [arguments[i].types for i in chosen if arguments[i].type_group not in given_groups]

@@ -1,5 +1,4 @@
-"""What PyTorch's tensors need beyond DLPack. A call writes their memory behind PyTorch's back, so autograd must be
-told, and whatever PyTorch would have recorded must be refused."""
+"""What PyTorch's tensors need beyond DLPack. native/autograd.c takes its questions and reasons from here."""
 
 from __future__ import annotations
 
@@ -7,13 +6,16 @@ from typing import Any
 
 import torch
 from torch._C import _is_torch_function_mode_enabled, _is_tracing, _len_torch_dispatch_stack
-from torch.autograd.graph import increment_version
 
+IS_TRACED = "is being traced, and the graph would lack this call: use tombola.torch"
 NO_GRADIENT = "requires a gradient, which this call cannot record: detach it, or use torch.no_grad()"
 IS_NEGATED = "is a view with the negative bit: pass tensor.resolve_neg()"
 
 # Builds without CUDA lack it, and never need it.
 current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda device: 0)
+is_neg, is_grad_enabled, increment_versions = torch.Tensor.is_neg, torch.is_grad_enabled, torch._C._increment_version
+trace_hints = (_len_torch_dispatch_stack, _is_torch_function_mode_enabled, _is_tracing)
+"""If none of these is true, `is_traced` is not."""
 
 
 def is_traced() -> bool:
@@ -24,24 +26,6 @@ def is_traced() -> bool:
         if get_proxy_mode() or torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE):
             return True
     return _is_tracing()
-
-
-def admit(read: list[torch.Tensor], written: list[torch.Tensor], writes_floats: bool) -> tuple[Any, str] | None:
-    """Gives a tensor and what is wrong with it, or None. Integers have no gradient to lose, as with argmax."""
-    if is_traced():
-        return (read + written)[0], "is being traced, and the graph would lack this call: use tombola.torch"
-    for tensor in read:
-        if tensor.is_neg():
-            return tensor, IS_NEGATED
-        if writes_floats and tensor.requires_grad and torch.is_grad_enabled():
-            return tensor, NO_GRADIENT
-    for tensor in written:
-        if tensor.is_neg():
-            return tensor, IS_NEGATED
-        if tensor.requires_grad and not tensor.is_leaf and torch.is_grad_enabled():
-            return tensor, NO_GRADIENT
-        increment_version(tensor)
-    return None
 
 
 def empty(shape: Any, dtype: Any, like: torch.Tensor) -> torch.Tensor:

@@ -17,6 +17,18 @@ def test_arrays_are_read_and_written_in_place(probes):
     assert out.tolist() == [[2, 4, 6], [12, 15, 18]]
 
 
+def test_an_output_that_was_read_never_gives_its_old_values(probes):
+    out = jnp.empty(2)
+    probes.scale(jnp.ones(2), out, 3)
+    assert out.tolist() == [3, 3]
+    if jax.default_backend() == "cpu":  # where JAX reads arrays in place
+        probes.scale(jnp.ones(2), out, 4)
+        assert out.tolist() == [4, 4]
+    else:
+        with pytest.raises(tombola.Error, match="scale: out .*would go on giving the old values"):
+            probes.scale(jnp.ones(2), out, 4)
+
+
 def test_bfloat16_works():
     out = jnp.empty(1000, jnp.bfloat16)
     tombola.uniform(tombola.Generator(1), out, low=2, high=3)

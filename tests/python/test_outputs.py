@@ -32,6 +32,17 @@ def test_naming_a_dimension_makes_the_outputs_that_have_it():
     assert np.array_equal(pickle.loads(pickle.dumps(best)).indices, best.indices)
 
 
+def test_a_dimension_that_a_required_output_needs_asks_for_no_other():
+    chain = {"logits": LOGITS[0], "first_row": np.array([0, 3]), "draft_tokens": LOGITS[0].argmax(1)[[0, 0, 1]]}
+    chain |= {"seed": 0, "position": 0, "temperature": 0, "groups": 1, "steps": 3}
+    tokens, count = tombola.sample_speculative(**chain)
+    assert tokens.tolist() == [LOGITS[0].argmax(1).tolist()] and count.tolist() == [3]
+    result = tombola.sample_speculative(**chain, top_n=2, path=True)
+    assert result._fields == ("tokens", "count", "path", "top_tokens", "top_logprobs")
+    assert result.top_tokens.shape == (1, 3, 2)
+    assert np.array_equal(tombola.top_k_window(LOGITS[0], k=1), LOGITS[0].argmax(1)[:, None])
+
+
 def test_true_asks_for_an_optional_output():
     result = tombola.sample(LOGITS, seed=SEEDS, position=0, logprob=True, status=True, top_n=2, size=None)
     assert result._fields == ("tokens", "status", "logprob", "top_tokens", "top_logprobs")

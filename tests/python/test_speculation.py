@@ -45,7 +45,7 @@ def test_speculation_does_not_change_the_text(models, stable):
         logits_after |= {tuple(guess[: len(text) + depth]): logits[depth : depth + 1] for depth in range(DRAFTS + 1)}
         tokens, count = tombola.sample_speculative(
             logits, torch.tensor([0, DRAFTS + 1]), torch.tensor(guess[-DRAFTS - 1 :]),
-            size=(1, DRAFTS + 1), **after(text),
+            groups=1, steps=DRAFTS + 1, **after(text),
         )  # fmt: skip
         text += tokens[0, : count.item()].tolist()
         counts.append(count.item())
