@@ -23,7 +23,8 @@ find_package(OpenMP REQUIRED COMPONENTS C)
 file(GLOB sources CONFIGURE_DEPENDS *.c driver/*.c frontend/*.c ir/*.c analysis/*.c emit/*.c target/*.c target/*/*.c)
 add_executable(tombolac ${sources})
 target_compile_definitions(tombolac PRIVATE _GNU_SOURCE TOMBOLAC_VERSION="${PROJECT_VERSION}")
-target_include_directories(tombolac PRIVATE . $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
+target_include_directories(tombolac PRIVATE . ../runtime
+                           $<TARGET_PROPERTY:Tombola::runtime,INTERFACE_INCLUDE_DIRECTORIES>)
 target_include_directories(tombolac SYSTEM PRIVATE "${llvm_includedir}" ${LUA_INCLUDE_DIR})
 target_link_libraries(tombolac PRIVATE "${llvm_libfiles}" ${LUA_LIBRARIES} OpenMP::OpenMP_C m)
 

@@ -5,11 +5,14 @@ set(headers "${CMAKE_CURRENT_SOURCE_DIR}/include" "${TOMBOLA_DLPACK_INCLUDE_DIR}
 
 add_library(tombola_objects OBJECT
   call.c context.c cpu.c cuda.c cuda_driver.c cuda_launch.c default_generator.c error.c generator.c memory.c overlap.c
-  processor.c scalars.c shapes.c tensors.c threads.c workspace.c)
+  processor.c scalars.c shapes.c tensors.c threads.c unpack_ptx.c workspace.c)
 set_target_properties(tombola_objects PROPERTIES C_VISIBILITY_PRESET hidden)
 # The last two keep the shared library within the 64 KiB that tests/packaging allows.
 target_compile_options(tombola_objects PRIVATE $<$<CONFIG:Release>:-O2> -fno-semantic-interposition -fno-plt
                        -falign-functions=4)
+# So does this, for code whose speed does not show in a call.
+set_source_files_properties(context.c cuda_driver.c error.c memory.c unpack_ptx.c PROPERTIES
+                            COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 target_include_directories(tombola_objects PRIVATE ${headers})
 
 add_library(tombola SHARED $<TARGET_OBJECTS:tombola_objects>)

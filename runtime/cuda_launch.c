@@ -1,6 +1,7 @@
 /* Loads kernels, launches them, and collects the bad data that they report. A kernel loads while its first
  * call is planned, so a failure to load comes before anything is written. */
 #include "cuda_state.h"
+#include "packed_ptx.h"
 
 #include <stdlib.h>
 
@@ -121,6 +122,18 @@ static tombola_status load_image(const cuda_state *cuda, const tombola_kernel *k
   return status;
 }
 
+static tombola_status load_ptx(const cuda_state *cuda, const tombola_kernel *kernel, const char *ptx,
+                               cuda_entry *loaded) {
+  if (*ptx != PACKED_PTX_MARK)
+    return load_image(cuda, kernel, ptx, loaded);
+  char *text = tombola__unpack_ptx((const packed_ptx *)ptx);
+  if (!text)
+    return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a kernel's PTX");
+  tombola_status status = load_image(cuda, kernel, text, loaded);
+  free(text);
+  return status;
+}
+
 /* TOMBOLA_UNSUPPORTED: older code may do. A driver has many errors for machine code that is too new for it,
  * or for another GPU, so all but a lack of memory count as a refusal. */
 static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
@@ -132,7 +145,7 @@ static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *ke
     if (status == TOMBOLA_OK || status == TOMBOLA_OUT_OF_MEMORY)
       return status;
   }
-  return code->ptx ? load_image(cuda, kernel, code->ptx, loaded) : TOMBOLA_UNSUPPORTED;
+  return code->ptx ? load_ptx(cuda, kernel, code->ptx, loaded) : TOMBOLA_UNSUPPORTED;
 }
 
 /* Loads the newest code that both the GPU and its driver take. */

@@ -1,5 +1,6 @@
 #include "driver/machine_code.h"
 
+#include "driver/pack_ptx.h"
 #include "support.h"
 #include <stdlib.h>
 #include <string.h>
@@ -118,12 +119,13 @@ static bytes convert(const char *const *words, bytes input, const char *kernel, 
 /* Zstandard halves what LZ4 leaves, but drivers before CUDA 12.4 cannot unpack it. */
 static bytes compress(const machine_code_plan *plan, bytes image, bool is_ptx, const char *kernel,
                       const target *gpu) {
+  if (is_ptx)
+    return pack_ptx(image.data);
   if (!plan->fatbinary.path)
     return image;
-  bool zstd = !is_ptx && plan->ptxas.version >= FIRST_FOR_ZSTD_DRIVERS;
+  bool zstd = plan->ptxas.version >= FIRST_FOR_ZSTD_DRIVERS;
   const char *mode = zstd ? "--compress-mode=size" : "--compress-mode=speed";
-  char *source = support_format("--image3=kind=%s,sm=%s,file=/dev/stdin", is_ptx ? "ptx" : "elf",
-                                (is_ptx ? gpu->processor : gpu->name) + strlen("sm_"));
+  char *source = support_format("--image3=kind=elf,sm=%s,file=/dev/stdin", gpu->name + strlen("sm_"));
   const char *words[] = {plan->fatbinary.path,
                          "--64",
                          "--create=/dev/stdout",

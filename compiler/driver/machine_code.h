@@ -1,6 +1,7 @@
 /* Turns a GPU kernel's PTX into what the library carries: machine code from NVIDIA's ptxas, the PTX itself,
- * or both. NVIDIA's fatbinary compresses each into a fat binary, which the driver unpacks. Each target has
- * its own, since the runtime must know whose code it loaded: they differ in how they may be launched. */
+ * or both. NVIDIA's fatbinary compresses machine code into a fat binary, which the driver unpacks. Each
+ * target has its own, since the runtime must know whose code it loaded: they differ in how they may be
+ * launched. */
 #ifndef TOMBOLAC_MACHINE_CODE_H
 #define TOMBOLAC_MACHINE_CODE_H
 

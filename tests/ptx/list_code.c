@@ -6,10 +6,10 @@
 
 extern const tombola_operator_list tombola_catalog;
 
-static const char *describe(const char *image, const char *plain, const char *fat) {
+static const char *describe(const char *image) {
   if (!image)
     return "";
-  return memcmp(image, "\x50\xed\x55\xba", 4) == 0 ? fat : plain;
+  return memcmp(image, "\x50\xed\x55\xba", 4) == 0 ? "MACHINE" : "machine";
 }
 
 int main(void) {
@@ -18,8 +18,8 @@ int main(void) {
     kernel++;
   for (uint64_t index = (*kernel)->code_count; index-- > 0;) {
     const tombola_code *code = &(*kernel)->codes[index];
-    printf("%d:%s%s%s%s", (int)code->level, describe(code->machine_code, "machine", "MACHINE"),
-           code->machine_code && code->ptx ? "+" : "", describe(code->ptx, "ptx", "PTX"), index ? " " : "\n");
+    printf("%d:%s%s%s%s", (int)code->level, describe(code->machine_code),
+           code->machine_code && code->ptx ? "+" : "", code->ptx ? "ptx" : "", index ? " " : "\n");
   }
   return 0;
 }

@@ -287,6 +287,18 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
   return 0;
 }
 
+/* The caller may free its text, and tests read a launch's after its module has gone. */
+static char *lasting_copy(const char *text) {
+  static struct copy {
+    struct copy *earlier;
+    char text[];
+  } *latest;
+  struct copy *copy = malloc(sizeof *copy + strlen(text) + 1);
+  copy->earlier = latest;
+  latest = copy;
+  return memcpy(copy->text, text, strlen(text) + 1);
+}
+
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options,
                             void **values) {
   MAY_FAIL();
@@ -301,7 +313,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
     strncpy(values[0], "syntax error", (uintptr_t)values[1]);
     return INJECTED;
   }
-  *module = (CUmodule)image;
+  *module = (CUmodule)lasting_copy(image);
   stand_in.modules++;
   return 0;
 }

@@ -112,7 +112,7 @@ typedef struct tombola_code {
     tombola_cpu_kernel *cpu;
     /* A module of its own. The entry takes the parameters as one array by value. Block b runs
      * groups_per_block groups from first + b * groups_per_block, or cluster c runs group first + c.
-     * It is text or a fat binary, and may be null where there is machine code. */
+     * It is text or packed by tombolac, and may be null where there is machine code. */
     const char *ptx;
   };
   /* Nonzero: it runs griddepcontrol.wait before it touches global memory, but for `reads_early`, so it may be
