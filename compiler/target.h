@@ -24,6 +24,7 @@ typedef struct target {
   const char *sign; /* for --targets native: the feature, as LLVM names it, of processors that run it */
   unsigned register_lanes; /* 32-bit lanes in a vector register; 1 gives scalar code */
   bool masks_every_access; /* of any element type, so a sweep's tail needs no scalar code */
+  bool has_wide_masks;     /* a mask is a vector of eight 32-bit lanes, like any other */
 
   /* GPUs */
   unsigned oldest_ptxas;  /* that assembles it: 1208 for CUDA 12.8 */

@@ -1,6 +1,6 @@
 #include "driver/codegen.h"
 
-#include "emit/builder.h"
+#include "emit/emit.h"
 #include "support.h"
 #include "target/table.h"
 #include <llvm-c/Analysis.h>
@@ -47,18 +47,26 @@ LLVMModuleRef codegen_module(const target *target) {
   return module;
 }
 
+static void run_passes(LLVMModuleRef module, const target *target, const char *passes) {
+  LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(module, passes, machine_for(target), settings);
+  if (error)
+    support_bug("%s", LLVMGetErrorMessage(error));
+  LLVMDisposePassBuilderOptions(settings);
+}
+
 void codegen_optimise(LLVMModuleRef module, const target *target) {
   char *problem = NULL;
   if (LLVMVerifyModule(module, LLVMReturnStatusAction, &problem))
     support_bug("%s", problem);
   LLVMDisposeMessage(problem);
-  LLVMPassBuilderOptionsRef settings = LLVMCreatePassBuilderOptions();
-  LLVMErrorRef error = LLVMRunPasses(module, target->backend->passes, machine_for(target), settings);
-  if (error)
-    support_bug("%s", LLVMGetErrorMessage(error));
-  LLVMDisposePassBuilderOptions(settings);
+  run_passes(module, target, target->backend->passes);
   if (target->backend->mend_module)
     target->backend->mend_module(module);
+  if (target->has_wide_masks) {
+    emit_widen_masks(module);
+    run_passes(module, target, "adce");
+  }
 }
 
 static LLVMMemoryBufferRef generate(LLVMModuleRef module, const target *target, LLVMCodeGenFileType form) {

@@ -84,6 +84,9 @@ void emit_turns(emitter *e, ir_ref sweep, value first, value end, value step);
 void emit_host(emitter *e, const char *name, const value *kernels, bool launches_on_gpu);
 void emit_checked_host(emitter *e, value program);
 
+/* wide_masks.c */
+void emit_widen_masks(LLVMModuleRef module);
+
 /* rematerialise.c */
 void emit_rematerialise_frame_reads(value host_function);
 

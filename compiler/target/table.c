@@ -28,7 +28,7 @@ const target targets[] = {
     {"baseline", X86, .processor = "x86-64", .level = TOMBOLA_CPU_BASELINE, .by_default = true,
      .register_lanes = 1},
     {"v3", X86, .processor = "x86-64-v3", .level = TOMBOLA_CPU_V3, .by_default = true,
-     .sign = "+avx2", .register_lanes = 8, .converts_f16 = true},
+     .sign = "+avx2", .register_lanes = 8, .converts_f16 = true, .has_wide_masks = true},
     {"v4", X86, .processor = "x86-64-v4", .level = TOMBOLA_CPU_V4, .by_default = true,
      .sign = "+avx512vl", .register_lanes = 16, .converts_f16 = true, .masks_every_access = true},
 

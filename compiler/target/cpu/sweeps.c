@@ -2,12 +2,31 @@
  * mask. */
 #include "target/cpu/cpu.h"
 
+enum { LONGEST_REPEATED_BODY = 256 }; /* in instructions of the IR */
+
+/* LLVM turns the index of a loop with two turns into a choice between constants, and then works out each
+ * address afresh. */
+static bool has_two_short_turns(const emitter *e, ir_ref ref, value end) {
+  return LLVMIsAConstantInt(end) && LLVMConstIntGetZExtValue(end) == 2ULL * e->lanes &&
+         e->of[ref].end - ref <= LONGEST_REPEATED_BODY;
+}
+
+static void emit_turn(emitter *e, ir_ref ref, value index) {
+  emit_stepping(e, ref, index);
+  emit_region(e, ref + 1, e->of[ref].end);
+}
+
 /* The whole turns up to `end`, with the partial results open. Where those can overflow, they are closed and
  * opened again after each stretch that they can hold. */
 static void emit_whole_turns(emitter *e, ir_ref ref, value end) {
   int64_t capacity = cpu_partials_capacity(e, ref);
   if (!capacity || e->of[e->code[ref].a].range.highest <= capacity) {
-    emit_turns(e, ref, build_i32(0), end, build_i32(e->lanes));
+    if (has_two_short_turns(e, ref, end)) {
+      emit_turn(e, ref, build_i64(0));
+      emit_turn(e, ref, build_i64(e->lanes));
+    } else {
+      emit_turns(e, ref, build_i32(0), end, build_i32(e->lanes));
+    }
     return;
   }
   cpu_close_partials(e, ref);
@@ -42,8 +61,7 @@ static void emit_masked_rest(emitter *e, ir_ref ref, value first, value count) {
     loop = build_for(e, first, count, build_i64(e->lanes));
   }
   e->mask = build_first_lanes(e, BUILD(Trunc, BUILD(Sub, count, loop.index), I32), e->lanes);
-  emit_stepping(e, ref, loop.index);
-  emit_region(e, ref + 1, e->of[ref].end);
+  emit_turn(e, ref, loop.index);
   e->mask = NULL;
   if (!one_turn)
     build_end_for(e, loop);
@@ -59,8 +77,7 @@ static void emit_masked_sweep(emitter *e, ir_ref ref, value count) {
     emit_whole_turns(e, ref, covered);
   } else if (most >= e->lanes) {
     block after = build_if(e, BUILD(IsNotNull, covered));
-    emit_stepping(e, ref, build_i64(0));
-    emit_region(e, ref + 1, e->of[ref].end);
+    emit_turn(e, ref, build_i64(0));
     build_enter(e, after);
   }
   emit_masked_rest(e, ref, covered, count);
