@@ -73,21 +73,32 @@ static tombola_status bind_value(call_state *call, unsigned index, const tombola
   return tombola__bind_tensor(call, index, value.as.tensor);
 }
 
+static tombola_status bind_field(call_state *call, unsigned index, const char *arguments) {
+  const tombola_argument *argument = &call->op->arguments[index];
+  const void *given = first_word(arguments, argument);
+  call->filled |= 1ULL << index;
+  call->frame.bindings[index].value = 0;
+  if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR)
+    return bind_generator(call, index, arguments);
+  if (!given)
+    return REFUSE(call, "%s is required", argument->name);
+  return takes_value(argument) ? bind_value(call, index, argument, arguments)
+                               : tombola__bind_tensor(call, index, given);
+}
+
 /* `arguments` has every field. */
 static tombola_status bind_fields(call_state *call, const char *arguments) {
-  const tombola_argument *argument = call->op->arguments;
-  for (unsigned index = 0, count = (unsigned)call->op->argument_count; index < count; index++, argument++) {
-    const void *given = first_word(arguments, argument);
-    clear(&call->frame.bindings[index], sizeof(tombola_binding));
-    if (argument->kind == TOMBOLA_ARGUMENT_GENERATOR)
-      TRY(bind_generator(call, index, arguments));
-    else if (given)
-      TRY(takes_value(argument) ? bind_value(call, index, argument, arguments)
-                                : tombola__bind_tensor(call, index, given));
-    else if (argument->flags & TOMBOLA_OPTIONAL)
-      call->frame.bindings[index].value = argument->fallback;
+  for (uint64_t left = call->filled; left; left &= left - 1)
+    clear(&call->frame.bindings[__builtin_ctzll(left)], sizeof(tombola_binding));
+  call->filled = 0;
+  const tombola_argument *argument = call->op->arguments, *end = argument + call->op->argument_count;
+  for (tombola_binding *binding = call->frame.bindings; argument < end; argument++, binding++) {
+    if (__builtin_expect(!first_word(arguments, argument) && (argument->flags & TOMBOLA_OPTIONAL) &&
+                             argument->kind != TOMBOLA_ARGUMENT_GENERATOR,
+                         true))
+      binding->value = argument->fallback;
     else
-      return REFUSE(call, "%s is required", argument->name);
+      TRY(bind_field(call, (unsigned)(binding - call->frame.bindings), arguments));
   }
   return TOMBOLA_OK;
 }
@@ -129,7 +140,14 @@ static tombola_status choose_host_code(const tombola_context *context, const tom
               context->cuda ? "GPU" : "CPU");
 }
 
-/* The frame is large and calls are short, so only the part that the operator uses is cleared. */
+static call_state *begin_call(tombola_context *context, const tombola_operator *op, bool sizing) {
+  call_state *call = &context->call;
+  call->context = context;
+  call->op = op;
+  call->sizing = sizing;
+  return call;
+}
+
 static tombola_status plan(call_state *call, const void *arguments, size_t size, tombola_host_code **code) {
   TRY(check_version(call->op));
   TRY(choose_host_code(call->context, call->op, code));
@@ -137,12 +155,13 @@ static tombola_status plan(call_state *call, const void *arguments, size_t size,
   call->frame.runtime = call;
   call->frame.planning = 1;
   call->frame.processors = call->context->cuda ? call->context->multiprocessors : call->context->threads;
-  call->has_launched = false;
+  call->has_launched = call->has_spreads = false;
   call->generator = NULL;
   call->workspace = NULL;
   call->bytes = call->bound = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
-  TRY(tombola__check_pairings(call));
+  if (call->has_spreads)
+    TRY(tombola__check_pairings(call));
   TRY(tombola__check_overlap(call));
   TRY((*code)(&call->frame));
   if (call->frame.workspace_used > INT64_MAX)
@@ -193,14 +212,10 @@ static tombola_status plan_and_launch(call_state *call, const void *arguments, s
 
 static tombola_status run(tombola_context *context, const tombola_operator *op, const void *arguments,
                           size_t size) {
-  call_state call;
-  call.context = context;
-  call.op = op;
-  call.sizing = false;
   if (context->cuda)
     TRY(tombola__cuda_enter(context));
   unsigned mode = tombola__enter_ieee_mode();
-  tombola_status status = plan_and_launch(&call, arguments, size);
+  tombola_status status = plan_and_launch(begin_call(context, op, false), arguments, size);
   tombola__leave_ieee_mode(mode);
   return context->cuda ? tombola__cuda_leave(context, status) : status;
 }
@@ -213,23 +228,23 @@ tombola_status tombola_call(tombola_context *context, const tombola_operator *op
   return HOLDING(context, run(context, op, arguments, size));
 }
 
+static tombola_status measure_workspace(call_state *call, const void *arguments, size_t size, size_t *bytes) {
+  tombola_host_code *code;
+  unsigned mode = tombola__enter_ieee_mode();
+  tombola_status status = plan(call, arguments, size, &code);
+  tombola__leave_ieee_mode(mode);
+  if (status == TOMBOLA_OK)
+    *bytes = call->frame.workspace_used;
+  return status;
+}
+
 tombola_status tombola_workspace_size(tombola_context *context, const tombola_operator *op,
                                       const void *arguments, size_t size, size_t *bytes) {
   NEED(context);
   NEED(op);
   NEED(arguments);
   NEED(bytes);
-  call_state call;
-  call.context = context;
-  call.op = op;
-  call.sizing = true;
-  tombola_host_code *code;
-  unsigned mode = tombola__enter_ieee_mode();
-  tombola_status status = HOLDING(context, plan(&call, arguments, size, &code));
-  tombola__leave_ieee_mode(mode);
-  if (status == TOMBOLA_OK)
-    *bytes = call.frame.workspace_used;
-  return status;
+  return HOLDING(context, measure_workspace(begin_call(context, op, true), arguments, size, bytes));
 }
 
 static tombola_status load_kernels(tombola_context *context, const tombola_operator *op) {

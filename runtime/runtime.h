@@ -33,6 +33,42 @@ typedef struct cuda_state cuda_state;
 typedef struct thread_team thread_team;
 typedef struct workspace_block workspace_block;
 
+/* The axes of a tensor that the first axis of its declared shape stands for. */
+typedef struct leading_axes {
+  const int64_t *extents;
+  int count;
+  unsigned argument;
+} leading_axes;
+
+/* A given tensor and the bytes from its lowest element to the end of its highest. */
+typedef struct tensor_span {
+  const DLTensor *tensor;
+  uint64_t argument, low, high;
+} tensor_span;
+
+/* What tombola_frame.runtime points to. */
+typedef struct call_state {
+  tombola_frame frame;
+  tombola_context *context;
+  const tombola_operator *op;
+  bool sizing;       /* a workspace query: nothing is loaded, and tensors need no memory */
+  bool has_launched; /* on a GPU */
+  tombola_generator *generator;
+  uint64_t bytes; /* of all tensors, which decides whether threads pay */
+  /* Bit i: binding i has been filled. The others are zero but for their `value`, so an argument that is left
+   * out costs a call one store. */
+  uint64_t filled;
+  bool has_spreads;
+  uint64_t bound; /* bit d: dimension d has its extent */
+  /* For each bound dimension, the argument that set it, and the first tensor that spreads it over several
+   * axes. If none does, that has a count of 0. */
+  uint8_t origins[TOMBOLA_MAX_DIMENSIONS];
+  leading_axes spreads[TOMBOLA_MAX_DIMENSIONS];
+  workspace_block *workspace; /* if the context's own is used */
+  unsigned span_count;        /* empty tensors have none */
+  tensor_span spans[TOMBOLA_MAX_ARGUMENTS];
+} call_state;
+
 struct tombola_context {
   atomic_bool is_busy; /* a thread is inside one of its functions */
   DLDevice device;
@@ -56,39 +92,9 @@ struct tombola_context {
   /* The default generator, and the process's counts when it was last brought up to date. */
   tombola_generator generator;
   uint64_t seedings_seen, lineage_seen;
+
+  call_state call; /* the present one, or the last */
 };
-
-/* The axes of a tensor that the first axis of its declared shape stands for. */
-typedef struct leading_axes {
-  const int64_t *extents;
-  int count;
-  unsigned argument;
-} leading_axes;
-
-/* A given tensor and the bytes from its lowest element to the end of its highest. */
-typedef struct tensor_span {
-  const DLTensor *tensor;
-  uint64_t argument, low, high;
-} tensor_span;
-
-/* What tombola_frame.runtime points to. */
-typedef struct call_state {
-  tombola_frame frame;
-  tombola_context *context;
-  const tombola_operator *op;
-  bool sizing;       /* a workspace query: nothing is loaded, and tensors need no memory */
-  bool has_launched; /* on a GPU */
-  tombola_generator *generator;
-  uint64_t bytes; /* of all tensors, which decides whether threads pay */
-  uint64_t bound; /* bit d: dimension d has its extent */
-  /* For each bound dimension, the argument that set it, and the first tensor that spreads it over several
-   * axes. If none does, that has a count of 0. */
-  uint8_t origins[TOMBOLA_MAX_DIMENSIONS];
-  leading_axes spreads[TOMBOLA_MAX_DIMENSIONS];
-  workspace_block *workspace; /* if the context's own is used */
-  unsigned span_count;        /* empty tensors have none */
-  tensor_span spans[TOMBOLA_MAX_ARGUMENTS];
-} call_state;
 
 /* error.c */
 #define MESSAGE_FUNCTION(format_index) __attribute__((cold, format(printf, format_index, (format_index) + 1)))

@@ -114,6 +114,7 @@ tombola_status tombola__bind_shape(call_state *call, unsigned index, const DLTen
   if (!argument->axis_count || argument->axes[0] >= 0 || is_flat(axes))
     return TOMBOLA_OK;
   leading_axes *known = &call->spreads[~argument->axes[0]];
+  call->has_spreads = true;
   if (!known->count)
     *known = axes;
   return are_alike(*known, axes) ? TOMBOLA_OK : refuse_pairing(call, axes, "have", *known);

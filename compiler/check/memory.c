@@ -45,7 +45,8 @@ tombola_status tombola_check_make_buffer(check_machine *machine, ir_ref ref) {
   }
   buffer->birth = ++machine->clock;
   if (instruction->opcode == IR_WORKSPACE) {
-    buffer->length = (int64_t)operand < 0 ? 0 : operand;
+    if (__builtin_mul_overflow(operand, machine->values[instruction->b], &buffer->length))
+      buffer->length = UINT64_MAX;
     place_workspace(machine->frame, buffer, element_size(instruction));
     if (machine->frame->planning)
       return TOMBOLA_OK;

@@ -13,12 +13,18 @@ static void write_word(emitter *e, value words, uint64_t index, ir_ref ref) {
   LLVMBuildStore(e->builder, x, emit_word_address(e, words, index));
 }
 
+static value product_up_to(emitter *e, value a, value b, uint64_t most) {
+  value product = build_math(e, "llvm.umul.with.overflow", (value[]){a, b}, 2);
+  value held = build_math(e, "llvm.umin", (value[]){BUILD(ExtractValue, product, 0), build_i64(most)}, 2);
+  return BUILD(Select, BUILD(ExtractValue, product, 1), build_i64(most), held);
+}
+
 /* The plan refuses a total of 2^63 bytes, so the launching run needs no such care. */
 static value take_workspace(emitter *e, const ir_instruction *in) {
   unsigned shift = (unsigned)__builtin_ctz(ir_bits(in->type) / 8);
-  value count = build_math(e, "llvm.smax", (value[]){e->values[in->a].lanes, build_i64(0)}, 2);
-  if (e->host.planning)
-    count = build_math(e, "llvm.umin", (value[]){count, build_i64(UINT64_C(1) << (63 - shift))}, 2);
+  value rows = e->values[in->a].lanes, length = e->values[in->b].lanes;
+  value count = e->host.planning ? product_up_to(e, rows, length, UINT64_C(1) << (63 - shift))
+                                 : BUILD(Mul, rows, length);
   value bytes = BUILD(Add, BUILD(Shl, count, build_i64(shift)), build_i64(TOMBOLA_WORKSPACE_ALIGNMENT - 1));
   bytes = BUILD(And, bytes, build_i64(-(uint64_t)TOMBOLA_WORKSPACE_ALIGNMENT));
   value used = emit_word(e, e->host.frame, FRAME_WORD(workspace_used));

@@ -17,7 +17,7 @@ local allocation = {}
 ---@param name string
 ---@param T any
 ---@param extents any[]
----@param allocate fun(count: any): Node
+---@param allocate fun(count: any, row_length: any): Node
 ---@param spare integer? elements that follow each row
 ---@return any
 local function dense_buffer(name, T, extents, allocate, spare)
@@ -29,7 +29,7 @@ local function dense_buffer(name, T, extents, allocate, spare)
     axes[i] = { extent = extents[i], stride = count }
     count = count and count * extents[i] or spare and extents[i] + spare or extents[i]
   end
-  local node = allocate(count)
+  local node = allocate(count, axes[1].stride or 1)
   node.text = errors.named_by_line(name)
   return buffers.whole({ name = node.text, types = { T }, axes = axes, scratch = node.op == "SCRATCH" and node or nil,
     maker = node, memory = function() return node end })
@@ -40,11 +40,14 @@ function allocation.workspace(T, ...)
   local extents, rough = { ... }, types.f64(1)
   for i, extent in ipairs(extents) do
     extents[i] = values.builtins.max(values.index(extent, "an extent"), 0)
-    rough = rough * types.f64(extents[i])
+    rough = i > 1 and rough * types.f64(extents[i]) or rough
   end
-  return dense_buffer("workspace", T, extents, function(count)
-    local wrapped = values.less(2.0 ^ 62, rough)
-    return emit({ op = "WORKSPACE", type = T, a = values.builtins.where(wrapped, math.maxinteger, count) })
+  return dense_buffer("workspace", T, extents, function(_, row_length)
+    -- The instruction tests its own product, and only when the call is planned.
+    if #extents > 2 then
+      row_length = values.builtins.where(values.less(2.0 ^ 62, rough), math.maxinteger, row_length)
+    end
+    return emit({ op = "WORKSPACE", type = T, a = types.i64(extents[1]), b = types.i64(row_length) })
   end)
 end
 
