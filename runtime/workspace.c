@@ -1,15 +1,17 @@
 /* The temporary memory of calls. Calls that may run at once must not share it, so each block has one owner:
  *
- *   on a CPU           the context has one block
- *   on a stream        the stream's ID owns it. Its handle would not do: a new stream can get the handle of
- * one that was destroyed with work still queued during a capture   that stream of that graph owns it, since a
- * graph can be replayed anywhere at any time. When the graph is destroyed, the block is free for a later one
+ * - On a CPU, the context has one block.
+ * - On a stream, the stream's ID owns it. Its handle would not do: a new stream can get the handle of one
+ *   that was destroyed with work still queued.
+ * - During a capture, that stream of that graph owns it, since a graph can be replayed anywhere at any time.
+ *   When the graph is destroyed, the block is free for a later one.
  *
  * Calls use their owner's largest block. A GPU keeps the outgrown ones, since queued work has their
  * addresses. */
 #include "cuda_state.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 
 /* CUDA does not tell when a stream is destroyed. So past this many, streams only borrow blocks: each call
@@ -139,6 +141,10 @@ static tombola_status find_owner(const tombola_context *context, block_owner *ow
   uint64_t capture = 0;
   TRY(DRIVER(context->cuda, cuStreamGetCaptureInfo_v2, context->stream, &status, &capture, graph, NULL,
              NULL));
+  if (status == CU_STREAM_CAPTURE_STATUS_NONE && !context->stream) {
+    owner->stream = ULLONG_MAX; /* the default stream is never destroyed, so the driver need not be asked */
+    return TOMBOLA_OK;
+  }
   if (status == CU_STREAM_CAPTURE_STATUS_NONE)
     return DRIVER(context->cuda, cuStreamGetId, context->stream, &owner->stream);
   /* CUDA does not promise to give a stream's ID during its capture. */
