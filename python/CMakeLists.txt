@@ -14,6 +14,7 @@ set(package "${CMAKE_CURRENT_BINARY_DIR}/tombola")
 Python3_add_library(tombola_python MODULE
   native/arrays.c native/autograd.c native/contexts.c native/descriptors.c native/errors.c native/generator.c
   native/module.c native/operator.c native/xla.c)
+target_compile_options(tombola_python PRIVATE -fno-plt)
 target_include_directories(tombola_python BEFORE PRIVATE third_party)
 target_link_libraries(tombola_python PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 add_dependencies(tombola_python tombola_check tombola_ops)

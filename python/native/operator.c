@@ -8,11 +8,14 @@ typedef struct operator_object {
   const tombola_operator *op;
   PyObject *indices;      /* from an argument's name to its index; cuda_stream comes after the last */
   PyObject *option_names; /* a set of the other keywords that a call takes */
+  /* Bit i stands for argument i. An operator may have dozens, of which a call gives a few. */
+  uint64_t outputs, required_outputs, generators;
 } operator_object;
 
 typedef struct call {
   const tombola_operator *op;
   PyObject *values[TOMBOLA_MAX_ARGUMENTS + 1]; /* borrowed */
+  uint64_t filled;                             /* bit i: values[i] is not null */
   PyObject *options;                           /* a dict of the keywords that name no argument, or null */
   PyObject *completed; /* a list that keeps `values` alive, once outputs have been made */
   PyObject *generator;
@@ -39,6 +42,11 @@ static bool is_state(const tombola_operator *op, uint64_t index) {
   return index > 0 && op->arguments[index - 1].kind == TOMBOLA_ARGUMENT_GENERATOR;
 }
 
+static void set_value(call *call, uint64_t index, PyObject *value) {
+  call->values[index] = value;
+  call->filled |= 1ULL << index;
+}
+
 /* A generator's state tensor has no position, so that calls read (gen, out). */
 static bool collect(const operator_object *self, PyObject *positional, PyObject *keywords, call *call) {
   const tombola_operator *op = self->op;
@@ -48,7 +56,7 @@ static bool collect(const operator_object *self, PyObject *positional, PyObject 
     if (index >= op->argument_count)
       return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: expected at most %zd arguments, got %zd", op->name,
                          position, count);
-    call->values[index] = PyTuple_GetItem(positional, position);
+    set_value(call, index, PyTuple_GetItem(positional, position));
   }
   PyObject *name, *value;
   for (Py_ssize_t position = 0; keywords && PyDict_Next(keywords, &position, &name, &value);) {
@@ -61,10 +69,10 @@ static bool collect(const operator_object *self, PyObject *positional, PyObject 
         return false;
       continue;
     }
-    PyObject **slot = &call->values[PyLong_AsLong(found)];
-    if (*slot)
+    index = (uint64_t)PyLong_AsLong(found);
+    if (call->values[index])
       return raise_error(TOMBOLA_BAD_ARGUMENT, "%s: %S was given twice", op->name, name);
-    *slot = value;
+    set_value(call, index, value);
   }
   return true;
 }
@@ -104,19 +112,15 @@ static PyObject *given(const call *call, uint64_t index) {
   return call->values[index] == Py_None ? NULL : call->values[index];
 }
 
-static bool lacks_outputs(const call *call) {
-  bool has_one = false, could_have = false;
-  for (uint64_t index = 0; index < call->op->argument_count; index++) {
-    const tombola_argument *argument = &call->op->arguments[index];
-    if (argument->kind != TOMBOLA_ARGUMENT_OUTPUT)
-      continue;
-    PyObject *object = given(call, index);
-    if (object ? PyBool_Check(object) : !(argument->flags & TOMBOLA_OPTIONAL))
+static bool lacks_outputs(const operator_object *self, const call *call) {
+  uint64_t passed = 0;
+  for (uint64_t left = self->outputs & call->filled; left; left &= left - 1) {
+    PyObject *object = given(call, (uint64_t)__builtin_ctzll(left));
+    if (object && PyBool_Check(object))
       return true;
-    could_have = true;
-    has_one |= object != NULL;
+    passed |= object ? left & -left : 0;
   }
-  return call->options || (could_have && !has_one);
+  return call->options || (self->required_outputs & ~passed) || (self->outputs && !passed);
 }
 
 /* Returns what the call is to return. */
@@ -144,7 +148,7 @@ static PyObject *make_outputs(PyObject *self, call *call) {
                                         call->options ? call->options : Py_None, NULL);
   Py_XDECREF(pattern);
   for (uint64_t index = 0; result && index < count; index++)
-    call->values[index] = PyList_GetItem(call->completed, (Py_ssize_t)index);
+    set_value(call, index, PyList_GetItem(call->completed, (Py_ssize_t)index));
   return result;
 }
 
@@ -207,9 +211,12 @@ static tombola_status measure_call(tombola_context *context, void *data) {
                                 &call->workspace_size);
 }
 
-static bool fill_and_run(call *call, context_task *task) {
-  for (uint64_t index = 0; index < call->op->argument_count; index++)
-    if (!fill_field(call, index))
+static bool fill_and_run(const operator_object *self, call *call, context_task *task) {
+  /* A generator may fill the place of its state tensor, and cuda_stream has no field. */
+  uint64_t fields =
+      (call->filled | self->generators | self->generators << 1) & ~(1ULL << call->op->argument_count);
+  for (; fields; fields &= fields - 1)
+    if (!fill_field(call, (uint64_t)__builtin_ctzll(fields)))
       return false;
   if (!export_arrays(&call->arrays, given(call, call->op->argument_count)))
     return false;
@@ -225,12 +232,13 @@ static PyObject *invoke(PyObject *object, PyObject *positional, PyObject *keywor
   call.options = call.completed = call.generator = NULL;
   call.arrays.caller = self->op->name;
   call.arrays.count = 0;
+  call.filled = 0;
   memset((void *)call.values, 0, sizeof call.values);
   memset(call.fields, 0, self->op->arguments_size);
   PyObject *result = NULL;
   if (collect(self, positional, keywords, &call))
-    result = lacks_outputs(&call) ? make_outputs(object, &call) : none_if(true);
-  if (result && !fill_and_run(&call, task))
+    result = lacks_outputs(self, &call) ? make_outputs(object, &call) : none_if(true);
+  if (result && !fill_and_run(self, &call, task))
     Py_CLEAR(result);
   release_arrays(&call.arrays);
   Py_XDECREF(call.generator);
@@ -268,8 +276,14 @@ static PyObject *create(PyTypeObject *type, PyObject *arguments, PyObject *Py_UN
   self->op = op;
   bool ready = (self->option_names = PySet_New(NULL)) && (self->indices = PyDict_New()) &&
                add_index(self->indices, "cuda_stream", op->argument_count);
-  for (uint64_t index = 0; ready && index < op->argument_count; index++)
-    ready = add_index(self->indices, op->arguments[index].name, index);
+  for (uint64_t index = 0; ready && index < op->argument_count; index++) {
+    const tombola_argument *argument = &op->arguments[index];
+    uint64_t output = (uint64_t)(argument->kind == TOMBOLA_ARGUMENT_OUTPUT) << index;
+    self->outputs |= output;
+    self->required_outputs |= argument->flags & TOMBOLA_OPTIONAL ? 0 : output;
+    self->generators |= (uint64_t)(argument->kind == TOMBOLA_ARGUMENT_GENERATOR) << index;
+    ready = add_index(self->indices, argument->name, index);
+  }
   if (!ready)
     Py_CLEAR(self);
   return (PyObject *)self;
