@@ -189,7 +189,7 @@ TEST_ONCE(a_prepared_call_only_launches) {
   int driver_calls = stand_in.calls, host_allocations = allocations;
   queue_reverse(context, 1024);
   REQUIRE(allocations == host_allocations, "the call allocated");
-  ck_assert_int_eq(stand_in.calls - driver_calls, 6); /* two each: context, stream and launches */
+  ck_assert_int_eq(stand_in.calls - driver_calls, 5); /* two each for context and launches, one for capture */
   tombola_context_destroy(context);
 }
 
