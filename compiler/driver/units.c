@@ -1,9 +1,11 @@
 #include "driver/units.h"
 
 #include "driver/codegen.h"
+#include "driver/sharing.h"
 #include "emit/emit.h"
 #include "support.h"
 #include <omp.h>
+#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,6 +64,8 @@ static char *compile_unit(const unit *own, product product) {
   codegen_optimise(e.module, own->target);
   if (!own->kernel)
     emit_rematerialise_frame_reads(e.function);
+  else if (!is_ptx(own) && product == PRODUCT_FILES)
+    sharing_prepare(e.module, e.function);
   char *text =
       product == PRODUCT_LLVM ? LLVMPrintModuleToString(e.module) : codegen_text(e.module, own->target);
   LLVMContextDispose(build_context);
@@ -95,22 +99,6 @@ static void compile_side_by_side(const unit_list *list) {
   free((void *)order);
 }
 
-/* Every module numbers its local labels from 0, so each gets a prefix. Quoted text ends a line. A module also
- * notes its protections, and the library's own note speaks for them all. */
-static void append_assembly(FILE *out, char *text, size_t number) {
-  bool in_note = false;
-  while (text) {
-    const char *line = strsep(&text, "\n"), *quote = strchrnul(line, '"');
-    if (strstr(line, "\t.section\t") == line || strcmp(line, "\t.text") == 0)
-      in_note = strstr(line, ".note.gnu.property");
-    if (in_note)
-      continue;
-    for (const char *label; (label = strstr(line, ".L")) && label < quote; line = label + 2)
-      fprintf(out, "%.*s.L%zu_", (int)(label - line), line, number);
-    fprintf(out, "%s\n", line);
-  }
-}
-
 static void put_image(LLVMModuleRef library, value stand_in, bytes image) {
   LLVMReplaceAllUsesWith(stand_in, image.size ? build_string(library, image.data, image.size)
                                               : LLVMConstNull(LLVMTypeOf(stand_in)));
@@ -121,18 +109,20 @@ static void link_units(const unit_list *list) {
   char *assembly = NULL;
   size_t size = 0;
   FILE *out = support_open_text(&assembly, &size);
+  void *defined = NULL;
   for (size_t i = 0; i < list->count; i++) {
     const unit *own = &list->units[i];
     if (is_ptx(own)) {
       put_image(list->library, own->stand_ins.code, own->images.ptx);
       put_image(list->library, own->stand_ins.machine_code, own->images.machine_code);
     } else {
-      append_assembly(out, own->text, i);
+      sharing_append(out, own->text, i, &defined);
     }
   }
   support_close_text(out);
   LLVMSetModuleInlineAsm2(list->library, assembly, size);
   free(assembly);
+  tdestroy(defined, free);
 }
 
 /* PTX is printed as one module, so only the first kernel keeps its header. */

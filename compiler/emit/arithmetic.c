@@ -168,6 +168,17 @@ static value compute(emitter *e, ir_ref ref, value a, value b, value c) {
   return in.type == IR_BOOL ? result : BUILD(IntCast2, result, wide, e->of[ref].range.lowest < 0);
 }
 
+/* In a rare arm, a CPU's kernel reads the call's frame where it stands. Otherwise every call would copy to
+ * the stack what almost none needs, such as the folds of each tensor. */
+static value operand_of(emitter *e, ir_ref ref, ir_ref operand, unsigned lanes) {
+  ir_ref branch = e->of[ref].parent;
+  uint64_t word = operand ? analyse_frame_word(e->program, operand) : 0;
+  if (e->gpu || !word || !e->of[ref].level || !analyse_is_rare(e->program, branch) ||
+      ref > e->of[branch].otherwise)
+    return emit_operand(e, operand, lanes);
+  return build_splat(e, emit_word(e, e->host.frame, word), lanes);
+}
+
 value emit_computation(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   if (e->of[ref].spread == STEPPING) {
@@ -176,7 +187,7 @@ value emit_computation(emitter *e, ir_ref ref) {
     return e->values[ref].lanes;
   }
   unsigned lanes = emit_lanes_of(e, ref);
-  value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : emit_operand(e, in->a, lanes);
-  value b = emit_operand(e, in->b, lanes);
+  value a = in->opcode == IR_SELECT ? e->values[in->a].lanes : operand_of(e, ref, in->a, lanes);
+  value b = operand_of(e, ref, in->b, lanes);
   return compute(e, ref, a, b, emit_operand(e, in->c, lanes));
 }

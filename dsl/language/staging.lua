@@ -59,8 +59,7 @@ local function folded_offset(argument, i)
   return choose(values.builtins.rarely(values.unequal(binding(argument, "fold_count"), 0)), function()
     local folded, narrow = offset, u64(types.u32(i)) -- a folded axis has at most 2^32 rows
     for fold = 0, abi.max_folds - 1 do
-      local reciprocal = binding(argument, "folds", 2 * fold)
-      local periods = narrow * (reciprocal >> 32) + (narrow * u64(types.u32(reciprocal)) >> 32) >> 32
+      local periods = values.builtins.mul_wide(narrow, binding(argument, "folds", 2 * fold))
       folded = folded + i64(periods * binding(argument, "folds", 2 * fold + 1))
     end
     return folded

@@ -2,25 +2,25 @@
 #include "target/cpu/cpu.h"
 #include <stdlib.h>
 
-static value compute_from_frame(emitter *e, ir_ref ref, value frame) {
+static value compute_from_frame(emitter *e, ir_ref ref) {
   const ir_instruction *in = &e->code[ref];
   uint64_t word = analyse_frame_word(e->program, ref);
   if (word)
-    return emit_word(e, frame, word);
+    return emit_word(e, e->host.frame, word);
   if (in->opcode == IR_CONST)
     return emit_constant(e, in);
-  value a = compute_from_frame(e, in->a, frame);
-  return emit_arithmetic(e, in, a, in->b ? compute_from_frame(e, in->b, frame) : NULL, NULL);
+  value a = compute_from_frame(e, in->a);
+  return emit_arithmetic(e, in, a, in->b ? compute_from_frame(e, in->b) : NULL, NULL);
 }
 
 static void receive_captures(emitter *e, ir_ref kernel) {
   unsigned count = 0;
   ir_ref *captures = analyse_captures(e->program, kernel, &count);
   value words = LLVMGetParam(e->function, 0);
-  value frame = BUILD(Load2, POINTER(0), emit_word_address(e, words, FIRST_CAPTURE + count));
+  e->host.frame = BUILD(Load2, POINTER(0), emit_word_address(e, words, FIRST_CAPTURE + count));
   for (unsigned i = 0; i < count; i++) {
     if (analyse_follows_from_frame(e->program, captures[i]))
-      e->values[captures[i]].lanes = compute_from_frame(e, captures[i], frame);
+      e->values[captures[i]].lanes = compute_from_frame(e, captures[i]);
     else
       emit_captured(e, captures[i], emit_word(e, words, FIRST_CAPTURE + i));
   }
