@@ -181,10 +181,8 @@ def all_cases() -> list[Case]:
         *distributions.cases("cpu"),
         *engines.window_cases(),
         *engines.engine_cases(),
-        Case("build/runtime-size", partial(costs.library_size, "libtombola", 1024), [at_most(64)], "KiB"),
-        Case(
-            "build/library-size", partial(costs.library_size, "libtombola_ops", 10**6), [at_most(10)], "MB", "start-up"
-        ),
+        Case("build/runtime-size", costs.runtime_size, [at_most(64)], "KiB"),
+        Case("build/library-size", costs.library_size, [at_most(10)], "MB", "start-up"),
         Case("build/compile-one", costs.compile_one, [at_most(3)], "s"),
         Case("build/compile-all", costs.compile_all, [at_most(240)], "s"),
     ]

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import torch
 
 from .checks import require
+from .contents import Contents, contents_of
 from .model import ROOT, Absent, Build, Entry, Work, giving
 from .sampling import unwritten
 
@@ -91,13 +92,30 @@ def compile_one() -> Work:
     return Work(lambda build: compile_seconds(build, list(DEFINITIONS.glob("top_k.lua"))))
 
 
-def library_size(name: str, unit: int) -> Work:
-    """Stripped, with the targets that the build has."""
+def stripped_bytes(library: pathlib.Path) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copy(library, folder)
+        output_of("strip", copy)
+        return os.path.getsize(copy)
+
+
+def runtime_size() -> Work:
+    return Work(lambda build: stripped_bytes(next(build.folder.glob("python/tombola/libtombola.so*"))) / 1024)
+
+
+def stock_operator_count() -> int:
+    header = ROOT / "generated/include/tombola/ops.h"
+    if not header.exists():
+        raise Absent("the list of stock operators is not here")
+    return header.read_text().count("extern const tombola_operator ")
+
+
+def library_size() -> Work:
+    """Only for the code that the target speaks of, since a build with less would meet it too easily."""
 
     def size(build: Build) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            copy = shutil.copy(next(build.folder.glob(f"python/tombola/{name}.so*")), folder)
-            output_of("strip", copy)
-            return os.path.getsize(copy) / unit
+        if contents_of(build.stock) != Contents(stock_operator_count(), cpu_levels=3, machine_codes=1, ptx=1):
+            raise Absent('this takes a build with ptxas of all operators, for -DTOMBOLA_TARGETS="baseline;v3;v4;sm_90"')
+        return stripped_bytes(build.stock) / 1e6
 
     return Work(size)
