@@ -95,6 +95,23 @@ function tests.no_function_grows_with_a_kernels_sweeps(folder)
   assert(select(2, code:gsub("\ndefine [^\n]*_part_", "")) == 12, code:sub(1, 1000))
 end
 
+-- The late sweeps become one part, whose code is the same whatever its table holds.
+function tests.a_library_has_one_copy_of_equal_parts_and_tables(folder)
+  local objects = {}
+  local function shared_after_adding(prefix, entries)
+    local definition = DEFINITION:gsub("for i in sweep.-\n      end",
+      "for _ = 1, 130 do for i in sweep(a.n) do a.x[row][i] = scale[i & 1] end end")
+    compile(folder, definition, ("return constants(f32, { %s })"):format(entries), prefix, "--prefix", prefix,
+      "--targets", "baseline")
+    objects[#objects + 1] = prefix .. "/out/trial.o"
+    succeeds(folder, "cc", "-shared", "-o", "all.so", table.unpack(objects))
+    return select(2, succeeds(folder, "nm", "all.so"):gsub("__tombola%.shared%.", ""))
+  end
+  assert(shared_after_adding("one", "1, 2") == 2)
+  assert(shared_after_adding("same", "1, 2") == 2)
+  assert(shared_after_adding("other", "1, 3") == 4)
+end
+
 function tests.printed_ptx_is_one_module_of_named_kernels(folder)
   folder:write("scale.lua", MODULE)
   folder:write("trial.lua", (DEFINITION:gsub("    for row in groups.-\n    end\n", "for _ = 1, 2 do %0 end ")))
