@@ -29,6 +29,17 @@ op "weigh" {
   end,
 }
 
+op "hoard" {
+  doc = "Takes a workspace of rows x length, and one of rows x length x depth.",
+  scalar("rows", i64),
+  scalar("length", i64),
+  scalar("depth", i64),
+  body = function(a)
+    workspace(i32, a.rows, a.length)
+    workspace(i32, a.rows, a.length, a.depth)
+  end,
+}
+
 op "churn" {
   doc = "Takes each state through many steps: much work on little memory.",
   inout("states", u64, { "n" }),

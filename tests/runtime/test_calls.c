@@ -50,6 +50,25 @@ TEST(a_supplied_workspace_may_be_dirty_but_not_short) {
   require_reversed(5, 64);
 }
 
+static tombola_status measure_hoard(int64_t rows, int64_t length, int64_t depth, size_t *bytes) {
+  hoard_args arguments = {tombola_int(rows), tombola_int(length), tombola_int(depth)};
+  return hoard_workspace_size(test_context, &arguments, bytes);
+}
+
+TEST(the_size_of_a_workspace_never_wraps) {
+  const int64_t large = 1LL << 32;
+  size_t bytes;
+  REQUIRE_OK(measure_hoard(3, 64, 2, &bytes));
+  ck_assert_uint_eq(bytes, 3 * 256 + 6 * 256);
+  REQUIRE_OK(measure_hoard(0, large, large, &bytes));
+  ck_assert_uint_eq(bytes, 0);
+  REQUIRE_OK(measure_hoard(-2, -64, 1, &bytes));
+  ck_assert_uint_eq(bytes, 0);
+  REQUIRE_ERROR(TOMBOLA_OUT_OF_MEMORY, "would exceed", measure_hoard(large, large, 0, &bytes));
+  REQUIRE_ERROR(TOMBOLA_OUT_OF_MEMORY, "would exceed", measure_hoard(1, large, large, &bytes));
+  REQUIRE_ERROR(TOMBOLA_OUT_OF_MEMORY, "would exceed", measure_hoard(large, 1 << 30, 0, &bytes));
+}
+
 TEST(a_workspace_too_large_for_memory_leaves_the_context_usable) {
   REQUIRE_ERROR(TOMBOLA_OUT_OF_MEMORY, "1125899906842624 bytes",
                 tombola_reserve_workspace(test_context, 1ULL << 50));
