@@ -1,6 +1,7 @@
 #include "driver/machine_code.h"
 
 #include "driver/pack_ptx.h"
+#include "emit/emitter.h"
 #include "support.h"
 #include <stdlib.h>
 #include <string.h>
@@ -145,7 +146,10 @@ gpu_images machine_code_make(const machine_code_plan *plan, const target *gpu, c
   if (plan->assembles[gpu - targets]) {
     const char *words[] = {plan->ptxas.path, "--gpu-name", gpu->name, "-o",
                            "/dev/stdout",    "/dev/stdin", NULL};
-    images.machine_code = compress(plan, convert(words, text, kernel, gpu), false, kernel, gpu);
+    char *hinted = gpu->backend->for_assembler(ptx, plan->ptxas.version);
+    bytes cubin = convert(words, (bytes){hinted, strlen(hinted)}, kernel, gpu);
+    images.machine_code = compress(plan, cubin, false, kernel, gpu);
+    free(hinted);
   }
   if (!plan->drops_ptx[gpu - targets])
     images.ptx = compress(plan, text, true, kernel, gpu);

@@ -100,7 +100,9 @@ typedef struct backend {
   const char *const *module_flags;           /* optional: flags that are set in each module, up to a null */
   void (*mend_module)(LLVMModuleRef module); /* optional: runs after the passes */
   char *(*mend_text)(const char *assembly);  /* optional: returns fresh text */
-  unsigned global_space;                     /* LLVM's address space of tensors */
+  /* GPUs: returns fresh text, for an assembler of this version (1300 for CUDA 13.0). */
+  char *(*for_assembler)(const char *assembly, unsigned version);
+  unsigned global_space; /* LLVM's address space of tensors */
 
   /* Adds the kernel's function to the module. It finds `e` ready for emit_begin. */
   void (*kernel)(emitter *e, ir_ref kernel, const char *name);

@@ -123,12 +123,14 @@ static value load_or_store(emitter *e, const access *at) {
     value address = BUILD(PtrToInt, emit_lane_address(e, at, 0), I32);
     for (unsigned lane = 1; lane < at->lanes && !one_alignment; lane++) /* scattered runs */
       address = BUILD(Or, address, BUILD(PtrToInt, emit_lane_address(e, at, lane), I32));
-    block unaligned = build_if(e, BUILD(IsNull, BUILD(And, address, build_i32(piece * at->bytes - 1))));
-    move_pieces(e, at, chunk, piece, loaded);
-    block after = build_else(e, unaligned);
+    block here = LLVMGetInsertBlock(e->builder);
+    block aligned = build_if(e, BUILD(IsNotNull, BUILD(And, address, build_i32(piece * at->bytes - 1))));
+    build_mark_rare(here);
     move_pieces(e, at, chunk, 1, loaded);
     if (!at->data && count > piece && e->code[at->in->a].opcode != IR_SCRATCH)
       ptx_keep_branch(e, address);
+    block after = build_else(e, aligned);
+    move_pieces(e, at, chunk, piece, loaded);
     build_enter(e, after);
   } else {
     move_pieces(e, at, chunk, 1, loaded);

@@ -72,6 +72,10 @@ void gpu_synchronise(emitter *e, ir_ref ref);
 void gpu_keep_threads(emitter *e, ir_ref ref);
 void gpu_kernel(emitter *e, ir_ref kernel, const char *name);
 
+/* layout.c */
+void layout_write_frequencies(LLVMModuleRef module);
+char *layout_for_ptxas(const char *ptx, unsigned version);
+
 /* workarounds.c */
 void workarounds_in_module(LLVMModuleRef module);
 char *workarounds_in_ptx(const char *ptx);
