@@ -29,11 +29,11 @@ void sharing_prepare(LLVMModuleRef module, value kernel) {
     if (LLVMGetLinkage(table) == LLVMPrivateLinkage)
       share(module, table, count++);
   for (value part = LLVMGetFirstFunction(module); part; part = LLVMGetNextFunction(part)) {
+    build_attribute(part, "no-jump-tables", "true"); /* one would follow the end of its piece */
     if (part == kernel || LLVMIsDeclaration(part))
       continue;
     char *name = support_format("%s", LLVMGetValueName(part));
     share(module, part, count++);
-    build_attribute(part, "no-jump-tables", "true"); /* one would follow the end of its piece */
     LLVMSetLinkage(LLVMAddAlias2(module, LLVMGlobalGetValueType(part), 0, part, name), LLVMInternalLinkage);
     free(name);
   }
