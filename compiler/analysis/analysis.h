@@ -84,6 +84,8 @@ typedef struct facts {
   /* barriers.c */
   bool barrier;         /* the threads of this level meet before the instruction */
   bool cluster_barrier; /* so do all the blocks of a cluster. It may be a KERNEL's END */
+  bool fences;          /* that barrier also orders memory between the blocks */
+  bool publishes;       /* a sweep that ends in such a barrier, since what it writes will be read */
 } facts;
 
 typedef struct analysis {

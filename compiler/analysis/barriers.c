@@ -6,22 +6,29 @@
  * second plan treats global memory in the same way. As for scratch, blocks do not disturb each other while
  * each keeps to its own copy. So that counts as reading, and any access to another block's copy as writing.
  *
+ * A barrier between blocks takes a microsecond. So it follows a sweep whose writes will be read, where only
+ * the paths through that sweep pay for it, and it orders no memory if the blocks have only read.
+ *
  * Memories are bits of a word. Where two share a bit, the cost is a barrier too many. */
 #include "analysis/analysis.h"
 #include "support.h"
 #include <stdlib.h>
 #include <string.h>
 
+typedef unsigned __int128 memories;
+enum { MEMORY_BITS = 128 };
+
 typedef struct accesses {
-  uint64_t read, written, written_by_leader;
+  memories read, written, written_by_leader;
 } accesses;
 
 typedef struct planner {
   analysis *program;
-  uint64_t *memories;     /* of each buffer */
+  memories *memories;     /* of each buffer */
   accesses *at_back_edge; /* of each LOOP and TILES, from the pass before */
+  accesses *from;         /* each instruction to the kernel's end */
   ir_ref kernel;
-  uint64_t scratches; /* the memories that are scratch */
+  memories scratches; /* the memories that are scratch */
   bool for_blocks;    /* which of the two plans this is */
   bool changed;
 } planner;
@@ -31,7 +38,7 @@ static accesses joined(accesses a, accesses b) {
 }
 
 static bool conflict(accesses before, accesses now) {
-  uint64_t any_write = before.written | before.written_by_leader;
+  memories any_write = before.written | before.written_by_leader;
   return (now.read & any_write) || (now.written & (before.read | any_write)) ||
          (now.written_by_leader & (before.read | before.written));
 }
@@ -67,23 +74,31 @@ static bool separate(planner *plan, ir_ref ref, accesses pending, accesses now) 
   bool *barrier = plan->for_blocks ? &fact->cluster_barrier : &fact->barrier;
   if (!*barrier && conflict(pending, now))
     *barrier = plan->changed = true;
+  /* A barrier without a fence settles only the blocks' uses of their own scratch. */
+  if (plan->for_blocks && *barrier && !fact->fences &&
+      conflict((accesses){pending.read & ~plan->scratches, pending.written, pending.written_by_leader}, now))
+    fact->fences = plan->changed = true;
   return *barrier;
+}
+
+/* What is still pending behind the barrier of an instruction. */
+static accesses past_barrier(const planner *plan, ir_ref ref, accesses pending) {
+  if (!plan->for_blocks || plan->program->of[ref].fences)
+    return (accesses){0};
+  return (accesses){pending.read & ~plan->scratches, pending.written, pending.written_by_leader};
 }
 
 /* Blocks that exit take their scratch with them, and take no part in later barriers. So whatever they have
  * done must be ordered before all that the first block may still do. */
 static accesses before_blocks_exit(planner *plan, ir_ref ref, accesses pending) {
-  accesses rest = {.read = plan->scratches};
-  for (ir_ref later = ref; later < plan->program->of[plan->kernel].end; later++)
-    if (!ir_opens_region(plan->program->code[later].opcode))
-      rest = joined(rest, accesses_of(plan, later));
-  accesses by_others = {pending.read, pending.written, 0};
-  return separate(plan, ref, by_others, (accesses){rest.read, 0, rest.written_by_leader}) ? (accesses){0}
-                                                                                          : pending;
+  accesses rest = plan->from[ref], by_others = {pending.read, pending.written, 0};
+  return separate(plan, ref, by_others, (accesses){rest.read | plan->scratches, 0, rest.written_by_leader})
+             ? past_barrier(plan, ref, pending)
+             : pending;
 }
 
 static accesses step(planner *plan, ir_ref ref, accesses pending) {
-  const facts *fact = &plan->program->of[ref];
+  facts *fact = &plan->program->of[ref];
   if (plan->for_blocks && fact->dismisses)
     return before_blocks_exit(plan, ref, pending);
   if (!plan->for_blocks &&
@@ -92,8 +107,11 @@ static accesses step(planner *plan, ir_ref ref, accesses pending) {
     return (accesses){.read = 1U << fact->exchange};
   }
   accesses now = accesses_of(plan, ref);
-  pending = separate(plan, ref, pending, now) ? now : joined(pending, now);
-  return plan->for_blocks && fact->reconciles ? (accesses){0} : pending; /* such a sweep ends in barriers */
+  pending = joined(separate(plan, ref, pending, now) ? past_barrier(plan, ref, pending) : pending, now);
+  if (!plan->for_blocks)
+    return pending;
+  fact->publishes = now.written && !fact->reconciles && now.written & plan->from[fact->end].read;
+  return fact->reconciles || fact->publishes ? (accesses){0} : pending; /* such a sweep ends in barriers */
 }
 
 static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, accesses *at_exit);
@@ -132,7 +150,7 @@ static accesses walk(planner *plan, ir_ref first, ir_ref end, accesses pending, 
 
 static void name_memories(planner *plan, ir_ref kernel) {
   const analysis *program = plan->program;
-  uint64_t tensors[TOMBOLA_MAX_ARGUMENTS + 3] = {0};
+  memories tensors[TOMBOLA_MAX_ARGUMENTS + 3] = {0};
   unsigned named = 0;
   plan->scratches = 0;
   memset(plan->memories, 0, program->of[kernel].end * sizeof *plan->memories);
@@ -140,9 +158,9 @@ static void name_memories(planner *plan, ir_ref kernel) {
     const ir_instruction *in = &program->code[ref], *buffer = &program->code[in->a];
     if (buffer->opcode != IR_TENSOR && buffer->opcode != IR_WORKSPACE && buffer->opcode != IR_SCRATCH)
       continue;
-    uint64_t *memory = buffer->opcode == IR_TENSOR ? &tensors[buffer->immediate] : &plan->memories[in->a];
+    memories *memory = buffer->opcode == IR_TENSOR ? &tensors[buffer->immediate] : &plan->memories[in->a];
     if (!*memory)
-      *memory = UINT64_C(1) << (EXCHANGES + named++ % (64 - EXCHANGES));
+      *memory = (memories)1 << (EXCHANGES + named++ % (MEMORY_BITS - EXCHANGES));
     plan->memories[in->a] = *memory;
     plan->scratches |= buffer->opcode == IR_SCRATCH ? *memory : 0;
   }
@@ -152,6 +170,11 @@ static void plan_kernel(planner *plan, bool for_blocks) {
   ir_ref end = plan->program->of[plan->kernel].end;
   plan->for_blocks = for_blocks;
   memset(&plan->at_back_edge[plan->kernel], 0, (end - plan->kernel) * sizeof(accesses));
+  plan->from[end] = (accesses){0};
+  for (ir_ref ref = end - 1; for_blocks && ref > plan->kernel; ref--)
+    plan->from[ref] = ir_opens_region(plan->program->code[ref].opcode)
+                          ? plan->from[ref + 1]
+                          : joined(plan->from[ref + 1], accesses_of(plan, ref));
   do {
     accesses no_loop = {0};
     plan->changed = false;
@@ -163,8 +186,9 @@ static void plan_kernel(planner *plan, bool for_blocks) {
 
 void analyse_barriers(analysis *program) {
   size_t length = program->program->length;
-  planner plan = {program, support_zeroed(length, sizeof(uint64_t)),
-                  .at_back_edge = support_zeroed(length, sizeof(accesses))};
+  planner plan = {program, support_zeroed(length, sizeof(memories)),
+                  .at_back_edge = support_zeroed(length, sizeof(accesses)),
+                  .from = support_zeroed(length, sizeof(accesses))};
   for (plan.kernel = 1; plan.kernel < length; plan.kernel++) {
     if (program->code[plan.kernel].opcode != IR_KERNEL)
       continue;
@@ -175,4 +199,5 @@ void analyse_barriers(analysis *program) {
   }
   free(plan.memories);
   free(plan.at_back_edge);
+  free(plan.from);
 }

@@ -13,6 +13,8 @@
  * cannot, unless it is so long, in instructions of the IR, that ptxas would take many seconds over each. */
 enum { LONGEST_WITH_TWIN = 10000 };
 
+enum { WORK_PER_THREAD_IN_SCRATCH = 256 };
+
 static bool is_access(const ir_instruction *in) {
   return in->opcode == IR_LOAD || in->opcode == IR_STORE || in->opcode == IR_UPDATE || in->opcode == IR_TAKE;
 }
@@ -32,10 +34,19 @@ static int64_t most_work(const analysis *program, ir_ref sweep) {
   return most_iterations(program, sweep) * each;
 }
 
-/* Ranks are taken by one warp, so more blocks are of no use to them. */
+static bool keeps_to_scratch(const analysis *program, ir_ref sweep) {
+  for (ir_ref ref = sweep + 1; ref < program->of[sweep].end; ref++)
+    if (is_access(&program->code[ref]) && program->code[program->code[ref].a].opcode != IR_SCRATCH)
+      return false;
+  return true;
+}
+
+/* Ranks are taken by one warp, so more blocks are of no use to them. A sweep that waits for no global memory
+ * must be longer to pay for the barriers. */
 static bool is_long(const analysis *program, ir_ref sweep) {
   int64_t threads = (int64_t)program->code[program->of[sweep].level].immediate;
-  return !program->of[sweep].ranks && most_work(program, sweep) > WORK_PER_THREAD * threads;
+  int64_t each = keeps_to_scratch(program, sweep) ? WORK_PER_THREAD_IN_SCRATCH : WORK_PER_THREAD;
+  return !program->of[sweep].ranks && most_work(program, sweep) > each * threads;
 }
 
 /* Writes to global memory must happen once, and a TAKE in any order would give each block other results. */

@@ -33,8 +33,9 @@ void cluster_barrier(emitter *e) {
                  0);
 }
 
-/* Orders no memory, and so spares the fence that makes a full barrier slow. */
-static void meet(emitter *e) {
+/* Orders memory only within each block, and so spares the fence that makes a full barrier slow. */
+void cluster_meet(emitter *e) {
+  warp_barrier(e);
   ptx_collective(e, "barrier.cluster.arrive.relaxed.aligned; barrier.cluster.wait.aligned;", "~{memory}",
                  VOID, NULL, 0);
 }
@@ -79,7 +80,7 @@ void cluster_begin(emitter *e) {
                  "fence.mbarrier_init.release.cluster;",
                  "r,~{memory}", VOID, &barriers, 1);
   build_enter(e, ready);
-  meet(e); /* every block has now started, and may be written to */
+  cluster_meet(e); /* every block has now started, and may be written to */
   build_enter(e, after);
 }
 
@@ -209,7 +210,7 @@ void cluster_before_sweep(emitter *e, ir_ref sweep) {
 }
 
 void cluster_after_sweep(emitter *e, ir_ref sweep) {
-  if (!cluster_spans(e, sweep) || !e->of[sweep].reconciles)
+  if (!cluster_spans(e, sweep) || !(e->of[sweep].reconciles || e->of[sweep].publishes))
     return;
   block after = build_if(e, cluster_has_many(e));
   cluster_barrier(e);
@@ -224,9 +225,8 @@ void cluster_after_sweep(emitter *e, ir_ref sweep) {
   }
   if (wrote_to_others) {
     cluster_barrier(e);
-  } else {
-    warp_barrier(e);
-    meet(e); /* the first block's copy may change again */
+  } else if (e->of[sweep].reconciles) {
+    cluster_meet(e); /* the first block's copy may change again */
   }
   build_enter(e, after);
 }

@@ -157,6 +157,18 @@ value ptx_arithmetic(emitter *e, const ir_instruction *in, value a, value b) {
                                                [IR_EXP2] = "ex2.approx.f32 $0, $1;"};
   if ((in->opcode == IR_MUL_LOW || in->opcode == IR_MUL_HIGH) && in->type == TOMBOLA_U32)
     return half_by_mul_wide(e, a, b, in->opcode == IR_MUL_HIGH);
+  /* What was an integer is neither NaN nor -0, so the GPU's own maximum has the IR's meaning. */
+  if (in->opcode == IR_MAX && in->type == TOMBOLA_F32 && e->code[in->b].opcode == IR_CONVERT &&
+      ir_is_integer(e->code[e->code[in->b].a].type))
+    return build_math(e, "llvm.maxnum", (value[]){a, b}, 2);
+  /* LLVM would move a long division down to its use, out of the time in which the launch before still runs.
+   */
+  if (in->opcode == IR_DIV && in->type == TOMBOLA_F64 && e->of[e->kernel].early && !e->has_waited) {
+    value quotient = BUILD(FDiv, a, b);
+    if (build_lane_count(quotient) == 1)
+      ptx_pinned(e, "", "d", VOID, &quotient, 1);
+    return quotient;
+  }
   if (in->opcode == IR_APPROXIMATE)
     return for_each_lane(e, approximations[in->immediate], "=f,f", F32, a);
   if (in->opcode == IR_CONVERT && in->type == TOMBOLA_BF16 && e->target->converts_bf16)

@@ -24,7 +24,7 @@ static void place_barriers(emitter *e, ir_ref ref) {
   block after = NULL;
   if (e->in_cluster && e->of[ref].cluster_barrier) {
     block alone = build_if(e, cluster_has_many(e));
-    cluster_barrier(e);
+    (e->of[ref].fences ? cluster_barrier : cluster_meet)(e);
     after = build_else(e, alone);
   }
   if (e->of[ref].barrier)

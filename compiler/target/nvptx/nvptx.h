@@ -41,6 +41,7 @@ value cluster_has_many(emitter *e);
 value cluster_block_after(emitter *e, value distance);
 value cluster_is_first(emitter *e);
 void cluster_barrier(emitter *e);
+void cluster_meet(emitter *e);
 value cluster_copy_in(emitter *e, value scratch, value owner); /* a generic pointer to that block's copy */
 /* Each block offers `count` values, and lane b of every warp gets block b's, or `otherwise` if there is no
  * such block. The block's threads must have met since the exchange before. */
