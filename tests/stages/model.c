@@ -78,31 +78,13 @@ float row_best_logit(const row *row) {
   return row->best * (row->scale / UNIT_SCALE);
 }
 
-/* floor(2^bits * exp2(y(x, best))) */
-static uint64_t weight(float x, float best, float scale, int bits) {
-  static const float coefficients[] = {0x1.3cea88p-7F, 0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1};
-  float y = (x - best) * scale, k = rintf(y), p = 0x1.5bba14p-10F;
-  if (x == -INFINITY || y < -63)
-    return 0;
-  for (size_t i = 0; i < COUNT_OF(coefficients); i++)
-    p = fmaf(p, y - k, coefficients[i]);
-  return (uint64_t)ldexpf(p, (int)k + bits);
-}
-
-static int weight_bits(const row *row) {
-  int bit_length = 0;
-  while ((row->n - 1) >> bit_length > 0)
-    bit_length++;
-  return 62 - bit_length < 44 ? 62 - bit_length : 44;
-}
-
 /* W of each token, in a new array, and their sum. */
 static uint64_t *weigh(const row *row, uint64_t *total) {
   uint64_t *weights = malloc((size_t)row->n * sizeof *weights);
-  int bits = weight_bits(row);
+  int bits = model_weight_bits(row->n);
   *total = 0;
   for (int64_t i = 0; i < row->n; i++)
-    *total += weights[i] = weight(row->x[i], row->best, row->scale, bits);
+    *total += weights[i] = model_weight(row->x[i], row->best, row->scale, bits);
   return weights;
 }
 
@@ -123,17 +105,19 @@ static tile unfiltered_tile(const row *row, int64_t number) {
   for (int64_t i = 0; i < length; i++)
     t.best = fmaxf(t.best, x[i]);
   for (int64_t i = 0; i < length; i++)
-    t.s += t.w[i] = weight(x[i], t.best, row->scale, TILE_BITS);
+    t.s += t.w[i] = model_weight(x[i], t.best, row->scale, TILE_BITS);
   for (int64_t i = 0; i < length; i++)
     t.e += t.w[i] * (uint64_t)((32 + depth(row, x[i], t.best, 31) - 32) * 0x1p18F);
-  t.q = (uint64_t)((__uint128_t)t.s * weight(t.best, row->best, row->scale, weight_bits(row)) >> TILE_BITS);
+  t.q =
+      (uint64_t)((__uint128_t)t.s * model_weight(t.best, row->best, row->scale, model_weight_bits(row->n)) >>
+                 TILE_BITS);
   return t;
 }
 
 softmax row_distribution(row *row) {
   if (row->softmax.total)
     return row->softmax;
-  softmax d = {row->best, row->scale, .bits = weight_bits(row)};
+  softmax d = {row->best, row->scale, .bits = model_weight_bits(row->n)};
   if (row->is_unfiltered)
     for (int64_t number = 0; number * TILE < row->n; number++)
       d.total += unfiltered_tile(row, number).q;
@@ -152,13 +136,13 @@ float row_entropy(row *row) {
     moment += (uint64_t)((float)t.q * (mean + depth(row, t.best, d.best, 63)) / 64);
   }
   for (int64_t i = 0; !row->is_unfiltered && i < row->n; i++)
-    moment += (uint64_t)((float)weight(row->x[i], d.best, d.scale, d.bits) *
+    moment += (uint64_t)((float)model_weight(row->x[i], d.best, d.scale, d.bits) *
                          depth(row, row->x[i], d.best, 63) / 64);
   return d.log_total + (float)moment / (float)d.total * (float)(64 * M_LN2);
 }
 
 float probability(softmax softmax, token token) {
-  return (float)weight(token.stored, softmax.best, softmax.scale, softmax.bits) / (float)softmax.total;
+  return (float)model_weight(token.stored, softmax.best, softmax.scale, softmax.bits) / (float)softmax.total;
 }
 
 float log_probability(softmax softmax, token token) {

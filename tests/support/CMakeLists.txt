@@ -12,7 +12,7 @@ set(TOMBOLA_TEST_GPUS "sm_75,sm_90" CACHE STRING "The GPU targets of the suites'
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CHECK REQUIRED IMPORTED_TARGET GLOBAL check)
 
-add_library(tombola_test_support STATIC graphs.c main.c numbers.c tensor.c)
+add_library(tombola_test_support STATIC graphs.c main.c numbers.c tensor.c weights.c)
 target_include_directories(tombola_test_support PUBLIC .)
 target_link_libraries(tombola_test_support PUBLIC Tombola::runtime PkgConfig::CHECK ${CMAKE_DL_LIBS} m)
 

@@ -157,4 +157,8 @@ double gamma_below(double shape, double x);
 /* The chance of counts at least this far from their shares of the total, which are equal if NULL. */
 double chi_square_p_value(const double *counts, const double *shares, int bins);
 
+/* weights.c */
+int model_weight_bits(int64_t n);
+uint64_t model_weight(float x, float m, float scale, int bits); /* floor(2^bits * exp2(y(x, m))) */
+
 #endif

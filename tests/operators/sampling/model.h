@@ -64,7 +64,6 @@ typedef struct block {
 block model_block(uint64_t seed, uint64_t position, uint32_t tag, uint32_t i);
 uint64_t model_below(uint64_t u, uint64_t total);
 int64_t model_invert(const uint64_t *weights, int64_t n, uint64_t at);
-int model_weight_bits(int64_t n);
 /* The f32 log and log1p of tombola.math, whose bits are part of the frozen functions. */
 float model_log(float x);
 float model_log1p(float x);

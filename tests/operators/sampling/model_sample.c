@@ -23,24 +23,6 @@ int64_t model_invert(const uint64_t *weights, int64_t n, uint64_t at) {
   test_fail(__FILE__, __LINE__, "the model's weights end below the draw [%s]", case_text);
 }
 
-int model_weight_bits(int64_t n) {
-  int bit_length = 0;
-  while ((n - 1) >> bit_length > 0)
-    bit_length++;
-  return 62 - bit_length < 44 ? 62 - bit_length : 44;
-}
-
-/* floor(2^bits * exp2(y(x, m))) */
-static uint64_t weight(float x, float m, float scale, int bits) {
-  static const float coefficients[] = {0x1.3cea88p-7F, 0x1.c6b752p-5F, 0x1.ebf9bcp-3F, 0x1.62e42ap-1F, 1};
-  float y = (x - m) * scale, k = rintf(y), p = 0x1.5bba14p-10F;
-  if (x == -INFINITY || y < -63)
-    return 0;
-  for (size_t i = 0; i < COUNT_OF(coefficients); i++)
-    p = fmaf(p, y - k, coefficients[i]);
-  return (uint64_t)ldexpf(p, (int)k + bits);
-}
-
 static float greatest_of(const float *x, int64_t n) {
   float greatest = -INFINITY;
   for (int64_t i = 0; i < n; i++)
@@ -144,7 +126,7 @@ static distribution weigh(float *x, int64_t n, float temperature) {
   }
   d.order = rank_order(values, n, true);
   for (int64_t i = 0; i < n && !d.cause; i++)
-    d.total += d.weights[i] = weight(x[i], d.greatest, d.scale, d.bits);
+    d.total += d.weights[i] = model_weight(x[i], d.greatest, d.scale, d.bits);
   return d;
 }
 
@@ -191,10 +173,11 @@ tiling model_tiling(const distribution *d) {
     int64_t first = tile * TILE, stop = first + TILE < d->n ? first + TILE : d->n;
     float m = greatest_of(d->x + first, stop - first);
     for (int64_t i = first; i < stop; i++)
-      t.s[tile] += t.w[i] = weight(d->x[i], m, d->scale, 30);
+      t.s[tile] += t.w[i] = model_weight(d->x[i], m, d->scale, 30);
     bool dropped = (m - d->greatest) * d->scale < d->least;
     t.total += t.q[tile] =
-        dropped ? 0 : (uint64_t)((__uint128_t)t.s[tile] * weight(m, d->greatest, d->scale, d->bits) >> 30);
+        dropped ? 0
+                : (uint64_t)((__uint128_t)t.s[tile] * model_weight(m, d->greatest, d->scale, d->bits) >> 30);
   }
   return t;
 }
