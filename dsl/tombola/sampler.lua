@@ -161,7 +161,7 @@ local function raw_job(job, options, outcomes)
       return outcomes[row.index] >= 0
     end,
     refuse = function(row, condition)
-      row.is_bad:set(row.is_bad:get() | condition)
+      row.cause:set(row.cause:get() | i32(condition))
     end,
     close = function(row, _, is_good)
       if options.on_bad_raw and not is_good then
@@ -202,10 +202,13 @@ local function launch(a, stages, options, draws)
     if wants_raw then
       outcomes[row.index] = where(is_good, i32(max(token, 0)), -1)
     end
-    if is_good and not layout then
+    if rarely(not is_good) then
+      rows.report(row)
+      if options.on_bad then
+        options.on_bad(row)
+      end
+    elseif not layout then
       accept(row.index)
-    elseif options.on_bad and not is_good then
-      options.on_bad(row)
     end
   end
 

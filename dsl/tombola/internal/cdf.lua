@@ -33,11 +33,14 @@ end
 --- In a group: turns a row's masses into running sums, so that element t is the mass before tile t.
 ---@param sums Tensor
 ---@param rescale fun(mass: Value, tile: Value): Value
+---@param run? integer in place of RUN
 ---@return Value total
-function cdf.accumulate(sums, rescale)
+function cdf.accumulate(sums, rescale, run)
   local running, count = prefix_sum(u64), min(#sums - 1, i32.highest - RUN)
-  local run = target.gpu and RUN or 1
-  sums[0] = 0
+  run = target.gpu and (run or RUN) or 1
+  if not target.gpu then
+    sums[0] = 0
+  end
   for step in sweep((count + (run - 1)) // run) do
     local first, through, total = step * run, {}, u64(0)
     for j = 1, run do
@@ -48,6 +51,9 @@ function cdf.accumulate(sums, rescale)
       through[j] = total
     end
     local before = running:add(total)
+    if target.gpu and step == 0 then -- here it takes no barrier of its own
+      sums[0] = 0
+    end
     for j = 1, run do
       sums[j == 1 and first + 1 or min(first + j, count)] = before + through[j]
     end

@@ -96,6 +96,7 @@ function tuning.sampler()
   return {
     -- Comparing all pairs is quadratic, but takes one barrier where a round of histograms takes five.
     most_compared = target.gpu and 256 or 96,
+    bin_bits = target.gpu and 8 or 9, -- of a search's histogram. A GPU runs more rows at once with less scratch
     -- Beyond this many live tiles, skipping the others saves little.
     most_live = 1024,
     -- The k-th best of 128 bundles lets 177 tokens through here, and ever more from here on.
@@ -116,7 +117,7 @@ end
 ---@param is_mapped boolean
 ---@return Value
 function tuning.sampler_share(bits, may_weigh, is_mapped)
-  return bits <= 16 and where(may_weigh, i64(128), i64(64)) or i64(is_mapped and 32 or 16)
+  return bits <= 16 and where(may_weigh, i64(128), i64(64)) or where(is_mapped | boolean(may_weigh), i64(32), i64(16))
 end
 
 ---@class Reading The hints of a pass over a row
@@ -127,12 +128,18 @@ end
 
 --- More loads in flight are faster, but each is a copy of the pass's code. A GPU thread takes 16 logits of a tile or
 --- word in any case, since finding its place costs it about as much as 8 logits.
----@param loads integer of 16 bytes for each thread, in a turn
 ---@return Reading
-local function reading(loads)
-  local turn = target.gpu and { width = 4, unroll = loads }
-  return { over_tiles = { team = 8 }, over_words = { team = 2 }, within = turn or { unroll = 2 },
-    visiting = turn or { unroll = 1 } }
+local function reading()
+  return { over_tiles = { team = 8 }, over_words = { team = 2 },
+    within = target.gpu and { width = 4, unroll = 4 } or { unroll = 2 },
+    visiting = target.gpu and { width = 4, unroll = 2 } or { unroll = 1 } }
+end
+
+--- As many tokens as the scratch has room for, beside what the stages' own functions take.
+---@param taken integer bytes
+---@return integer
+local function list_capacity(taken)
+  return taken <= (target.gpu and 2 or 10) * 1024 and 2048 or taken <= 14 * 1024 and 1024 or 512
 end
 
 local MOST_BLOCKS = 8 -- of a sampler's row: 16 gain 5% on its passes, and lose more on all other steps
@@ -141,39 +148,45 @@ local MOST_BLOCKS = 8 -- of a sampler's row: 16 gain 5% on its passes, and lose 
 ---@field reading Reading
 ---@field options table of the launch, which has a group for each row
 ---@field capacity integer of the list
+---@field may_span boolean whether a group may be a cluster
 ---@field most_proposals Value that are made side by side
 ---@field tiles_at_once Value that top-p's test of a proposal reads before it looks at the answer again
+---@field stable_submitted Value how many candidates it hands over once one is in doubt
 
 --- In host code.
----@param kind "edits"|"short"|"proposals"|"any"|"raw"
+---@param kind "edits"|"short"|"proposals"|"quick"|"any"|"raw"
 ---@param rows Value
 ---@param n Value
----@param may_sweep? Value|boolean whether a row may be read again as a whole
+---@param ways? Routes
 ---@param taken_scratch? integer bytes that the stages' own functions take
----@param is_last_resort? Value whether earlier launches have done nearly all rows
 ---@return RowSchedule
-function tuning.sampler_rows(kind, rows, n, may_sweep, taken_scratch, is_last_resort)
-  local processors = device.processors
-  -- As many threads as let all rows run at once, since most of the work is waiting. Passes over whole rows need more.
-  local threads = where(rows <= processors, i64(1024), where(rows <= 2 * processors, i64(512), 256))
-  threads = where((rows <= 4 * processors) | (kind == "edits" or may_sweep or false), threads, 128)
+function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
+  local processors, is_wide, blocks = device.processors, kind == "any", i64(1)
+  -- A kernel that spills takes a microsecond or more longer, so the large ones get more registers and fewer threads.
+  local most = kind == "quick" and 640 or is_wide and ways and ways.has_cut and 512 or 1024
+  -- As many threads as let all rows run at once, since most of the work is waiting.
+  local threads = where(rows <= processors, i64(is_wide and 512 or most), where(rows <= 2 * processors, i64(most // 2),
+    math.max(most // 128, 4) * 32))
   -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
-  local is_wide, useful = kind == "any", i64(kind == "proposals" and 384 or 640)
-  if is_wide then
-    useful = where(may_sweep, where(rows * 8 <= processors, i64(512), 1024), i64(384))
+  local useful = i64(kind == "proposals" and 384 or 640)
+  if ways and is_wide then
+    blocks = where(ways.may_sweep, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), blocks)
+    threads = where((rows > processors // 2) & (rows <= processors), i64(most), threads)
+    threads = where(ways.are_counted, threads, max(threads, 256)) -- a large batch waits for the row that is read again
+  elseif kind ~= "edits" then
+    threads = where(rows <= 4 * processors, threads, 128)
+    useful = ways and kind == "quick" and where(ways.may_be_short, useful, 384) or useful
   end
-  threads = min(threads, max(n // 16, 64), max(n // 512, useful))
-  local blocks = where(may_sweep or false, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), i64(1))
-  if is_last_resort then -- the whole call may wait for one row, and a cluster would slow down all other calls
-    threads, blocks = max(min(n >> 8, 512), 64), i64(1)
-  end
+  threads = min(threads, max(n // 16, 64), max(n // 512, is_wide and 1024 or useful))
   return {
-    options = { threads = threads, max_threads = 1024, blocks = is_wide and blocks or 1,
+    options = { threads = threads, max_threads = most, blocks = is_wide and blocks or 1,
       name = kind == "edits" and kind or kind .. "_rows" },
-    reading = reading(kind == "any" and 2 or 4),
-    capacity = is_wide and taken_scratch <= 12 * 1024 and 2048 or 1024,
+    reading = reading(), may_span = is_wide,
+    capacity = is_wide and list_capacity(taken_scratch --[[@as integer]]) or kind == "quick" and 512 or 1024,
     most_proposals = target.gpu and max(threads >> 5, 4) or i64(1),
     tiles_at_once = target.gpu and max(threads * blocks // 2, 128) or i64(64),
+    -- A tenth of the rows need a second, and each takes a pass of its own over some tiles.
+    stable_submitted = where(rows <= 2, i64(1), where(rows <= 64, i64(2), 3)),
   }
 end
 

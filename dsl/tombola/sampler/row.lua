@@ -33,7 +33,8 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@field package job Sampling
 ---@field package kept Kept
 ---@field package script Script
----@field package is_bad Variable
+---@field package cause Variable 0, or for a bad row a number in `causes`
+---@field package causes table the names that the kernel has used, and their numbers
 ---@field package home any where its methods may change it
 local Row = {}
 
@@ -219,10 +220,10 @@ end
 ---@param visit fun(place: Value, token: Token)
 function Row:each_ranked(count, visit)
   refuse_within_function("each_ranked")
-  self.script:step("ranked")
+  local step = self.script:step("ranked")
   self.kept:each_ranked(i64(count), function(place, logit, index)
     visit(place, token_of(self.kept, logit, index))
-  end)
+  end, step.is_last)
 end
 
 --- Writes the kept set in the format of a mask: bit t % 32 of word t / 32 for token t, and 0 in all others.

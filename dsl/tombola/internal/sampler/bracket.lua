@@ -1,6 +1,5 @@
--- Guesses where the edge of a cut lies, without reading the row: from the tiles' maxima, or from a sample. A guess
--- decides only how fast the cut is found, never where it falls.
-local Search = require "tombola.internal.sampler.search"
+-- Guesses where the edge of a cut lies, from the tiles' maxima. A guess decides only how fast the cut is found, never
+-- where it falls.
 local rank = require "tombola.internal.sampler.rank"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
@@ -8,9 +7,8 @@ local tuning = require "tombola.internal.tuning"
 local bracket = {}
 
 local DROPPED = -math.huge
-local BUNDLES, BINS = 128, Search.BINS
-local PART, TILE_COUNT = 2048, (1 << 25) - 1 -- a bin of the maxima holds their weight above their count
-local RUN, COUNT_BITS, LOST_BITS = 16, 16, 9 -- a bin of the sample holds its weight above its count
+local BUNDLES = 128
+local TILE_COUNT = (1 << 25) - 1 -- a bin of the maxima holds their weight above their count
 
 --- In a group: the greatest of every 128th tile, for each start. The best tokens of a language model crowd at the start
 --- of its vocabulary, and so fall in different bundles.
@@ -72,64 +70,52 @@ function bracket.by_bundles(tops, k)
   return rank.last_of(bound:get())
 end
 
---- The rank of the k-th best among the tiles' best tokens, or rank.LOWEST.
+--- The rank of a tile's best token, at worst.
 ---@param wide Wide
----@param k Value
+---@param tile Value
 ---@return Value
-function bracket.by_ranked_maxima(wide, k)
-  return (wide.search:find({
-    count = tiles.count(wide.n), is_weighed = false,
-    at = function(tile)
-      return rank.of(wide:tile_best(tile), tile * tiles.SIZE + (tiles.SIZE - 1)), function()
-        return u64(0)
-      end
-    end,
-  }, function()
-    return u64(k)
-  end))
+function bracket.least_rank(wide, tile)
+  return rank.of(wide:tile_best(tile), tile * tiles.SIZE + (tiles.SIZE - 1))
 end
 
---- Sweeps over the tiles' maxima. The bound on a part lets each block of a cluster do that by itself.
----@param wide Wide
----@param visit fun(best: Value)
-local function each_maximum(wide, visit)
-  local count = tiles.count(wide.n)
-  for first in range(0, count, PART) do
-    for step in sweep(min(count - first, PART), { width = target.gpu and 1 or nil }) do
-      local best = wide:tile_best(first + step)
-      if best > DROPPED then
-        visit(best)
-      end
-    end
-  end
-end
-
---- Takes tiles from the best down, by a histogram of their maxima, until it has `most` or their best tokens alone
---- weigh `goal`.
+--- Makes a histogram of the tiles' maxima.
 ---@param wide Wide
 ---@param best Value
----@param most Value
 ---@param weigh? fun(logit: Value): Value
+---@return Value width of a bin
+---@return Value least of the maxima
+---@return Value weight of them all
+local function bin_maxima(wide, best, weigh)
+  local bins, lowest, weights = wide.search.bins, minimum(f32), sum(u64)
+  wide.search:clear_bins()
+  wide:each_maximum(function(own)
+    lowest:add(own)
+  end)
+  local least = lowest:get()
+  local width = max(min(best - least, tuning.sampler().widest_sample) / (#bins - 1), 2.0 ^ -100)
+  local density = 1 / width
+  wide:each_maximum(function(own)
+    local depth, weight = (best - own) * density, weigh and weigh(own) & ~TILE_COUNT or u64(0)
+    if depth < #bins then
+      bins:add(max(i32(depth), 0), weight | 1)
+      weights:add(weight)
+    end
+  end)
+  return width, least, weigh and weights:get() or u64(0)
+end
+
+--- Takes that histogram's tiles from the best down, until it has `most` or their best tokens alone weigh `goal`.
+---@param wide Wide
+---@param best Value
+---@param width Value
+---@param most Value
 ---@param goal? Value
 ---@return Value low a rank that those tiles reach
 ---@return Value taken how many they are
 ---@return Value weight of their best tokens
-function bracket.by_maxima(wide, best, most, weigh, goal)
-  local bins, least = wide.search.bins, minimum(f32)
-  wide.search:clear_bins()
-  each_maximum(wide, function(own)
-    least:add(own)
-  end)
-  local width = max(min(best - least:get(), tuning.sampler().widest_sample) / (BINS - 1), 2.0 ^ -100)
-  local density = 1 / width
-  each_maximum(wide, function(own)
-    local depth = (best - own) * density
-    if depth < BINS then
-      bins:add(max(i32(depth), 0), (weigh and weigh(own) & ~TILE_COUNT or u64(0)) | 1)
-    end
-  end)
-  local running, needed, through = prefix_sum(u64), sum(i32), maximum(u64)
-  for bin in sweep(BINS, { width = target.gpu and 1 or nil }) do
+local function take_maxima(wide, best, width, most, goal)
+  local bins, running, needed, through = wide.search.bins, prefix_sum(u64), sum(i32), maximum(u64)
+  for bin in sweep(#bins, { width = target.gpu and 1 or nil }) do
     local before = running:add(bins[bin])
     if (before & TILE_COUNT < u64(most)) & (goal == nil or before & ~TILE_COUNT < goal) then
       needed:add(1)
@@ -140,98 +126,73 @@ function bracket.by_maxima(wide, best, most, weigh, goal)
   return rank.last_of(max(best - f32(count) * width, -f32.highest)), i64(sums & TILE_COUNT), sums & ~TILE_COUNT
 end
 
+--- Guesses the bracket of a cut by weight. Where heavy tokens share a tile, the maxima alone fall short of the goal.
+--- The guess then goes by what the cut may drop, unless the row is so flat that the tokens below the maxima use that
+--- up.
+---@param job Cutting
+---@param total Value
+---@return Value low
+---@return Value is_likely
+local function by_weight(job, total)
+  local wide, weigh, goal = job.wide, job.prefix.weigh, job.prefix.goal(total)
+  local width, least, all = bin_maxima(wide, job.scale.best, weigh)
+  local spare = total - min(goal, total)
+  local is_peaked = f32(weigh(least)) * f32(wide.n) < f32(spare) * 3
+  local wanted = where(is_peaked, min(goal, all - min(all, (spare >> 3) * 3)), goal)
+  local low, _, weight = take_maxima(wide, job.scale.best, width, i64(job.list.capacity // 4), max(wanted, 1))
+  local is_likely = weight >= max(wanted, 1)
+  return where(is_likely, low, rank.LOWEST), is_likely
+end
+
 --- How many tiles hold the k best tokens and a margin, if tokens fall into tiles by chance: t (1 - exp(-k / t)).
 ---@param k Value
 ---@param count Value of tiles
 ---@return Value
-function bracket.tiles_for(k, count)
+local function tiles_for(k, count)
   local x = (f32(k) * 1.06 + 4 * sqrt(f32(k))) / f32(count)
   return min(i64(f32(count) * x / (1 + x * (0.5 + x * (1 / 12)))) + 1, k)
 end
 
---- Makes running sums of a histogram of the sample.
----@param wide Wide
----@param prefix Prefix
----@param stride Value
----@return Value top the key at which bin 0 starts
----@return Value width of a bin
----@return Value total
-local function sample(wide, prefix, stride)
-  local bins, running, top, span = wide.search.bins, prefix_sum(u64), f32(0), f32(0)
-  wide.search:clear_bins()
-  for round in range(2) do -- the first finds the range of the keys
-    local least, greatest = minimum(f32), maximum(f32)
-    for run in sweep(wide.n // stride, { team = 4 }) do
-      for i in sweep(RUN, { width = target.gpu and 4 or nil }) do
-        local index = run * stride + (stride >> 1 & -RUN) + i
-        local logit = wide:read(index)
-        local key = prefix.key and prefix.key(logit, index) or logit
-        local weight = prefix.weigh and prefix.weigh(logit) >> LOST_BITS or u64(logit > DROPPED)
-        least:add(where(weight > 0, key, math.huge))
-        greatest:add(where(weight > 0, key, DROPPED))
-        if round == 1 and weight > 0 then
-          bins:add(max(min(i32((top - key) * (BINS / span)), BINS - 1), 0), weight << COUNT_BITS | 1)
-        end
+--- Guesses a bracket that reaches up to the best token.
+---@param job Cutting
+---@param room Value in the list
+---@param total Value at least that of the weights
+---@return Value low rank.LOWEST if the maxima do not tell
+---@return Value is_sure whether few tiles reach it, and the cut is all but sure to keep nothing below it
+function bracket.by_tiles(job, room, total)
+  local wide, prefix, count = job.wide, job.prefix, tiles.count(job.wide.n)
+  local low, is_sure = i64(rank.LOWEST), boolean(false)
+  if job.tops and prefix.count <= tuning.sampler().most_by_bundles then
+    if job.is_final then
+      wide.leave_cluster()
+    end
+    low, is_sure = bracket.by_bundles(job.tops(), prefix.count), boolean(true)
+  elseif not prefix.key and prefix.weigh and wide.n > room then
+    low, is_sure = by_weight(job, total)
+  elseif job.tops and wide.n > room and prefix.count <= min(count + (count >> 1), job.list.capacity * 3 // 4) then
+    local wanted = tiles_for(prefix.count, count)
+    local guess, taken = take_maxima(wide, job.scale.best, (bin_maxima(wide, job.scale.best)), wanted)
+    low, is_sure = guess, taken >= prefix.count
+    if not target.gpu and rarely((taken < wanted) | (taken > wanted + 64)) then -- many maxima are far down, or tie
+      local maxima = { count = count, is_weighed = false }
+      function maxima.at(tile)
+        return bracket.least_rank(wide, tile)
       end
-    end
-    if round == 0 then
-      top = greatest:get()
-      span = min(top - least:get(), prefix.key and math.huge or tuning.sampler().widest_sample)
+      low = wide.search:find(maxima, function() return u64(wanted) end)
     end
   end
-  for bin in sweep(BINS) do
-    bins[bin] = running:add(bins[bin]) + bins[bin]
-  end
-  return top, span / BINS, running:get()
+  return low, is_sure
 end
 
---- A bracket from a sample of the row. A sample misses the few heavy tokens, but weighs the many light ones well. So a
---- cut by weight is placed by what it drops.
----@param wide Wide
----@param prefix Prefix
----@param total Value of the row's weights
----@return Value low
----@return Value high
----@return Value count about how many tokens reach `low`
-function bracket.by_sample(wide, prefix, total)
-  local share = ceil_div(wide.n, tuning.sampler().sample_size)
-  local top, width, sampled = sample(wide, prefix, share * RUN)
-  local bins = wide.search.bins
-  local function count_in(sums)
-    return f32(i32(sums & (1 << COUNT_BITS) - 1))
-  end
-
-  local before, through -- the sampled tokens that rank above the edge, at least and at most
-  if prefix.weigh then
-    local dropped = f32(total - min(prefix.goal(total), total)) * 2.0 ^ -LOST_BITS / f32(share)
-    local kept, last_within, first_beyond = f32(sampled >> COUNT_BITS) - dropped, maximum(u64), minimum(u64)
-    for bin in sweep(BINS) do
-      local is_within = f32(i64(bins[bin] >> COUNT_BITS)) <= kept
-      last_within:add(where(is_within, bins[bin], 0))
-      first_beyond:add(where(is_within, sampled, bins[bin]))
-    end
-    before, through = count_in(last_within:get()), count_in(first_beyond:get())
-  else
-    before = f32(prefix.count) / f32(share)
-    through = before
-  end
-
-  local size = f32(wide.n) / f32(share)
-  local margin = tuning.sampler().sample_margin * sqrt(max(through * (1 - through / size), 0)) + 3
-  local passed = sum(i32)
-  for bin in sweep(BINS) do
-    local count = count_in(bins[bin])
-    passed:add(i32(count < before - margin) << 16 | i32(count < through + margin))
-  end
-  local both = passed:get()
-  local first, last = both >> 16, both & 0xffff
-  local is_open = last >= BINS - 1
-  local function start_of(bin)
-    return min(max(top - f32(bin) * width, -f32.highest), f32.highest)
-  end
-  return where(is_open, rank.LOWEST, rank.last_of(start_of(last + 1))),
-    where(first > 0, rank.of(start_of(first), 0), rank.HIGHEST),
-    i64(count_in(bins[min(last, BINS - 1)])) * share
+--- Makes the tiles that may reach a rank the live ones.
+---@param job Cutting
+---@param low Value
+---@return Value count
+function bracket.choose_tiles(job, low)
+  local reaches = rank.reaching(job.prefix.key and i64(rank.LOWEST) or low)
+  return job.wide:choose_tiles(function(best, tile)
+    return reaches(best, tile * tiles.SIZE)
+  end)
 end
 
 return bracket

@@ -3,7 +3,9 @@ local nucleus = require "tombola.internal.sampler.nucleus"
 local proposals = require "tombola.internal.sampler.proposals"
 local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
+local rows = require "tombola.internal.sampler.rows"
 local stable = require "tombola.internal.sampler.stable"
+local tiles = require "tombola.tiles"
 
 local draw = {}
 
@@ -13,6 +15,7 @@ local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often s
 ---@class DrawRandomness: Noise
 ---@field uniform Value for inversion
 ---@field pairs? Pairs
+---@field peaks? fun(tile: Value): Value
 
 ---@class Drawing
 ---@field methods { name: string, is_on: Value }[] as they are declared
@@ -21,11 +24,17 @@ local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often s
 --- In a group: makes the random numbers that do not depend on the logits.
 ---@param launch Launch
 ---@param row Row
+---@param may_be_stable Value|boolean
 ---@return DrawRandomness
-function draw.open(launch, row)
+function draw.open(launch, row, may_be_stable)
   local seed, position = launch.job.seed_of(row)
-  return { seed = seed, position = position, uniform = (randomness.pair(seed, position, randomness.DRAW, 0)),
-    pairs = launch.plan.draws.proposals and not launch.short_top_k and proposals.pairs(seed, position) or nil }
+  local draws, made = launch.plan.draws, { seed = seed, position = position }
+  made.uniform = randomness.pair(seed, position, randomness.DRAW, 0)
+  made.pairs = draws.proposals and (not launch.is_small or launch.proposes) and proposals.pairs(seed, position) or nil
+  if draws.stable and not launch.is_small then
+    made.peaks = stable.peaks(made, where(may_be_stable, tiles.count(row.n), 0))
+  end
+  return made
 end
 
 --- Whether a method is the first that is on.
@@ -67,22 +76,31 @@ local function without_edge(launch, row, opened, drawing)
   local is_stable = is_chosen(drawing, "stable") and not kept:is_listed()
   local has_top_p, wants_after = p ~= nil and p < 1, launch.job.after ~= nil and launch.job.wants_after
   local at_once = where(proposes, proposals_at_once(launch, opened, where(has_top_p, i64(8), i64(1))), i64(1))
-  local is_deferred = p ~= nil and wants_after and proposes & has_top_p
+  local is_deferred = p ~= nil and not launch.only_proposes and wants_after and proposes & has_top_p
   if proposes and not has_top_p and not wants_after then
     keep_threads(at_once * 32)
   end
   local top_p = { kept = kept, p = p, schedule = schedule,
     has_masses = launch.only_proposes or not launch.plan.draws.stable or opened.measuring.wants_masses }
-  local bar = rarely(is_stable) and stable.first_bar(kept, noise, launch.peaks[row.index]) or f32(0)
+  local bound, first_bar
+  if noise.peaks then
+    bound, first_bar = stable.by_peaks(kept, noise.peaks)
+  elseif not rawequal(is_stable, false) then
+    bound, first_bar = stable.by_record(kept, launch.records.scores[row.index])
+  end
+  local bar = is_stable and first_bar() or f32(0)
 
   local candidates, token, refused = scratch(i64, proposals.MOST), i64(-1), i64(rank.LOWEST)
   local made, needed, in_doubt = i64(0), where(proposes & not is_deferred | is_stable, i64(proposals.MOST), 0), i64(-1)
   while made < needed do
     local count = min(at_once, proposals.MOST - made)
-    if rarely(is_stable) then
-      local rest = kept.wide:above(refused > rank.LOWEST, rank.reaching(refused + 1))
-      local winner = stable.of_wide(kept, rest, noise, launch.peaks[row.index], bar)
-      candidates[0] = rank.of(kept.wide:read(winner), winner)
+    if is_stable then -- only a token that ranks above the one before can be kept if that is not
+      local before = in_doubt >= 0 and candidates[made - 1] or refused
+      local rest = kept.wide:above(before > rank.LOWEST, rank.reaching(before + 1))
+      local winner = stable.of_wide(kept, rest, noise, bound, bar)
+      local index = i64(rank.index(winner))
+      candidates[made] = winner > rank.LOWEST and rank.of(kept.wide:read(index), index) or before
+      bar = min(rank.key(winner), bar + 0.5) - 0.5
     elseif noise.pairs then
       proposals.make(kept, noise.pairs, made, count, candidates)
     end
@@ -95,13 +113,14 @@ local function without_edge(launch, row, opened, drawing)
           token, needed = i64(rank.index(place)), i64(0)
           break
         elseif launch.only_proposes and verdict ~= nucleus.REFUSED then
-          in_doubt, needed = number, min(number + LEAST_SUBMITTED, proposals.MOST)
+          in_doubt = number
+          needed = min(number + where(is_stable, schedule.stable_submitted, LEAST_SUBMITTED), proposals.MOST)
           break
         end
         refused = place
       end
     end
-    made = where(is_stable, made, made + count) -- the stable draw goes on until a token is kept
+    made = where(is_stable & (in_doubt < 0), made, made + count) -- the stable draw goes on until a token is kept
   end
   local handover = launch.handover --[[@as Handover]]
   if launch.only_proposes and p ~= nil and in_doubt >= 0 and row.index < handover.rows
@@ -142,7 +161,7 @@ end
 ---@return Value token negative if the sampler does not draw, or leaves the row to a later launch
 function draw.token(launch, row, opened, drawing)
   local job, kept, token, is_deferred = launch.job, row.kept, i64(-1), false
-  if job.draws and kept.may_be_wide and #drawing.methods > 0 and not row.is_bad:get() then
+  if job.draws and kept.may_be_wide and #drawing.methods > 0 and rows.is_good(row) then
     token, is_deferred = without_edge(launch, row, opened, drawing)
   end
   if launch.only_proposes then
@@ -158,7 +177,7 @@ function draw.token(launch, row, opened, drawing)
   end
 
   local total = kept.exact_total or u64(0)
-  if job.draws and token < 0 and not row.is_bad:get() then
+  if job.draws and token < 0 and rows.is_good(row) then
     if is_chosen(drawing, "stable") then
       token = i64(rank.index(stable.of_list(kept, opened.randomness)))
     elseif kept:is_listed() then

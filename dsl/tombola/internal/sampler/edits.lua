@@ -3,6 +3,7 @@
 local Stage = require "tombola.internal.sampler.stage"
 local build_overlay = require "tombola.internal.sampler.build_overlay"
 local edit_arguments = require "tombola.internal.sampler.edit_arguments"
+local logits = require "tombola.internal.sampler.logits"
 local overlay = require "tombola.internal.sampler.overlay"
 local tiles = require "tombola.tiles"
 
@@ -66,13 +67,13 @@ local function overlaid(edits, row, own, has_overlay, unedited)
       plain_bits = function()
         return allowed & (page > 0 and (overlay.words(own, page, first)) or u32(ALL))
       end,
-      edited = function(marks)
+      edits = function()
         local plain, patched, start = u32(ALL), u32(0), i64(0)
         if page > 0 then
           plain, patched = overlay.words(own, page, first)
           start = overlay.find(own.starts, page, u32(0), first)
         end
-        return marks & allowed & plain | patched, function(token)
+        return allowed & plain, patched, function(token)
           local logit, is_special = unedited.read(token), overlay.has_bit(patched, token)
           return where(is_special, is_special and value_of(start + overlay.earlier(patched, token)) or f32(0), logit)
         end
@@ -85,12 +86,12 @@ local function overlaid(edits, row, own, has_overlay, unedited)
     if page > 0 then
       first, stop = own.starts[page * 2], own.starts[page * 2 + 2]
     end
-    for i in sweep(length, hints) do
+    logits.sweep(length, hints, function(i)
       local token = tile * tiles.SIZE + i
       local logit, allowed = unedited.read(token), has_mask and mask(tile * 4 + (i >> 5)) or u32(ALL)
       local plain = page > 0 and own.words[page * 8 + (i >> 5) * 2] or u32(ALL)
       visit(where(overlay.has_bit(allowed & plain, i), logit, DROPPED), token)
-    end
+    end)
     for j in sweep(stop - first, { width = 1 }) do
       visit(value_of(i64(first) + j), i64(own.biases[i64(first) + j]))
     end
@@ -104,7 +105,7 @@ local function overlaid(edits, row, own, has_overlay, unedited)
       if has_overlay then
         plain, stand_in = own.words[page * 8 + (i >> 5) * 2], overlay.logit_of(own.bests[page])
       end
-      visit(where(overlay.has_bit(allowed & plain, i), logit, stand_in))
+      visit(where(overlay.has_bit(allowed & plain, i), logit, stand_in), tile * tiles.SIZE + i)
     end
   end
 

@@ -1,4 +1,5 @@
 -- Puts the planner's decisions into words, for `tombolac --emit plan`.
+local routes = require "tombola.internal.sampler.routes"
 local tuning = require "tombola.internal.tuning"
 
 local MERGES = { temperature = true, min_p = true, top_k = true }
@@ -132,8 +133,8 @@ return function(job, plan, has_raw)
   if has_raw then
     explain("  raw: shares the first pass, and has a kernel of its own")
   end
-  if target.gpu and job.draws and plan:short_top_k(job, most) then
-    explain(("  a call whose scalars make the top-k at most %d, with no pass before it, gets a smaller kernel")
+  if target.gpu and job.draws and routes.first_top_k(plan) then
+    explain(("  a row whose top-k is at most %d, with no pass before it, gets a smaller kernel")
       :format(most))
   end
 end

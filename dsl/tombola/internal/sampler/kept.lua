@@ -1,13 +1,16 @@
 -- The tokens of a row that are still kept, and what stages can do to them. A row starts *wide*, and turns into a *list*
 -- as soon as what is left fits, so each operation has code for both, and picks at run time. Every change is also added
 -- to the wide row's filter, which therefore can always tell one token's logit.
+local List = require "tombola.internal.sampler.list"
 local RankedList = require "tombola.internal.sampler.ranked_list"
+local Wide = require "tombola.internal.sampler.wide"
 local bracket = require "tombola.internal.sampler.bracket"
 local cut = require "tombola.internal.sampler.cut"
 local gather = require "tombola.internal.sampler.gather"
 local logits = require "tombola.internal.sampler.logits"
 local loose_cut = require "tombola.internal.sampler.loose_cut"
 local rank = require "tombola.internal.sampler.rank"
+local reports = require "tombola.internal.sampler.reports"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
@@ -31,7 +34,8 @@ local DROPPED = -math.huge
 ---@field owes_best_only? boolean whether that count is 0 or 1
 ---@field has_new_floor Value|boolean whether the row may fit a list now
 ---@field is_sure_to_fit? boolean whether the next owed count is on, and no more than the list holds
-local Kept = { take_loosely = loose_cut.take, edge_of_first = loose_cut.edge_of_first }
+local Kept = { take_loosely = loose_cut.take, edge_of_first = loose_cut.edge_of_first, each = reports.each,
+  each_ranked = reports.each_ranked, total = reports.total, moment = reports.moment, write_mask = reports.write_mask }
 Kept.__index = Kept
 
 ---@class Masses
@@ -103,10 +107,10 @@ function Kept:try_list(live)
   local wide, capacity = self.wide, self.list.capacity
   if wide.n <= capacity or live <= min(tiles.count(wide.n) * 3 >> 2, capacity // 2) then
     if live <= tuning.sampler().threads_alone // 4 then
-      keep_threads(tuning.sampler().threads_alone)
+      wide.leave_cluster()
     end
     local size = gather({ wide = wide, list = self.list, prefix = {}, low = i64(rank.LOWEST), high = i64(rank.HIGHEST),
-      room = capacity, surveys = false })
+      is_open = true, room = capacity, surveys = false })
     if size <= capacity then
       self:become_list(4)
     end
@@ -183,12 +187,6 @@ function Kept:note_edge(on, edge)
   self.has_new_floor = not rawequal(on, true) and self.has_new_floor and not on
 end
 
----@param count Value
----@return Prefix
-local function first_tokens(count)
-  return { count = count, goal = function() return u64(count) end }
-end
-
 --- Makes the cut that is owed.
 function Kept:pay()
   local count, owes_best_only = self.owed_count, self.owes_best_only
@@ -203,13 +201,13 @@ function Kept:pay()
     end
     self:note_edge(count > 0, edge)
   elseif count ~= nil and self.is_sure_to_fit then
-    cut.list_best(self:cutting(first_tokens(count)), true)
+    cut.list_best(self:cutting(List.first_tokens(count)), true)
     self:become_list(8)
     local list, edge = RankedList.new(self.list, tuning.sampler().most_in_short_list, count)
     self:note_edge(true, edge)
     self.list, self.may_be_wide, self.is_sure_to_fit = list, false, nil
   elseif count ~= nil then
-    self:take(count > 0, first_tokens(count))
+    self:take(count > 0, List.first_tokens(count))
   end
 end
 
@@ -239,8 +237,7 @@ function Kept:cutting(prefix)
     end)
   end
   return { wide = wide, list = self.list, prefix = prefix, scale = self:snapshot(), is_listed = self:is_listed(),
-    weigh_row = prefix.weigh and weigh_row, tops = not prefix.weigh and not prefix.key and tops or nil,
-    is_small = self.is_sure_to_fit }
+    weigh_row = prefix.weigh and weigh_row, tops = not prefix.weigh and not prefix.key and tops or nil }
 end
 
 --- The prefix that top-p keeps.
@@ -278,25 +275,6 @@ function Kept:take(on, prefix)
     self.exact_total = prefix.weigh and through
   end
   return edge
-end
-
---- The ranges of a tile's kept tokens, and of its best one, as a captured function's parameters.
----@param best Value
----@param first Value
----@param last Value
----@return Range[] all
----@return Range[] peak
-local function ranges_of(best, first, last)
-  local indices = { low = first, high = last }
-  return { { low = f32(-f32.highest), high = best }, indices }, { { low = best, high = best }, indices }
-end
-
----@param best Value
----@param tile Value
----@return Range[] all
----@return Range[] peak
-local function ranges_of_tile(best, tile)
-  return ranges_of(best, tile * tiles.SIZE, tile * tiles.SIZE + (tiles.SIZE - 1))
 end
 
 --- Applies a change that may move the best token.
@@ -338,11 +316,11 @@ end
 ---@param test Captured
 ---@param on? Value|boolean
 function Kept:keep(test, on)
-  local whole_row = test:bounds((ranges_of(self.best, i64(0), self.wide.n - 1)))
+  local whole_row = test:bounds((Wide.ranges_of(self.best, i64(0), self.wide.n - 1)))
   self:change((on == nil or on) and (not whole_row or whole_row.may_fail), function(logit, index)
     return where(test:call(logit, index), logit, DROPPED)
   end, whole_row and function(best, tile)
-    local all, peak = ranges_of_tile(best, tile)
+    local all, peak = Wide.ranges_of_tile(best, tile)
     local may_keep = boolean(test:bounds(all).may_hold)
     return where(may_keep, best, DROPPED), (not may_keep) | not test:bounds(peak).may_fail
   end, true)
@@ -352,13 +330,13 @@ end
 ---@param on? Value
 function Kept:map(change, on)
   local is_always, is_whole = on == nil, self.is_whole
-  local has_bounds = change:bounds((ranges_of(self.best, i64(0), i64(0)))) ~= nil
+  local has_bounds = change:bounds((Wide.ranges_of(self.best, i64(0), i64(0)))) ~= nil
   if not change:returns_parameter(1) then
     self:change(is_always or on, function(logit, index)
       local result = change:call(logit, index)
       return where(logit > DROPPED, where(result == result, result, math.huge), DROPPED)
     end, has_bounds and function(best, tile)
-      local all, peak = ranges_of_tile(best, tile)
+      local all, peak = Wide.ranges_of_tile(best, tile)
       local most, least = change:bounds(all) --[[@as Range]], change:bounds(peak) --[[@as Range]]
       return most.high, (most.high == least.low) & not most.may_be_nan
     end or nil, false)
@@ -378,131 +356,6 @@ function Kept:store(copy)
   self.wide = wide:with({ filter = function(logit) return logit end, logits = logits.from(function(index)
     return copy[index]
   end) })
-end
-
---- Runs functions on each kept token, in one sweep.
----@param visitors Captured[]
----@param sees_dropped? boolean whether they may run on dropped tokens too
-function Kept:each(visitors, sees_dropped)
-  local function visit(logit, index)
-    if sees_dropped or logit > DROPPED then
-      for _, visitor in ipairs(visitors) do
-        visitor:call(logit, index)
-      end
-    end
-  end
-  if self:is_listed() then
-    self.list:each_entry(visit)
-  elseif self.may_be_wide then
-    -- Extremes, and sums under a condition, may need only some tiles. What the best token adds is the bar for the rest.
-    local _, witness = ranges_of(self.best, i64(0), self.wide.n - 1)
-    local function may_add(all)
-      local result = false
-      for _, visitor in ipairs(visitors) do
-        result = result or visitor:may_add(all, witness)
-      end
-      return result
-    end
-    local can_skip = true
-    for _, visitor in ipairs(visitors) do
-      can_skip = can_skip and not rawequal(visitor:may_add(witness, witness), true)
-    end
-    if can_skip then
-      self.wide:choose_tiles(function(best, tile)
-        return (best == self.best) | may_add((ranges_of_tile(best, tile)))
-      end)
-    end
-    self.wide:each(visit)
-    if can_skip then
-      self.wide:choose_tiles()
-    end
-  end
-end
-
---- The total that probabilities are shares of: the sum of Q while the row is whole, and otherwise that of W.
----@return Value
-function Kept:total()
-  local masses, total = self.masses, self.exact_total or u64(0)
-  if masses and self.is_whole and masses.are_whole then
-    total = masses.total
-  elseif self.is_whole or total == 0 then
-    if self:is_listed() then
-      local weigh, weights = self:weigher(), sum(u64)
-      self.list:each_entry(function(logit)
-        weights:add(weigh(logit))
-      end)
-      total = weights:get()
-    else
-      total = self.wide:total(self:snapshot(), self.is_whole)
-    end
-  end
-  return total
-end
-
---- The moment that goes with `total`.
----@return Value
-function Kept:moment()
-  local masses, scale = self.masses, self:snapshot()
-  local moment
-  if masses and self.is_whole and masses.are_whole then
-    moment = masses.moment
-  elseif self.is_whole then
-    moment = self.wide:tile_moments(scale)
-  else
-    local moments = sum(u64)
-    local function add(logit)
-      moments:add(softmax.moment(scale, logit))
-    end
-    if self:is_listed() then
-      self.list:each_entry(add)
-    else
-      self.wide:each(add)
-    end
-    moment = moments:get()
-  end
-  return moment
-end
-
---- Visits the `count` best tokens. A wide row is listed in parts, each below the edge of the one before.
----@param count Value
----@param visit fun(place: Value, logit: Value, index: Value)
-function Kept:each_ranked(count, visit)
-  local done, ceiling = i64(0), i64(rank.HIGHEST) + 1
-  count = min(count, self.wide.n)
-  while done < count do
-    local start, some = done, count - done
-    if not self:is_listed() then
-      some = min(some, tuning.sampler().most_in_short_list)
-      local is_visited, job = rank.reaching(ceiling), self:cutting(first_tokens(some))
-      job.is_small, job.is_listed, job.maxima_hold = true, false, start == 0
-      job.wide = self.wide:changed(rarely(start > 0), function(logit, index)
-        return where(is_visited(logit, index), DROPPED, logit)
-      end)
-      cut.list_best(job)
-      self.wide:choose_all_tiles()
-    end
-    ceiling = self.list:each_ranked(some, function(place, logit, index)
-      visit(start + place, logit, index)
-    end)
-    done = where(ceiling > rank.LOWEST, start + some, count)
-  end
-end
-
---- Writes the kept set as bits.
----@param words Tensor
-function Kept:write_mask(words)
-  if self:is_listed() then
-    for word in sweep(#words) do
-      words[word] = 0
-    end
-    self.list:each_entry(function(logit, index)
-      if logit > DROPPED then
-        words:union(index >> 5, u32(1) << index)
-      end
-    end)
-  else
-    self.wide:write_mask(words)
-  end
 end
 
 return Kept

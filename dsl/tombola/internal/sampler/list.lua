@@ -1,5 +1,5 @@
--- The kept tokens of a row once they fit in scratch. A dropped token may keep its entry, with the logit -inf. A CPU's
--- entries are in index order, and a GPU's in any order.
+-- The kept tokens of a row once they fit in scratch. A dropped token may keep its entry, with the logit -inf. The
+-- entries are in index order, except in the GPU's small kernels, which never draw from such a list.
 local cdf = require "tombola.internal.cdf"
 local rank = require "tombola.internal.sampler.rank"
 local tiles = require "tombola.tiles"
@@ -9,11 +9,10 @@ local DROPPED = -math.huge
 ---@class TokenList
 ---@field capacity integer
 ---@field count Variable
----@field logits Tensor
+---@field logits Tensor on a GPU, with room for a gather's marks
 ---@field indices Tensor
 ---@field packed Tensor[] where a CPU gathers logits and indices first, since it packs fast only into appended scratch
 ---@field search Search
----@field stays_in_order? boolean whether its entries must not move
 local List = { PACKED = 128 }
 List.__index = List
 
@@ -27,6 +26,12 @@ List.__index = List
 ---@field ties? boolean whether the tokens that have the key of its last one stay too
 ---@field min_keep? Value how many tokens stay in any case
 
+---@param count Value
+---@return Prefix
+function List.first_tokens(count)
+  return { count = count, goal = function() return u64(count) end }
+end
+
 --- In a group.
 ---@param capacity integer
 ---@param search Search
@@ -38,23 +43,40 @@ function List.new(capacity, search)
     list.packed = { scratch(f32, room, { appended = true }), scratch(i32, room, { appended = true }) }
     capacity = capacity + room
   end
-  list.logits, list.indices = scratch(f32, capacity), scratch(i32, capacity)
+  list.logits = scratch(f32, target.gpu and search.keeps_order and 2 * capacity or capacity)
+  list.indices = scratch(i32, capacity)
   return setmetatable(list, List)
 end
 
 --- How many entries there are. The bound tells a cluster that each of its blocks can sweep over them by itself.
 ---@return Value
 function List:size()
-  return min(self.count:get(), self.capacity)
+  return min(i64(u32(self.count:get())), self.capacity)
 end
 
---- A token's rank in the order of a cut.
+--- A token's key in a cut, which is -inf if it has been dropped.
+---@param prefix Prefix
+---@param logit Value
+---@param index Value
+---@return Value
+function List.key_in(prefix, logit, index)
+  return prefix.key and where(logit > DROPPED, prefix.key(logit, index), DROPPED) or logit
+end
+
 ---@param prefix Prefix
 ---@param logit Value
 ---@param index Value
 ---@return Value
 function List.rank_in(prefix, logit, index)
-  return rank.of(prefix.key and where(logit > DROPPED, prefix.key(logit, index), DROPPED) or logit, index)
+  return rank.of(List.key_in(prefix, logit, index), index)
+end
+
+--- What a token adds to a cut's running count or weight.
+---@param prefix Prefix
+---@param logit Value
+---@return Value
+function List.weight_in(prefix, logit)
+  return prefix.weigh and prefix.weigh(logit) or u64(logit > DROPPED)
 end
 
 --- Sweeps over the entries, the dropped ones too.
@@ -106,7 +128,7 @@ function List:entries(prefix)
     at = function(j)
       local logit = self.logits[j]
       return List.rank_in(prefix, logit, i64(self.indices[j])), function()
-        return prefix.weigh and prefix.weigh(logit) or u64(number_bits(logit))
+        return prefix.weigh(logit)
       end
     end,
   }
@@ -118,23 +140,11 @@ end
 ---@return Value edge
 ---@return Value through as `Search:find` gives them
 function List:cut(prefix, goal)
-  local entries, search = self:entries(prefix), self.search
-  local shrinks = not prefix.weigh and not self.stays_in_order -- counting sorts the list
-  function entries.settle(j, ahead, is_kept)
-    if not shrinks and not is_kept then
-      self.logits[j] = DROPPED
-    elseif shrinks and is_kept then
-      self.logits[ahead], self.indices[ahead] = bitcast(f32, u32(search.values[j])), rank.index(search.ranks[j])
-    end
-  end
-  local edge, through, is_settled = search:find(entries, goal)
-  if not is_settled then
-    self:map(function(logit, index)
-      return where(List.rank_in(prefix, logit, index) >= edge, logit, DROPPED)
-    end)
-  elseif shrinks then
-    self.count:set(min(entries.count, i64(goal(u64(0)))))
-  end
+  local edge, through = self.search:find(self:entries(prefix), goal)
+  local reaches = rank.reaching(edge)
+  self:map(function(logit, index)
+    return where(reaches(List.key_in(prefix, logit, index), index), logit, DROPPED)
+  end)
   return edge, through
 end
 
@@ -143,20 +153,6 @@ end
 ---@param random Value a uniform u64
 ---@return Value token
 function List:invert(weigh, random)
-  if target.gpu then
-    local edge = self.search:find({
-      count = self:size(), is_weighed = true,
-      at = function(j)
-        local logit = self.logits[j]
-        return rank.of(where(logit > DROPPED, f32(0), DROPPED), self.indices[j]), function()
-          return weigh(logit)
-        end
-      end,
-    }, function(total)
-      return cdf.below(random, total) + 1
-    end)
-    return i64(rank.index(edge))
-  end
   local total, running, passed = sum(u64), prefix_sum(u64), sum(i32)
   self:each_entry(function(logit)
     total:add(weigh(logit))

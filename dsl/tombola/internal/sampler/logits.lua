@@ -8,14 +8,33 @@ local logits = {}
 ---@class Logits One row's
 ---@field read LogitAt
 ---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value, index: Value)) in any order
----@field each_rival? fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) has the same maximum
+---@field each_rival? fun(tile: Value, length: Value, hints: table, visit: OfToken) has stand-ins, with the same maximum
 ---@field has_spans? boolean whether the `length` of `each` may reach past the tile
 ---@field open_word fun(first: Value): Word
 
 ---@class Word 32 tokens, for a reader that looks at the few edited ones apart
 ---@field plain LogitAt as if there were no edits
 ---@field plain_bits? fun(): Value for the tokens that are so, unless all are
----@field edited fun(marks: Value): Value, LogitAt corrects marks on plain logits, and tells how to read those marked
+---@field edits fun(): Value, Value, LogitAt the bits of plain and of patched tokens, and how to read both
+
+--- In a tile: sweeps over its tokens. A GPU's code is much shorter where it knows that it has all 128.
+---@param length Value|integer
+---@param hints table
+---@param visit fun(i: Value)
+function logits.sweep(length, hints, visit)
+  local function over(count, how)
+    for i in sweep(count, how) do
+      visit(i)
+    end
+  end
+  if not (target.gpu and is_staged(length)) or hints.width == 1 then
+    over(length, hints)
+  elseif rarely(length < tiles.SIZE) then
+    over(length, { width = 1 })
+  else
+    over(tiles.SIZE, hints)
+  end
+end
 
 ---@param read LogitAt
 ---@return Logits
@@ -23,13 +42,13 @@ function logits.from(read)
   return {
     read = read, has_spans = true,
     each = function(tile, length, hints, visit)
-      for i in sweep(length, hints) do
+      logits.sweep(length, hints, function(i)
         local index = tile * tiles.SIZE + i
         visit(read(index), index)
-      end
+      end)
     end,
     open_word = function()
-      return { plain = read, edited = function(marks) return marks, read end }
+      return { plain = read, edits = function() return u32(u32.highest), u32(0), read end }
     end,
   }
 end

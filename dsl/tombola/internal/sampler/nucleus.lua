@@ -65,8 +65,8 @@ end
 local function weigh(job, place, must_read, first, count)
   local wide, is_above = job.kept.wide, rank.reaching(place + 1)
   local above, total, estimate = sum(u64), sum(u64), sum(u64)
-  for step in sweep(count, wide.reading.over_tiles) do
-    local tile = first + step
+  for step in sweep(i64(u32(count)), wide.reading.over_tiles) do
+    local tile = i64(u32(first + step))
     if must_read(wide:tile_best(tile)) then
       local all, better = softmax.sum_of_tile(job.kept), softmax.sum_of_tile(job.kept)
       wide.logits.each(tile, tiles.length(wide.n, tile), wide.reading.within, function(logit, index)
@@ -82,6 +82,21 @@ local function weigh(job, place, must_read, first, count)
   return above:get(), total:get(), estimate:get()
 end
 
+---@class Weighing What is known of the weight around a token
+---@field above Value that ranks above it, in the tiles read so far
+---@field unread Value of the tiles that may hold more of that
+---@field total Value
+---@field peaks Value as `survey` gives them
+---@field doubt Value about the masses
+
+---@param job Nucleus
+---@param known Weighing
+---@return Value
+local function verdict_of(job, known)
+  return where(known.above + known.unread + known.doubt < softmax.share(known.total, job.p), i32(KEPT),
+    where(max(known.above, known.peaks) >= softmax.share(known.total + known.doubt, job.p), i32(REFUSED), UNDECIDED))
+end
+
 --- In a group. Masses are only estimates, so a token too near the edge takes a second round that trusts none of them.
 ---@param job Nucleus
 ---@param place Value the token's rank
@@ -90,31 +105,29 @@ end
 function nucleus.judge(job, place, may_read)
   local kept, logit, count = job.kept, rank.key(place), tiles.count(job.kept.wide.n)
   local doubt = job.has_masses and softmax.doubt(mass_of(job, 0, count), kept.wide.n) or u64(1 << 62)
-  local verdict, step = i32(UNDECIDED), job.schedule.tiles_at_once
-  local reads_all = not nucleus.has_close_masses(job)
-  while true do
+  local function round(reads_all)
     local function must_read(best)
       return (best > DROPPED) & (reads_all | (best >= logit))
     end
     local unread, below, peaks = survey(job, logit, must_read)
     local above, weighed, first = u64(0), u64(0), i64(0)
-    while true do
-      local margin, total = where(reads_all & (first >= count), 0, doubt), weighed + unread + below
-      if above + unread + margin < softmax.share(total, job.p) then
-        verdict = i32(KEPT)
-      elseif max(above, peaks) >= softmax.share(total + margin, job.p) then
-        verdict = i32(REFUSED)
-      end
-      if not may_read or verdict ~= UNDECIDED or first >= count then
-        break
-      end
+    local verdict = verdict_of(job, { above = above, unread = unread, total = unread + below, peaks = peaks,
+      doubt = doubt })
+    local step = where(reads_all, count, job.schedule.tiles_at_once)
+    while may_read and (verdict == UNDECIDED) & (first < count) do
       local more_above, more, estimate = weigh(job, place, must_read, first, min(count - first, step))
       above, weighed, unread, first = above + more_above, weighed + more, unread - estimate, first + step
+      verdict = verdict_of(job, { above = above, unread = unread, total = weighed + unread + below, peaks = peaks,
+        doubt = where(reads_all, 0, doubt) })
     end
-    if not may_read or verdict ~= UNDECIDED then
-      break
-    end
-    reads_all, step = true, count
+    return verdict
+  end
+  local verdict, reads_all = i32(UNDECIDED), not nucleus.has_close_masses(job)
+  if not may_read then
+    return round(reads_all)
+  end
+  while verdict == UNDECIDED do
+    verdict, reads_all = round(reads_all), true
   end
   return verdict
 end

@@ -108,9 +108,9 @@ local function layered(source, own, has_any, n)
     end,
     open_word = function(first)
       local word, lower = source.open_word(first), lowering(own, has_any & (first < n), first >> tiles.SHIFT)
-      return { plain = through(lower, word.plain), plain_bits = word.plain_bits, edited = function(marks)
-        local corrected, read = word.edited(marks)
-        return corrected, through(lower, read)
+      return { plain = through(lower, word.plain), plain_bits = word.plain_bits, edits = function()
+        local plain, patched, read = word.edits()
+        return plain, patched, through(lower, read)
       end }
     end,
   }

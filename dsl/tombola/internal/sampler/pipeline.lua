@@ -6,8 +6,10 @@ local explain_plan = require "tombola.internal.sampler.explain"
 local logits = require "tombola.internal.sampler.logits"
 local measure_tiles = require "tombola.internal.sampler.measure"
 local rows = require "tombola.internal.sampler.rows"
+local routes = require "tombola.internal.sampler.routes"
 local run_rows = require "tombola.internal.sampler.run_row"
 local softmax = require "tombola.internal.sampler.softmax"
+local stable = require "tombola.internal.sampler.stable"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
 
@@ -52,24 +54,32 @@ end
 --- Launches the pass that reads the logits.
 ---@param launch Launch
 ---@param side Side?
----@param may_weigh Value|boolean whether some row may want masses
-local function launch_first_pass(launch, side, may_weigh)
+---@param bounds_scores? boolean for the stable draw. That form of the kernel reads any type
+local function launch_first_pass(launch, side, bounds_scores)
   local job, maps, are_off = launch.job, launch.maps, true
   for _, map in ipairs(maps) do
     are_off = are_off and map.is_off ~= nil and map.is_off
   end
   local function record_of(records, index)
     return { maxima = records.maxima[index], sums = records.sums[index],
-      moments = records.moments and records.moments[index] }
+      moments = records.moments and records.moments[index], scores = records.scores and records.scores[index] }
   end
-  logits.by_type(job, function(open, bits)
+  local function score_bounds(row, scale, value_of)
+    local _, is_counted, is_stable = routes.of_row(launch.plan, nil, row.n, value_of)
+    local seed, position = job.seed_of(row)
+    local noise = { seed = seed, position = position }
+    return { are_wanted = is_stable & not is_counted, of = stable.recorder(noise, scale) }
+  end
+  local function pass(open, bits)
+    local may_weigh = not launch.routes.are_short
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
       rows.open(job, index, false, function(row, has_request)
         if has_request then
           local plain = open(row)
-          local measuring = launch.plan:measuring(row, function(planned)
+          local function value_of(planned)
             return planned.stage:value(row)
-          end)
+          end
+          local measuring = launch.plan:measuring(row, value_of)
           local function unmapped(is_same)
             return not job.logits and { is_same = is_same, read = plain.read } or nil
           end
@@ -77,36 +87,40 @@ local function launch_first_pass(launch, side, may_weigh)
             { record = record_of(launch.records, index), logits = logits.mapped(plain, row, maps, job.stages[1]),
               unmapped = unmapped(are_off), wanted = true,
               scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p,
-              wants_moments = launch.wants_moments },
+              wants_moments = launch.wants_moments,
+              score_bounds = bounds_scores and score_bounds(row, measuring.scale, value_of) or nil },
             side and { record = record_of(side.records, index), logits = plain, unmapped = unmapped(true),
               wanted = side.is_wanted, scale = f32(softmax.UNIT_SCALE), wants_mass = side.plan.measured_at ~= nil },
           }, each_tile, bits)
         end
       end)
     end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil))
-  end)
+  end
+  if bounds_scores then
+    pass(function(row) return logits.of_any_type(job, row) end, 32)
+  else
+    logits.by_type(job, pass)
+  end
 end
 
 --- Launches a form of the rows' kernel.
 ---@param base Launch
----@param kind "short"|"proposals"|"any"
+---@param kind "short"|"proposals"|"quick"|"any"
 ---@param changes table to the launch
----@param count? Value of rows, if not all
+---@param count Value of rows
 local function launch_rows(base, kind, changes, count)
-  local a, handover = base.job.a, changes.handover
-  changes.schedule = tuning.sampler_rows(kind, a.rows, a.n, kind == "any" and base.plan:may_sweep(base.job),
-    base.plan.scratch_bytes, kind == "any" and handover and handover.is_used)
-  run_rows(setmetatable(changes, { __index = base }), count or a.rows)
+  local a = base.job.a
+  changes.is_small = kind ~= "any"
+  changes.schedule = tuning.sampler_rows(kind, a.rows, a.n, base.routes, base.plan.scratch_bytes)
+  run_rows(setmetatable(changes, { __index = base }), count)
 end
 
---- Launches the proposals that need no second reading of a row, and then that reading.
+--- Launches the second reading of the rows whose proposals are in doubt.
 ---@param base Launch
----@param handover Handover
-local function launch_proposals(base, handover)
+local function launch_tests(base)
   local job = base.job
-  launch_rows(base, "proposals", { only_proposes = true, handover = handover })
-  if base.plan:may_be_on("top_p", job.a.n) then
-    handover:launch(base.records, cdf.unit_bits(job.a.n), function(index, visit)
+  if base.routes.may_doubt then
+    base.handover:launch(base.records, cdf.unit_bits(job.a.n), function(index, visit)
       rows.open(job, index, false, function(row)
         visit(function()
           return logits.mapped(logits.of_any_type(job, row), row, base.maps, job.stages[1])
@@ -116,51 +130,50 @@ local function launch_proposals(base, handover)
   end
 end
 
---- Launches a sampler. A GPU kernel needs the registers of its heaviest branch, and each jump over unused code takes
---- time. So there the calls that take only microseconds get kernels without what their scalars rule out.
+--- Launches a sampler. A GPU takes about 5 ns for each instruction of a row's kernel, so the plainest calls get kernels
+--- that have nothing but their own way: no edits, no folded axes and no `after`.
 ---@param job Sampling
 ---@param plan Plan
 ---@param side Side?
 local function launch_forms(job, plan, side)
-  local a, first = job.a, plan.maps[1]
-  local has_forms = target.gpu and job.draws
-  local top_k, is_short = plan:short_top_k(job, tuning.sampler().most_in_short_list)
-  is_short = has_forms and top_k ~= nil and is_short
+  local a, first, ways = job.a, plan.maps[1], routes.of_call(plan, job)
   local is_plain = target.gpu and first ~= nil and first.is_off ~= nil and first.is_off & is_unfolded()
-  local has_no_after = not job.after or not job.wants_after
-  local is_bare = has_forms and not job.is_compact and is_plain and has_no_after
-  local only_proposes = has_forms and has_no_after and plan:only_proposes(a.n) and not is_short
-  local handover = not rawequal(only_proposes, false) and Handover.new(boolean(only_proposes), a.rows, a.n) or nil
+  local is_bare = not job.is_compact and is_plain and (not job.after or not job.wants_after)
+  local can_propose, can_be_short = not rawequal(ways.may_propose, false), not rawequal(ways.may_be_short, false)
+  local is_quick = (can_propose or can_be_short) and ways.may_propose | boolean(ways.may_be_short)
 
-  local stable, wants_moments = plan.draws.stable, plan:wants_moments(job)
-  local is_never_stable = not stable or stable.stage:always(function(on) return not on end)
-  local whole = { job = job, plan = plan, maps = plan.maps, wants_moments = wants_moments,
-    records = new_records(a.rows, a.n, not is_short, wants_moments),
-    peaks = stable and workspace(f32, where(is_short or is_never_stable, i64(0), a.rows), tiles.count(a.n)) }
+  local wants_moments = plan:wants_moments(job)
+  local whole = { job = job, plan = plan, routes = ways, maps = plan.maps, wants_moments = wants_moments,
+    records = new_records(a.rows, a.n, not ways.are_short, wants_moments),
+    handover = not rawequal(is_quick, false) and Handover.new(is_quick & ways.may_be_left, a.rows, a.n) or nil }
   local plain = setmetatable({ maps = { table.unpack(plan.maps, 2) } }, { __index = whole })
-  local function without_after(base)
-    return setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = base })
-  end
+  local bare = setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = plain })
+  local bounds_scores = can_propose and plan.draws.stable ~= nil and ways.may_propose & ways.may_be_stable
+  whole.records.scores = is_staged(bounds_scores) and workspace(f32, where(bounds_scores, a.rows, 0), tiles.count(a.n))
+    or nil
 
-  if is_plain then
-    unfolded(function() launch_first_pass(plain, side, not is_short) end)
+  if bounds_scores then
+    launch_first_pass(whole, side, true)
+  elseif is_plain then
+    unfolded(function() launch_first_pass(plain, side) end)
   else
-    launch_first_pass(whole, side, not is_short)
+    launch_first_pass(whole, side)
   end
-  if only_proposes and is_bare then
-    unfolded(function() launch_proposals(without_after(plain), handover --[[@as Handover]]) end)
-  elseif only_proposes then
-    launch_proposals(without_after(whole), handover --[[@as Handover]])
+  if is_bare and ways.are_short then
+    unfolded(function() launch_rows(bare, "short", { short_top_k = ways.top_k, handover = false }, a.rows) end)
+  elseif ways.are_short then
+    launch_rows(whole, "short", { short_top_k = ways.top_k, handover = false }, a.rows)
+  elseif is_bare and plan.draws.proposals ~= nil and ways.all_propose then
+    unfolded(function() launch_rows(bare, "proposals", { proposes = true, never_stable = true }, a.rows) end)
+  elseif is_quick then
+    launch_rows(whole, "quick", { short_top_k = ways.top_k, proposes = can_propose, picks_route = true }, a.rows)
   end
-  if is_short and is_bare then
-    unfolded(function() launch_rows(without_after(plain), "short", { short_top_k = top_k }) end)
-  elseif is_short then
-    launch_rows(whole, "short", { short_top_k = top_k })
-  else
-    local is_done = only_proposes and not (plan:may_be_on("temperature", a.n) | plan:may_be_on("min_p", a.n)
-      | plan:may_be_on("top_p", a.n))
-    launch_rows(whole, "any", { handover = handover }, where(is_done, i64(0), a.rows))
+  if can_propose and is_plain and not job.is_compact then
+    unfolded(function() launch_tests(plain) end)
+  elseif can_propose then
+    launch_tests(whole)
   end
+  launch_rows(whole, "any", {}, where(ways.may_be_left, a.rows, 0))
 end
 
 --- In host code: launches a sampler.
@@ -191,7 +204,7 @@ function pipeline.run(job, side)
   launch_forms(job, plan, side)
   if side then
     run_rows({ job = side.job, plan = side.plan, records = side.records, maps = {},
-      schedule = tuning.sampler_rows("raw", a.rows, a.n, false, side.plan.scratch_bytes) },
+      schedule = tuning.sampler_rows("raw", a.rows, a.n) },
       where(side.is_wanted, a.rows, 0))
   end
 end

@@ -30,11 +30,11 @@ local softmax = require "tombola.internal.sampler.softmax"
 ---@field first_copy? Tensor receives the row after the fused maps, since what they read is written later
 ---@field measured_at? integer the masses of the first pass are at the temperature after this stage; 0 for none
 ---@field scratch_bytes integer that the functions take
+---@field has_writes boolean whether a function before the draw writes to memory
 ---@field writes_requests boolean whether two rows of one request would write to the same place
 local Plan = {}
 Plan.__index = Plan
 
-local MERGES = { temperature = true, min_p = true, top_k = true }
 local PROPOSAL_ORDER = { map = 0, temperature = 1, min_p = 2, top_k = 2, top_p = 3 }
 
 --- Runs a stage that is not one of the library's filters.
@@ -100,6 +100,7 @@ function Plan:sort_stages(job, steps, rehearsal)
     for event = clock + 1, mark.clock do
       has_written = has_written or rehearsal.history[event].kind == "write" and not rehearsal.history[event].is_scratch
     end
+    self.has_writes = stage and has_written or self.has_writes
     local planned = { stage = stage, kind = stage and stage.kind or "after", steps = own, reads = false,
       guard = stage and stage.guard }
     -- A map always ends with its own step, and the two refusals that follow a change.
@@ -172,14 +173,15 @@ local function has_change(planned)
   return false
 end
 
-function Plan:check_proposals()
+--- The first stage that rules out proposals.
+---@return integer?
+function Plan:obstacle_to_proposals()
   local reached, seen = 0, {}
   for number, planned in ipairs(self.stages) do
     local place = PROPOSAL_ORDER[planned.kind]
     if planned.kind ~= "after" and has_change(planned) or (place or planned.kind == "draw") and not planned.is_early
       or place and (place < reached or place > 0 and seen[planned.kind]) then
-      error(("stage %d rules out proposals. They follow only maps, temperature, min-p, top-k and top-p, in that order, "
-        .. "with parameters that do not depend on the logits"):format(number))
+      return number
     end
     reached, seen[planned.kind] = place or reached, true
   end
@@ -196,7 +198,8 @@ function Plan:place_masses()
     end
     if planned.kind == "temperature" then
       temperature, is_plain = number, is_plain and planned.is_early
-    elseif is_plain and (uses_masses and not self.measured_at or rawequal(planned, self.draws.proposals)) then
+    elseif is_plain and (uses_masses and not self.measured_at or rawequal(planned, self.draws.proposals)
+      or rawequal(planned, self.draws.stable) and not self:obstacle_to_proposals()) then
       self.measured_at = temperature
     end
     last = (planned.kind ~= "after" and planned.kind ~= "draw" and (planned.reads or planned.kind ~= "function"))
@@ -216,16 +219,22 @@ end
 ---@param job Sampling
 ---@return Plan
 function Plan.new(job)
-  local plan = setmetatable({ stages = {}, maps = {}, steps = {}, draws = {}, writes_requests = false }, Plan)
+  local plan = setmetatable({ stages = {}, maps = {}, steps = {}, draws = {}, has_writes = false,
+    writes_requests = false }, Plan)
   local script = Script.new()
   local rehearsal = rehearse(job, script)
   local fused, last_mark = plan:sort_stages(job, script.steps, rehearsal), rehearsal.marks[#job.stages]
   plan:order_accesses(job.a, fused, rehearsal.history, last_mark and last_mark.clock or 0)
   plan.scratch_bytes = rehearsal.scratch_bytes
-  if plan.draws.proposals then
-    plan:check_proposals()
+  if plan.draws.proposals and plan:obstacle_to_proposals() then
+    error(("stage %d rules out proposals. They follow only maps, temperature, min-p, top-k and top-p, in that order, "
+      .. "with parameters that do not depend on the logits"):format(plan:obstacle_to_proposals()))
   end
   plan:place_masses()
+  local last = plan.steps[#plan.steps]
+  if last then
+    last.is_last = plan.stages[last.stage].kind == "after"
+  end
   return plan
 end
 
@@ -262,7 +271,7 @@ end
 ---@param planned Planned
 ---@param job Sampling
 ---@return Value|boolean
-local function is_reached(step, planned, job)
+function Plan.is_reached(step, planned, job)
   local result = (planned.kind ~= "after" or job.wants_after) and not (planned.guard and planned.guard:is_never_on())
   for _, condition in ipairs(step.conditions) do
     result = condition & result
@@ -277,7 +286,7 @@ function Plan:wants_moments(job)
   local result = false
   for _, step in ipairs(self.measured_at and self.steps or {}) do
     if step.needs_moment then
-      result = boolean(is_reached(step, self.stages[step.stage], job)) | result
+      result = boolean(Plan.is_reached(step, self.stages[step.stage], job)) | result
     end
   end
   return result
@@ -302,7 +311,7 @@ function Plan:measuring(row, value_of)
     local acts = not (guard and guard.is_early and planned.reads) or guard:is_on(row)
     for _, step in ipairs(planned.steps) do
       if temperature == self.measured_at and (step.kind == "total" or step.kind == "mass") then
-        wanted = wanted | is_whole & acts & is_reached(step, planned, job)
+        wanted = wanted | is_whole & acts & Plan.is_reached(step, planned, job)
       end
       -- A `keep` may drop nothing. Masses cost a GPU little in the first pass, and a CPU no more in a later one.
       is_whole = is_whole & (Script.ONLY_READS[step.kind] or target.gpu and step.kind == "keep" or not acts)
@@ -326,86 +335,6 @@ function Plan:measuring(row, value_of)
     end
   end
   return { wants_masses = self.measured_at ~= nil and wanted, scale = scale, min_p = min_p, is_counted = is_counted }
-end
-
---- In host code: finds a top-k that is on in every row and keeps at most `most` tokens, with no pass before it.
----@param job Sampling
----@param most integer
----@return Planned? top_k
----@return Value|boolean? condition
-function Plan:short_top_k(job, most)
-  local is_quick, is_greedy = boolean(true), boolean(false)
-  for _, planned in ipairs(self.stages) do
-    for _, step in ipairs(planned.steps) do
-      if not (step.kind == "refuse" or step.kind == "best" or step.kind == "token"
-        or step.has_bounds and (step.kind == "keep" or step.kind == "map")) then
-        if not (planned.guard and planned.guard.is_early) then
-          return nil
-        end
-        is_quick = is_quick & planned.guard:is_never_on()
-      end
-    end
-    is_greedy = is_greedy & (not planned.reads and (MERGES[planned.kind] or planned.kind == "function") or false)
-    if planned.kind == "top_k" and type(planned.stage.parameter) ~= "function" then
-      return planned, is_quick & (is_greedy | planned.stage:always(function(k)
-        return (k > 0) & (k < job.a.n) & (k <= most)
-      end))
-    elseif planned.kind == "temperature" then
-      is_greedy = is_greedy | planned.stage:always(function(t) return t == 0 end)
-    elseif planned.kind == "top_p" then
-      is_quick = is_quick & planned.stage:always(function(p) return p >= 1 end)
-    end
-  end
-  return nil
-end
-
---- In host code: whether every row is drawn by proposals unless it is greedy, and no function runs on the way.
----@param n Value
----@return Value|boolean
-function Plan:only_proposes(n)
-  local result, is_decided = self.draws.proposals ~= nil, false
-  for _, planned in ipairs(self.stages) do
-    local kind = planned.kind
-    if kind ~= "after" and planned.reads then
-      return false
-    elseif kind == "top_k" then
-      result = result and planned.stage:always(function(value) return not Plan.is_on(kind, value, n) end)
-    elseif kind == "draw" and not is_decided then
-      local proposes = planned.stage.method == "proposals"
-      result, is_decided = result and planned.stage:always(function(on) return on == proposes end), proposes
-    end
-  end
-  return result
-end
-
---- In host code: whether some stage of a kind may be on in some row.
----@param kind string
----@param n Value
----@return Value
-function Plan:may_be_on(kind, n)
-  local result = boolean(false)
-  for _, planned in ipairs(self.stages) do
-    if planned.kind == kind then
-      result = result | not planned.stage:always(function(value) return not Plan.is_on(kind, value, n) end)
-    end
-  end
-  return result
-end
-
---- In host code: whether some row may be read again as a whole, after the first pass.
----@param job Sampling
----@return Value
-function Plan:may_sweep(job)
-  local n, result = job.a.n, boolean(job.draws and not self.draws.proposals)
-  for _, planned in ipairs(self.stages) do
-    for _, step in ipairs(planned.steps) do
-      local is_light = step.kind == "refuse" or step.kind == "best" or step.kind == "token" or step.kind == "best_token"
-        or step.kind == "total" and self.measured_at ~= nil
-      result = result | (not is_light and is_reached(step, planned, job))
-    end
-  end
-  return result | self:may_be_on("top_k", n) | self:may_be_on("top_p", n)
-    | self:may_be_on("min_p", n) & (job.after ~= nil and job.wants_after)
 end
 
 --- In host code: whether every row keeps only its best token, so that its seed plays no part.

@@ -11,7 +11,7 @@ local DROPPED = -math.huge
 ---@field by_rank Tensor positions, the best first
 ---@field before Tensor room for running sums
 ---@field ranks_hold boolean false once a map has run
-local RankedList = setmetatable({ stays_in_order = true }, List)
+local RankedList = setmetatable({}, List)
 RankedList.__index = RankedList
 
 --- In a group: the k best of a list.

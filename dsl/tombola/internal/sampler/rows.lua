@@ -22,15 +22,37 @@ local rows = {}
 ---@field is_compact? boolean whether to spare the kernels that only save a microsecond
 ---@field logits? fun(row: Row): LogitAt in place of `a.logits`
 
---- Marks a row as bad data, unless it is so already.
+--- Marks a row as bad data, unless it is so already. `rows.report` tells the caller, so the code for that stands once.
 ---@param row Row
 ---@param condition Value|boolean
 ---@param cause string
 function rows.refuse(row, condition, cause)
-  if not rawequal(condition, false) and rarely((not row.is_bad:get()) & condition) then
-    (row.job.layout and row.job.layout.reject or reject)(row.index, cause)
-    row.is_bad:set(true)
+  if rawequal(condition, false) then
+    return
+  elseif not row.causes[cause] then
+    if not row.job.layout and boolean(false) then
+      reject(row.index, cause) -- refuses an unknown cause here, where its author named it
+    end
+    capture.note(row.causes, #row.causes + 1, cause)
+    capture.note(row.causes, cause, #row.causes)
   end
+  row.cause:set(where((row.cause:get() == 0) & condition, i32(row.causes[cause]), row.cause:get()))
+end
+
+--- Reports the cause of a bad row.
+---@param row Row
+function rows.report(row)
+  for number, cause in ipairs(row.causes) do
+    if row.cause:get() == number then
+      (row.job.layout and row.job.layout.reject or reject)(row.index, cause)
+    end
+  end
+end
+
+---@param row Row
+---@return Value
+function rows.is_good(row)
+  return row.cause:get() == 0
 end
 
 --- A row that can be changed here, inside a staged branch.
@@ -39,7 +61,7 @@ end
 ---@return Row
 function rows.with(row, kept)
   return setmetatable({ index = row.index, request = row.request, n = row.n, job = row.job, script = row.script,
-    is_bad = row.is_bad, kept = kept, home = capture.here() }, Row)
+    cause = row.cause, causes = row.causes, kept = kept, home = capture.here() }, Row)
 end
 
 ---@param job Sampling
@@ -48,7 +70,8 @@ end
 ---@return Row
 function rows.rehearsed(job, index, script)
   local silent = setmetatable({ refuse = function() end }, { __index = job })
-  local row = { index = index, request = index, n = job.a.n, job = silent, script = script, is_bad = false }
+  local row = { index = index, request = index, n = job.a.n, job = silent, script = script, cause = false,
+    causes = false }
   return rows.with(row --[[@as Row]], Script.stand_in())
 end
 
@@ -60,7 +83,8 @@ end
 function rows.at(job, index, script)
   local a = job.a
   local request = job.layout and job.layout.request(index) or job.has_slots and a.given.slot and a.slot[index] or index
-  local row = { index = index, request = request, n = a.n, job = job, script = script, is_bad = variable(false) }
+  local row = { index = index, request = request, n = a.n, job = job, script = script, cause = variable(i32(0)),
+    causes = {} }
   return rows.with(row --[[@as Row]], false)
 end
 

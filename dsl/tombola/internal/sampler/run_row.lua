@@ -1,4 +1,5 @@
 -- The kernel behind the first pass. One group takes a measured row through its stages, the draw and `after`.
+local Handover = require "tombola.internal.sampler.handover"
 local Kept = require "tombola.internal.sampler.kept"
 local List = require "tombola.internal.sampler.list"
 local Plan = require "tombola.internal.sampler.plan"
@@ -9,6 +10,7 @@ local bracket = require "tombola.internal.sampler.bracket"
 local cdf = require "tombola.internal.cdf"
 local draw = require "tombola.internal.sampler.draw"
 local logits = require "tombola.internal.sampler.logits"
+local routes = require "tombola.internal.sampler.routes"
 local rows = require "tombola.internal.sampler.rows"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
@@ -18,18 +20,24 @@ local tiles = require "tombola.tiles"
 ---@field plan Plan
 ---@field records TileRecord
 ---@field wants_moments? Value|boolean whether they have moments wherever they have masses
----@field peaks? Tensor for the stable draw
 ---@field maps Stage[] the fused ones that this call needs
 ---@field schedule RowSchedule
----@field short_top_k? Planned a stage that is sure to leave a list
----@field only_proposes? boolean whether it draws only what proposals settle without reading the row again
----@field handover? Handover from that kernel to this one
+---@field routes? Routes
+---@field is_small? boolean whether it has only the ways that follow
+---@field short_top_k? integer the number of a stage that is sure to leave a list. Any top-p before it is off
+---@field proposes? boolean whether it draws what proposals settle without reading the row again
+---@field only_proposes? boolean whether that is the way that is being staged
+---@field never_stable? boolean
+---@field picks_route? boolean whether rows may differ in their way
+---@field handover? Handover from a small kernel to the one for any row
 
 ---@class Opened What is read before the first pass has ended, which a GPU overlaps with it
 ---@field value_of fun(planned: Planned): Value an early stage's parameter
 ---@field least_powers table<integer, Value> of the early min-p stages
 ---@field measuring Measuring
 ---@field randomness? DrawRandomness
+---@field is_short Value|boolean
+---@field is_counted Value
 
 ---@param stage Stage
 ---@param value Value
@@ -84,8 +92,10 @@ local function open(launch, row)
   local function value_of(planned)
     return values[planned]
   end
+  local is_short, is_counted, may_be_stable = routes.of_row(plan, launch.short_top_k, row.n, value_of)
   return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(row, value_of),
-    randomness = job.draws and draw.open(launch, row) or nil }
+    is_short = is_short, is_counted = is_counted,
+    randomness = job.draws and draw.open(launch, row, may_be_stable) or nil }
 end
 
 --- Takes the tiles' masses to the row's scale and sums them. A draw needs their running sums.
@@ -112,10 +122,11 @@ local function sum_masses(launch, record, scale, opened)
     end
     moment = moments:get()
   end
-  if launch.handover and not launch.only_proposes and measuring.wants_masses & launch.handover.is_used then
+  if not launch.is_small and launch.routes and launch.routes.may_propose and measuring.wants_masses
+    and not opened.is_counted then -- the kernel before has summed them
     total = record.sums[#record.sums - 1]
   elseif measuring.wants_masses and (launch.plan.draws.proposals or launch.plan.draws.stable) ~= nil then
-    total = cdf.accumulate(record.sums, mass_of)
+    total = cdf.accumulate(record.sums, mass_of, launch.schedule.may_span and 2 or nil)
   elseif measuring.wants_masses then
     local masses = sum(u64)
     tiles.glance(#record.maxima, 4, function(tile, is_new)
@@ -145,8 +156,8 @@ local function run_filter(launch, kept, number, value, opened, masses)
   elseif planned.kind == "min_p" then
     kept:floor(value > 0, softmax.min_p_test(kept, opened.least_powers[number] or softmax.least_power(value)))
   elseif planned.kind == "top_k" and not launch.only_proposes then
-    kept:owe(value, rawequal(planned, launch.short_top_k))
-  elseif planned.kind == "top_p" then
+    kept:owe(value, number == launch.short_top_k)
+  elseif planned.kind == "top_p" and number > (launch.short_top_k or 0) then
     kept:pay()
     if not planned.is_lazy then
       kept:take(value < 1, kept:nucleus(value))
@@ -176,7 +187,7 @@ local function run_stages(launch, row, opened, masses)
         value = stage:value(row)
         job.refuse(row, is_improper(stage, value), "bad_parameter")
       end
-      if planned.kind == "draw" and (stage.method == "proposals" or not launch.only_proposes) then
+      if planned.kind == "draw" and (stage.method == "proposals" or not launch.never_stable) then
         table.insert(drawing.methods, { name = stage.method, is_on = value })
       elseif planned.kind ~= "draw" then
         drawing.lazy_p = planned.is_lazy and value or drawing.lazy_p
@@ -188,18 +199,20 @@ local function run_stages(launch, row, opened, masses)
   end
   kept:pay()
   local token = draw.token(launch, row, opened, drawing)
-  if job.after and job.wants_after and not row.is_bad:get() then
-    job.after(rows.with(row, kept:copy()), token)
+  if job.after and job.wants_after and (not launch.only_proposes or token >= 0) and rows.is_good(row) then
+    job.after(rows.with(row, launch.only_proposes and Script.without_passes(kept) or kept:copy()), token)
   end
   return token
 end
 
+--- Takes a row one way.
 ---@param launch Launch
 ---@param row Row
+---@param opened Opened
+---@param room { search: Search, list: TokenList } scratch that a kernel's ways share
 ---@return Value token
-local function run(launch, row)
+local function run(launch, row, opened, room)
   local job, plan, token = launch.job, launch.plan, i64(-1)
-  local opened = open(launch, row)
   for _, planned in ipairs(plan.stages) do
     if planned.is_check then
       Plan.apply(planned.stage, row)
@@ -228,8 +241,8 @@ local function run(launch, row)
     job.refuse(row, true, "nothing_allowed")
   end
 
-  if not row.is_bad:get() then
-    local search, unit_bits = Search.new(), cdf.unit_bits(row.n)
+  if rows.is_good(row) then
+    local search, unit_bits = room.search, cdf.unit_bits(row.n)
     local scale = { best = best, scale = opened.measuring.scale, unit_bits = unit_bits }
     local masses = plan.measured_at and not launch.short_top_k and sum_masses(launch, record, scale, opened) or nil
     local source = logits.mapped(logits.of_any_type(job, row), row, launch.maps, job.stages[1])
@@ -237,7 +250,7 @@ local function run(launch, row)
       source = logits.from(source.read)
     end
     local kept = Kept.new({ wide = Wide.new(row.n, source, record, search, launch.schedule.reading), best = best,
-      tops = tops, list = List.new(launch.schedule.capacity, search), unit_bits = unit_bits,
+      tops = tops, list = room.list, unit_bits = unit_bits,
       masses = plan.measured_at == 0 and masses or nil, counts_drops = plan:has("total", "mass") })
     kept.is_whole = not plan.has_fused_function
     token = run_stages(launch, rows.with(row, kept), opened, masses)
@@ -245,25 +258,51 @@ local function run(launch, row)
   return token
 end
 
+--- Takes a row by a way that this kernel has.
+---@param launch Launch
+---@param row Row
+---@return Value token
+---@return Value|boolean is_done otherwise a later kernel must take it
+local function route(launch, row)
+  local opened, search = open(launch, row), Search.new(launch.schedule.may_span)
+  local room = { search = search, list = List.new(launch.schedule.capacity, search) }
+  local function by(changes)
+    local own = rows.with(row, false)
+    own.script = Script.new(launch.plan.steps)
+    return run(setmetatable(changes, { __index = launch }), own, opened, room)
+  end
+  if not launch.is_small then
+    return by({}), true
+  end
+  local token, is_done = i64(-1), boolean(false)
+  if launch.short_top_k and (not launch.picks_route or launch.routes.may_be_short & opened.is_short) then
+    token, is_done = by({}), boolean(true)
+  elseif launch.proposes and (not launch.picks_route or launch.routes.may_propose & not opened.is_counted) then
+    token = by({ only_proposes = true, short_top_k = false })
+    is_done = (token >= 0) | not rows.is_good(row)
+  end
+  return token, is_done
+end
+
 --- In host code.
 ---@param launch Launch
 ---@param count Value of rows
 return function(launch, count)
-  local job, handover = launch.job, launch.handover --[[@as Handover]]
+  local job, handover = launch.job, launch.handover
   for index in groups(count, launch.schedule.options) do
     rows.open(job, index, Script.new(launch.plan.steps), function(row, has_request)
-      local token = handover and not launch.only_proposes and handover:outcome(index) or i64(-1)
+      local token = handover and not launch.is_small and handover:outcome(index) or i64(-1)
+      local is_done = not handover or token ~= Handover.CLOSED
       if not (has_request and (not job.takes or job.takes(row))) then
         job.refuse(row, token == -1, "bad_slot")
       elseif token == -1 then
-        token = run(launch, row)
+        token, is_done = route(launch, row)
       end
-      local is_good = not row.is_bad:get()
-      local is_done = not handover or (token >= 0) | not is_good
-      if launch.only_proposes then
-        handover.outcomes[index] = where(is_done, i32(handover.CLOSED), i32(token))
+      if handover and launch.is_small and handover.is_used then
+        handover.outcomes[index] = where(is_done, i32(Handover.CLOSED), i32(token))
       end
       if is_done then
+        local is_good = rows.is_good(row)
         job.close(row, where(is_good, token, -1), is_good)
       end
     end)

@@ -16,6 +16,7 @@ local capture = require "language.capture"
 ---@field conditions Value[] of the host code, without which the step is not reached
 ---@field copy? Tensor receives the row after the step, since what its function reads is written later
 ---@field needs_moment? boolean a total that an entropy takes
+---@field is_last? boolean whether nothing reads the row after it
 ---@field is_postponed? boolean whether an `each` joins the pass of the next
 
 ---@class Script
@@ -85,30 +86,42 @@ function Script:sharing_pass(step, captured)
   return visitors
 end
 
+local function nothing() end
+
+local function number()
+  return i64(0)
+end
+
+--- A whole row's tokens, for a call in which no step is reached that takes a pass. Such steps leave no code.
+---@param kept Kept
+---@return Kept
+function Script.without_passes(kept)
+  local copy, masses = kept:copy(), kept.masses or { total = u64(1), moment = u64(0) }
+  for _, name in ipairs({ "keep", "map", "store", "each", "each_ranked", "write_mask" }) do
+    copy[name] = nothing
+  end
+  copy.take, copy.take_loosely, copy.edge_of_first = number, number, number
+  copy.total, copy.moment = function() return masses.total end, function() return masses.moment end
+  return copy
+end
+
 --- In a rehearsal: a row's tokens, to which nothing happens.
 ---@return Kept
 function Script.stand_in()
-  local function nothing() end
-  local function number()
-    return i64(0)
+  local kept = Script.without_passes(setmetatable({ best = f32(0), scale = f32(1), unit_bits = i32(0),
+    is_tempered = true, maps = 0, wide = { changes = 0 }, clear = nothing, best_index = number }, Kept))
+  function kept.reader()
+    return function(index) return f32(index) end
   end
-  return setmetatable({
-    best = f32(0), scale = f32(1), unit_bits = i32(0), is_tempered = true, maps = 0, wide = { changes = 0 },
-    clear = nothing, keep = nothing, map = nothing, each = nothing, take = number, best_index = number,
-    take_loosely = number, edge_of_first = number,
-    total = function() return u64(1) end, moment = function() return u64(0) end,
-    reader = function()
-      return function(index) return f32(index) end
-    end,
-    each_ranked = function(_, count, visit)
-      for place in sweep(count) do
-        visit(place, f32(0), place)
-      end
-    end,
-    write_mask = function(_, words)
-      words[0] = 0
-    end,
-  }, Kept)
+  function kept.each_ranked(_, count, visit)
+    for place in sweep(count) do
+      visit(place, f32(0), place)
+    end
+  end
+  function kept.write_mask(_, words)
+    words[0] = 0
+  end
+  return kept
 end
 
 return Script

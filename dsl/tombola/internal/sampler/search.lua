@@ -1,10 +1,9 @@
 -- Radix select by weight: among entries in any order, finds the one at which the running weight, in rank order, reaches
 -- a goal. Histograms narrow the range of ranks until few entries are left, and each of those is compared with all the
--- others. One search serves top-k (all weigh 1), top-p, and a GPU's draw (ranks are indices).
+-- others. One search serves top-k, where all weigh 1, and top-p.
 local rank = require "tombola.internal.sampler.rank"
 local tuning = require "tombola.internal.tuning"
 
-local BIN_BITS = 9
 local TURN = 32 -- a GPU compares whole turns of entries
 
 ---@class Search Scratch that all searches of a group share
@@ -13,39 +12,48 @@ local TURN = 32 -- a GPU compares whole turns of entries
 ---@field bins Tensor
 ---@field found Tensor
 ---@field offered Tensor
-local Search = { BINS = 1 << BIN_BITS }
+---@field keeps_order boolean whether positions are handed out in index order
+local Search = {}
 Search.__index = Search
 
 ---@class Entries
 ---@field count Value
----@field at fun(j: Value): Value, fun(): Value an entry's rank, below rank.LOWEST if it is absent, and its weight
----@field is_weighed boolean otherwise each counts as 1, and its "weight" is only handed on to `settle`
----@field settle? fun(j: Value, ahead: Value, is_kept: Value) learns each entry's fate, if `find` gives `is_settled`
+---@field at fun(j: Value): Value, (fun(): Value)? an entry's rank, below rank.LOWEST if it is absent, and its weight
+---@field is_weighed boolean otherwise each counts as 1
 
---- In a group.
----@return Search
-function Search.new()
-  local most = tuning.sampler().most_compared
-  return setmetatable({ ranks = scratch(i64, most), values = scratch(u64, most), bins = scratch(u64, Search.BINS),
-    found = scratch(u64, 3), offered = scratch(i32, 1) }, Search)
+---@alias EachRanked fun(visit: fun(place: Value, weigh: fun(): Value))
+
+---@return integer
+function Search.bin_count()
+  return 1 << tuning.sampler().bin_bits
 end
 
---- Hands out positions in the sweep that follows. A CPU's are in index order.
----@param cell? Tensor for a GPU to count in, in place of the search's own
+--- In a group.
+---@param may_span boolean whether the group may be a cluster, where a shared counter costs microseconds
+---@return Search
+function Search.new(may_span)
+  local most = tuning.sampler().most_compared
+  return setmetatable({ ranks = scratch(i64, most), values = scratch(u64, most),
+    bins = scratch(u64, Search.bin_count()), found = scratch(u64, 3), offered = scratch(i32, 1),
+    keeps_order = may_span or not target.gpu }, Search)
+end
+
+--- Hands out positions in the sweep that follows.
+---@param cell? Tensor to count in, in place of the search's own
 ---@return fun(): Value take
 ---@return fun(): Value taken
 function Search:counter(cell)
-  if target.gpu then
-    cell = cell or self.offered
-    cell[0] = 0
-    return function() return i64(cell:rank(0, { ordered = false })) end, function() return i64(cell[0]) end
+  if self.keeps_order then
+    local taken = prefix_sum(i32)
+    return function() return i64(u32(taken:add(1))) end, function() return i64(u32(taken:get())) end
   end
-  local taken = prefix_sum(i32)
-  return function() return i64(taken:add(1)) end, function() return i64(taken:get()) end
+  cell = cell or self.offered
+  cell[0] = 0
+  return function() return i64(u32(cell:rank(0, { ordered = false }))) end, function() return i64(u32(cell[0])) end
 end
 
 function Search:clear_bins()
-  for bin in sweep(Search.BINS) do
+  for bin in sweep(#self.bins) do
     self.bins[bin] = 0
   end
 end
@@ -59,7 +67,7 @@ end
 ---@return Binning
 function Search.binning(low, high)
   local span = u64(high - low)
-  local shift = max(64 - BIN_BITS - i32(leading_zeros(span)), 0)
+  local shift = max(64 - tuning.sampler().bin_bits - i32(leading_zeros(span)), 0)
   return {
     bin_of = function(place)
       return i64(u32(u64(high - place) >> shift))
@@ -71,15 +79,29 @@ function Search.binning(low, high)
   }
 end
 
+--- Equal bins over the keys of a range, which spread logits far better than their bits do. Where the keys are too near
+--- or too far apart for that, they are bins over the ranks.
+---@param low Value
+---@param high Value
+---@return fun(place: Value): Value
+local function bins_by_key(low, high)
+  local greatest, by_rank = rank.key(high), Search.binning(low, high).bin_of
+  local span = greatest - rank.key(low)
+  local density, is_odd = (Search.bin_count() - 1) / span, (span < 2.0 ^ -100) | (span > 2.0 ^ 100)
+  return function(place)
+    return rarely(is_odd) and by_rank(place) or i64(u32(i32((greatest - rank.key(place)) * density)))
+  end
+end
+
 --- Finds the bin in which the running sum reaches `goal`.
 ---@param goal Value
----@return Value bin BINS if there is none
+---@return Value bin their number if there is none
 ---@return Value before the sum of the earlier bins
 ---@return Value size its own
 function Search:find_bin(goal)
-  local running, run = prefix_sum(u64), target.gpu and 4 or 1
-  self.found:store(0, { Search.BINS, 0, 0 })
-  for step in sweep(Search.BINS // run) do
+  local running, run = prefix_sum(u64), target.gpu and 2 or 1
+  self.found:store(0, { #self.bins, 0, 0 })
+  for step in sweep(#self.bins // run) do
     local sizes, total = self.bins:load(step * run, run), u64(0)
     for j = 1, run do
       total = total + sizes[j]
@@ -97,55 +119,70 @@ function Search:find_bin(goal)
   return i64(self.found[0]), self.found[1], self.found[2]
 end
 
---- Brings the entries around the edge into scratch.
----@param entries Entries
+---@class Narrowed The entries around an edge
+---@field size Value 0 if all entries fall short
+---@field low Value the least of their ranks
+---@field high Value
+---@field before Value the weight that ranks above them
+---@field needed Value what is left of the goal
+---@field total Value of all entries
+
+--- Narrows the range of ranks until it has at most `most` entries.
+---@param each EachRanked
 ---@param goal fun(total: Value): Value
----@return Value size
----@return Value before the weight that ranks above them
----@return Value needed what is left of the goal
-function Search:narrow(entries, goal)
-  local most = #self.ranks
-  local low, high, before, needed = i64(rank.LOWEST), i64(rank.HIGHEST), u64(0), u64(0)
-  local size = entries.count -- luacheck: ignore 311 (a staged loop needs its type)
+---@param most Value|integer
+---@param collects boolean whether to bring them into scratch
+---@return Narrowed
+function Search:narrow(each, goal, most, collects)
+  local low, high, before, needed, whole = i64(rank.LOWEST), i64(rank.HIGHEST), u64(0), u64(0), u64(0)
+  local size, bin = i64(0), i64(-1) -- luacheck: ignore 311 (a staged loop needs its type)
   local function each_within(lowest, highest, visit)
-    for j in sweep(entries.count, { width = target.gpu and 1 or nil }) do
-      local place, weigh = entries.at(j)
+    each(function(place, weigh)
       if (place >= lowest) & (place <= highest) then
-        visit(place, entries.is_weighed and weigh() or u64(1))
-      end
-    end
-  end
-  while true do
-    local least, greatest, total = minimum(i64), maximum(i64), sum(u64)
-    local take, taken = self:counter()
-    each_within(low, high, function(place, weight)
-      local position = take()
-      least:add(place)
-      greatest:add(place)
-      total:add(weight)
-      if position < most then
-        self.ranks[position], self.values[position] = place, weight
+        visit(place, weigh)
       end
     end)
-    size = taken()
-    if needed == 0 then
-      local whole = total:get()
-      needed = goal(whole)
-      size = where(whole < needed, 0, size)
+  end
+  while boolean(true) do
+    local least, greatest, total, count = minimum(i64), maximum(i64), sum(u64), sum(u32)
+    local bin_of, wanted, take, taken = bins_by_key(low, high), bin, nil, nil
+    if collects then
+      take, taken = self:counter()
+    end
+    each_within(low, high, function(place, weigh)
+      if wanted < 0 or bin_of(place) == wanted then
+        local weight = weigh()
+        least:add(place)
+        greatest:add(place)
+        total:add(weight)
+        local position = take and take()
+        if not take then
+          count:add(1)
+        elseif position < most then
+          self.ranks[position], self.values[position] = place, weight
+        end
+      end
+    end)
+    size = taken and taken() or i64(count:get())
+    local weight = total:get()
+    whole = where(bin < 0, weight, whole)
+    needed = goal(whole) - before
+    size = where(weight < needed, 0, size)
+    if not collects or size > most then
+      low, high = least:get(), greatest:get()
     end
     if size <= most then
       break
     end
-    local binning = Search.binning(least:get(), greatest:get())
+    local next_bin_of = bins_by_key(low, high)
     self:clear_bins()
-    each_within(low, high, function(place, weight)
-      self.bins:add(binning.bin_of(place), weight)
+    each_within(low, high, function(place, weigh)
+      self.bins:add(next_bin_of(place), weigh())
     end)
-    local bin, passed = self:find_bin(needed)
-    low, high = binning.range_of(bin)
-    before, needed = before + passed, needed - passed
+    local found, passed = self:find_bin(needed)
+    bin, before = found, before + passed
   end
-  return size, before, needed
+  return { size = size, low = low, high = high, before = before, needed = needed, total = whole }
 end
 
 --- Calls `visit(j, ahead, total)` for each entry in scratch, with the weight that ranks above it, and that of all.
@@ -182,20 +219,26 @@ end
 ---@param goal fun(total: Value): Value at least 1. Only weighed entries give it their total
 ---@return Value edge rank.LOWEST if all entries fall short
 ---@return Value through the weight up to and including the edge, or else 0
----@return Value is_settled
 function Search:find(entries, goal)
+  local function each(visit)
+    for j in sweep(entries.count, { width = target.gpu and 1 or nil }) do
+      local place, weigh = entries.at(j)
+      visit(place, entries.is_weighed and weigh or function() return u64(1) end)
+    end
+  end
   local is_short = target.gpu and entries.count <= #self.ranks
   local size, before, needed = entries.count, u64(0), u64(0)
   if (target.gpu and rarely or boolean)(not is_short) then
-    size, before, needed = self:narrow(entries, goal)
+    local narrowed = self:narrow(each, goal, #self.ranks, true)
+    size, before, needed = narrowed.size, narrowed.before, narrowed.needed
   end
-  size = min(size, #self.ranks)
+  size = min(i64(u32(size)), #self.ranks)
   for j in sweep(target.gpu and (size + (TURN - 1)) & -TURN or 0, { width = 1 }) do
     if j >= size then
       self.ranks[j], self.values[j] = i64.lowest, 0
     elseif is_short then
       local place, weigh = entries.at(j)
-      self.ranks[j], self.values[j] = place, weigh()
+      self.ranks[j], self.values[j] = place, entries.is_weighed and weigh and weigh() or 1
     end
   end
   local found = scratch(u64, 2) -- its own, or writing it would wait for those who read the last search's
@@ -206,11 +249,8 @@ function Search:find(entries, goal)
     if rarely((ahead < enough) & (through >= enough) & (self.ranks[j] >= rank.LOWEST)) then
       found:store(0, { u64(self.ranks[j]), before + through })
     end
-    if entries.settle and is_short then
-      entries.settle(j, i64(ahead), ahead < enough)
-    end
   end)
-  return i64(found[0]), found[1], is_short
+  return i64(found[0]), found[1]
 end
 
 return Search

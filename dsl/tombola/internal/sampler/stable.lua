@@ -2,8 +2,8 @@
 -- so a token's logit plus that *peak* bounds its score, and only the few whose bound reaches the winner need noise of
 -- their own. docs/sampling.md defines the bits.
 local elementary = require "tombola.math"
-local gather = require "tombola.internal.sampler.gather"
 local lists = require "tombola.lists"
+local logits = require "tombola.internal.sampler.logits"
 local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
@@ -12,7 +12,9 @@ local tiles = require "tombola.tiles"
 local stable = {}
 
 local DROPPED = -math.huge
-local DESCENT = 3 -- nats by which the bar falls when no score has reached it
+local DESCENT = 1.5 -- nats by which the bar falls when no score has reached it
+local LEAST_NOISE, GREATEST_NOISE = -3, 50
+local KEPT_PEAKS, STEPS_PER_NAT = 2048, 1024
 
 ---@class Noise
 ---@field seed Value
@@ -40,10 +42,16 @@ end
 ---@param noise Noise
 ---@param index Value
 ---@return Value
+local function word_of(noise, index)
+  return lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
+end
+
+---@param noise Noise
+---@param index Value
+---@return Value
 function stable.noise(noise, index)
   local least, peak, place = tile_noise(noise, index >> tiles.SHIFT)
-  local word = lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
-  local own = -elementary.log_positive(least + exponential(f32(word) + 0.5))
+  local own = -elementary.log_positive(least + exponential(f32(word_of(noise, index)) + 0.5))
   return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(own, peak))
 end
 
@@ -118,53 +126,129 @@ function stable.of_tiles(part, scale, noise)
   return winner:get()
 end
 
---- Draws the tiles' peaks, and guesses a score that the winner just beats. Its mean is the logarithm of the total
---- weight, which the tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
----@param kept Kept
+--- Bounds the noise of a tile's tokens with no logarithm: a word with z leading zeros gives less than (z + 1) ln 2.
 ---@param noise Noise
----@param peaks Tensor
----@return Value
-function stable.first_bar(kept, noise, peaks)
-  local total = sum(u64)
-  for tile in sweep(tiles.count(kept.wide.n), { width = target.gpu and 1 or nil }) do
-    peaks[tile] = select(2, tile_noise(noise, tile))
-    total:add(softmax.weight(kept, kept.wide:tile_best(tile)))
+---@param tile Value
+---@return fun(index: Value): Value
+local function noise_bounds(noise, tile)
+  local function bound_of(word)
+    return f32(i32(leading_zeros(word))) * 0.7 + 0.7
   end
-  local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - f32(kept.unit_bits + 127)) * 0.6931
-  return nats + min(max(nats - 2, 0), 2.4) - 1.5
+  local words = randomness.block(noise.seed, noise.position, randomness.TILE_NOISE, tile)
+  local peak, place = where(words[2] == 0, GREATEST_NOISE, bound_of(words[2]) + 4.86), words[3] & (tiles.SIZE - 1)
+  return function(index)
+    return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(bound_of(word_of(noise, index)), peak))
+  end
 end
 
---- Lists the tokens whose bounds lie in a window, and lowers the window until a score reaches it.
----@param kept Kept
----@param wide Wide its row, or part of it
+--- For a GPU's first pass, which has time for every token's cipher block where it sums no masses. The greatest of these
+--- bounds in each tile leaves the draw only a tile or two to read.
 ---@param noise Noise
----@param peaks Tensor
----@param bar Value
----@return Value token
-function stable.of_wide(kept, wide, noise, peaks, bar)
-  local score, capacity = scorer(kept), kept.list.capacity
-  local function bound(logit, index)
-    return score(logit, peaks[index >> tiles.SHIFT])
-  end
-  local low, high, winner = rank.last_of(bar), i64(rank.HIGHEST), i64(rank.LOWEST)
-  while true do
-    local least = rank.key(low)
-    wide:choose_tiles(function(best, tile)
-      return bound(best, tile * tiles.SIZE) >= least
-    end)
-    local size = gather({ wide = wide, list = kept.list, prefix = { key = bound }, low = low, high = high,
-      room = capacity, surveys = false })
-    winner = max(winner, stable.of_list(kept, noise))
-    if size > capacity then
-      low = where(winner > low, winner, high - i64(u64(high - low) >> 1))
-    elseif winner >= low then
-      break
-    else
-      low, high = where(winner > rank.LOWEST, winner, rank.last_of(least - DESCENT)), low - 1
+---@param scale Value
+---@return fun(tile: Value): OfToken
+function stable.recorder(noise, scale)
+  local slope = softmax.slope(scale)
+  return function(tile)
+    local bound = noise_bounds(noise, tile)
+    return function(logit, index)
+      return fma(logit, slope, bound(index))
     end
   end
+end
+
+---@alias ScoreBound fun(best: Value, tile: Value): Value a score that none of the tile's exceeds
+
+--- In a group: the bounds that the first pass has recorded.
+---@param kept Kept
+---@param recorded Tensor
+---@return ScoreBound
+---@return fun(): Value first_bar a score that the winner is likely to beat
+function stable.by_record(kept, recorded)
+  local score, offset = scorer(kept), kept.best * softmax.slope(kept.scale)
+  local function bound(best, tile)
+    return min(recorded[tile] - offset + (abs(offset) + 64) * 2.0 ^ -21, score(best, GREATEST_NOISE))
+  end
+  return bound, function()
+    local promise = maximum(f32)
+    kept.wide:each_maximum(function(best, tile)
+      promise:add(bound(best, tile))
+    end)
+    return min(promise:get() - 1, 22)
+  end
+end
+
+--- In a group: tells a bound on each tile's peak. A GPU makes those of the first tiles while it waits for the first
+--- pass.
+---@param noise Noise
+---@param count Value of tiles, or 0 for a row that has no use for them
+---@return fun(tile: Value): Value
+function stable.peaks(noise, count)
+  local function peak_of(tile)
+    return (select(2, tile_noise(noise, tile)))
+  end
+  local steps = scratch(u16, KEPT_PEAKS)
+  for tile in sweep(min(count, KEPT_PEAKS), { width = target.gpu and 1 or nil }) do
+    steps[tile] = u16(i32(peak_of(tile) * STEPS_PER_NAT) + 1)
+  end
+  return function(tile)
+    return rarely(tile >= KEPT_PEAKS) and peak_of(tile) or f32(i32(steps[tile])) * (1 / STEPS_PER_NAT)
+  end
+end
+
+--- In a group: the bounds from the tiles' peaks. The winner's mean is near the logarithm of the total weight, which the
+--- tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
+---@param kept Kept
+---@param peaks fun(tile: Value): Value
+---@return ScoreBound
+---@return fun(): Value first_bar a score that the winner is likely to beat
+function stable.by_peaks(kept, peaks)
+  local score = scorer(kept)
+  return function(best, tile)
+    return score(best, peaks(tile))
+  end, function()
+    local total, weigh = sum(u32), softmax.coarse_weigher(kept.best, kept.scale, i32(7))
+    kept.wide:each_maximum(function(best)
+      total:add(weigh(best))
+    end)
+    local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - (7 + 127)) * 0.6931
+    return nats + where(kept.is_whole, min(max(nats - 2, 0), 2.4), 0) - 0.7
+  end
+end
+
+--- In a group: finds the scores that reach a bar, and lowers the bar until one does.
+---@param scale Scale
+---@param wide Wide a row, or the part of it that ranks above some token
+---@param noise Noise
+---@param bound ScoreBound
+---@param bar Value
+---@return Value winner the rank of its score, or rank.LOWEST if no token is left
+function stable.of_wide(scale, wide, noise, bound, bar)
+  local score, winner = scorer(scale), i64(rank.LOWEST)
+  while bar > LEAST_NOISE - DESCENT do
+    local least_score, scores = bar, maximum(i64)
+    wide:choose_tiles(function(best, tile)
+      return bound(best, tile) >= least_score
+    end)
+    local count, tile_at = wide:live_tiles()
+    for step in sweep(count) do
+      local tile = tile_at(step)
+      local noise_bound = noise_bounds(noise, tile)
+      logits.sweep(tiles.length(wide.n, tile), { width = target.gpu and 4 or nil, unroll = 1 }, function(i)
+        local index = tile * tiles.SIZE + i
+        local logit = wide:read(index)
+        -- A CPU's bounds are those of the peaks, by which it skips most registers without their cipher blocks.
+        if target.gpu or rarely(bound(logit, tile) >= least_score) then
+          if rarely(score(logit, noise_bound(index)) >= least_score) then
+            scores:add(rank.of(score(logit, stable.noise(noise, index)), index))
+          end
+        end
+      end)
+    end
+    winner = max(winner, scores:get())
+    bar = where(rank.key(winner) >= bar, DROPPED, max(rank.key(winner), bar - DESCENT))
+  end
   wide:choose_all_tiles()
-  return i64(rank.index(winner))
+  return winner
 end
 
 return stable

@@ -5,7 +5,8 @@ local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
 
-local DROPPED, PART = -math.huge, 256
+local DROPPED = -math.huge
+local CPU_PART, GPU_PART = 256, 8192
 
 ---@class Wide Never changed: `with` makes another
 ---@field n Value
@@ -36,7 +37,7 @@ function Wide.new(n, logits, record, search, reading)
   return setmetatable({
     n = n, logits = logits, record = record, search = search, reading = reading, floors = {}, has_functions = false,
     changes = 0, filter = function(logit) return logit end,
-    live = scratch(i32, tuning.sampler().most_live + (target.gpu and 0 or PART), { appended = not target.gpu }),
+    live = scratch(i32, tuning.sampler().most_live + (target.gpu and 0 or CPU_PART), { appended = not target.gpu }),
     live_count = variable(i64(i32.highest)), offered = scratch(i32, 1),
   }, Wide)
 end
@@ -101,6 +102,26 @@ function Wide:tile_best(tile)
   return best
 end
 
+--- Sweeps over the tiles that hold a kept token. The bound on a part lets each block of a cluster do that by itself.
+---@param visit fun(best: Value, tile: Value)
+function Wide:each_maximum(visit)
+  local count = tiles.count(self.n)
+  for first in range(0, count, GPU_PART) do
+    for step in sweep(min(i64(u32(count - first)), GPU_PART), { width = target.gpu and 1 or nil }) do
+      local tile = i64(u32(first)) + step
+      local best = self:tile_best(tile)
+      if best > DROPPED then
+        visit(best, tile)
+      end
+    end
+  end
+end
+
+--- Once few tiles are left, one block is faster than several, which must exchange each result.
+function Wide.leave_cluster()
+  keep_threads(tuning.sampler().threads_alone)
+end
+
 --- Makes the tiles that pass a test the live ones.
 ---@param test? fun(best: Value, tile: Value): Value by default, whether the tile holds a kept token
 ---@return Value count
@@ -121,12 +142,13 @@ function Wide:choose_tiles(test)
     end
     return taken()
   end
-  if target.gpu then
-    found = choose(0, count)
-  else
-    for first in range(0, count, PART) do
-      found = found + choose(first, min(count - first, PART))
+  if self.search.keeps_order then
+    local part = target.gpu and GPU_PART or CPU_PART
+    for first in range(0, count, part) do
+      found = found + choose(i64(u32(first)), min(i64(u32(count - first)), part))
     end
+  else
+    found = choose(0, count)
   end
   self.live_count:set(found)
   return found
@@ -141,17 +163,18 @@ end
 function Wide:live_tiles()
   local count, live_count = tiles.count(self.n), self.live_count:get()
   local is_listed = (live_count <= tuning.sampler().most_live) & (live_count < count)
-  return where(is_listed, live_count, count), function(step)
-    return is_listed and i64(u32(self.live[step])) or step
+  return min(i64(u32(where(is_listed, live_count, count))), 1 << 31 - tiles.SHIFT), function(step)
+    return is_listed and i64(u32(self.live[step])) or i64(u32(step))
   end
 end
 
 --- Sweeps over the live tiles. `each` sweeps over one's tokens, the dropped ones too.
 ---@param visit fun(tile: Value, each: EachToken)
+---@param hints? table of those sweeps
 ---@param may_join? boolean whether a run of tiles may pass for one
-function Wide:each_tile(visit, may_join)
+function Wide:each_tile(visit, hints, may_join)
   local count, tile_at = self:live_tiles()
-  local outer, inner = self.reading.over_tiles, may_join and self.reading.visiting or self.reading.within
+  local outer, inner = self.reading.over_tiles, hints or self.reading.within
   -- A CPU sums its lanes after each sweep, so it is better off with one.
   local joins = may_join and not target.gpu and self.logits.has_spans and count == tiles.count(self.n) or false
   for step in sweep(where(joins, 1, count), outer) do
@@ -166,21 +189,29 @@ end
 
 --- Sweeps over the kept tokens, and some dropped ones.
 ---@param visit fun(logit: Value, index: Value)
-function Wide:each(visit)
+---@param hints? table
+function Wide:each(visit, hints)
   self:each_tile(function(_, each)
     each(visit)
-  end, true)
+  end, hints or self.reading.visiting, true)
+end
+
+--- The first tile that has the greatest logit.
+---@param best Value
+---@return Value
+function Wide:best_tile(best)
+  local first_tile = minimum(i32)
+  tiles.glance(tiles.count(self.n), 8, function(tile)
+    first_tile:add(where(self:tile_best(tile) == best, i32(tile), i32.highest))
+  end)
+  return i64(u32(first_tile:get()))
 end
 
 --- The first token that has the greatest logit.
 ---@param best Value
 ---@return Value
 function Wide:best_index(best)
-  local first_tile, first = minimum(i32), minimum(i32)
-  tiles.glance(tiles.count(self.n), 8, function(tile)
-    first_tile:add(where(self:tile_best(tile) == best, i32(tile), i32.highest))
-  end)
-  local tile = i64(first_tile:get())
+  local tile, first = self:best_tile(best), minimum(i32)
   for i in sweep(tiles.length(self.n, tile), { width = target.gpu and 1 or nil }) do
     first:add(where(self:read(tile * tiles.SIZE + i) == best, i32(i), i32.highest))
   end
@@ -244,6 +275,25 @@ function Wide:invert(scale, random)
   return cdf.find_entry(tile, self.n, function(index)
     return softmax.weight(scale, self:read(index))
   end, point - sums[tile]), total
+end
+
+--- The ranges of a tile's kept tokens, and of its best one, as a captured function's parameters.
+---@param best Value
+---@param first Value
+---@param last Value
+---@return Range[] all
+---@return Range[] peak
+function Wide.ranges_of(best, first, last)
+  local indices = { low = first, high = last }
+  return { { low = f32(-f32.highest), high = best }, indices }, { { low = best, high = best }, indices }
+end
+
+---@param best Value
+---@param tile Value
+---@return Range[] all
+---@return Range[] peak
+function Wide.ranges_of_tile(best, tile)
+  return Wide.ranges_of(best, tile * tiles.SIZE, tile * tiles.SIZE + (tiles.SIZE - 1))
 end
 
 ---@alias Forecast fun(best: Value, tile: Value): Value, Value a tile's next maximum, and whether that is certain
