@@ -1,5 +1,5 @@
 /* Packed PTX: tombolac writes it, and the runtime unpacks a kernel's just before the driver compiles it. It
- * is about a twentieth of the text. LZ4, which is all that every driver unpacks, leaves a quarter.
+ * is about a thirtieth of the text. LZ4, which is all that every driver unpacks, leaves a quarter.
  *
  * PTX gives each value a new register, so code that repeats does not repeat as text. Packing therefore
  * numbers registers and labels in the order of their first use, and turns the text into *symbols*, which say
@@ -16,12 +16,23 @@
 #include <stdint.h>
 #include <string.h>
 
-/* The range coder's bytes follow it. No text starts with the mark. */
+/* Kernels have much in common, so several share one stream. A header for each comes first:
+ *
+ *   | header | header | header | the range coder's bytes
+ *
+ * No text starts with the mark. Words have their high byte first. */
 typedef struct packed_ptx {
-  uint8_t mark, symbol_count[4];
+  uint8_t mark;
+  uint8_t stream[4];        /* how far that lies from this header */
+  uint8_t first[4], end[4]; /* the kernel's symbols in it */
 } packed_ptx;
 
-enum { PACKED_PTX_MARK = 1, PTX_RECENT = 125, PTX_KINDS = 32 };
+enum {
+  PACKED_PTX_MARK = 1,
+  PTX_LEADING_ZEROS = 3, /* symbols that are not coded, and give the first ones a context */
+  PTX_RECENT = 125,
+  PTX_KINDS = 32,
+};
 
 /* A symbol below these is a character. They stand for the number in a name. */
 enum {
@@ -129,7 +140,7 @@ static inline uint32_t ptx_code_number(ptx_coder *coder, ptx_chance chances[33][
   return result;
 }
 
-/* The step that gives the symbol at `next`. Three symbols before that must be readable. */
+/* The step that gives the symbol at `next`. */
 static inline ptx_step ptx_code_step(ptx_coder *coder, const uint8_t *next, ptx_step step) {
   bool after_copy = coder->latest.length;
   if (ptx_code_bit(coder, &coder->is_copy[after_copy][next[-1]], NULL, step.length)) {

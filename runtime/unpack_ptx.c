@@ -8,7 +8,7 @@ typedef struct decoder {
   const uint8_t *in;
   uint32_t point; /* the four bytes before `in`, which lie in the coder's range */
   ptx_names names[PTX_KINDS];
-  uint8_t symbols[]; /* three zeros come first */
+  uint8_t symbols[];
 } decoder;
 
 static uint32_t word_at(const uint8_t *bytes) {
@@ -28,7 +28,7 @@ static void decode_symbols(decoder *own, uint8_t *next, const uint8_t *end) {
     ptx_step step = ptx_code_step(&own->coder, next, (ptx_step){0});
     if (!step.length)
       *next++ = step.literal;
-    for (const uint8_t *earlier = next - step.distance; step.length > 0; step.length--)
+    for (const uint8_t *earlier = next - step.distance; step.length > 0 && next < end; step.length--)
       *next++ = *earlier++;
   }
 }
@@ -65,19 +65,19 @@ static void write_text(ptx_names *kinds, const uint8_t *next, const uint8_t *end
 }
 
 char *tombola__unpack_ptx(const packed_ptx *packed) {
-  size_t count = word_at(packed->symbol_count);
-  decoder *own = calloc(1, sizeof *own + 3 + count);
+  size_t first = word_at(packed->first), end = word_at(packed->end);
+  decoder *own = calloc(1, sizeof *own + end);
   /* At most, three symbols give a name of twelve characters. */
-  char *text = own ? calloc(count + 1, 4) : NULL;
+  char *text = own ? calloc(end - first + 1, 4) : NULL;
   if (text) {
-    uint8_t *symbols = own->symbols + 3;
+    const uint8_t *stream = (const uint8_t *)packed + word_at(packed->stream);
     own->coder.code_bit = decode_bit;
     own->coder.high = UINT32_MAX;
     own->coder.latest.distance = 1;
-    own->point = word_at((const uint8_t *)(packed + 1));
-    own->in = (const uint8_t *)(packed + 1) + sizeof own->point;
-    decode_symbols(own, symbols, symbols + count);
-    write_text(own->names, symbols, symbols + count, text);
+    own->point = word_at(stream);
+    own->in = stream + sizeof own->point;
+    decode_symbols(own, own->symbols + PTX_LEADING_ZEROS, own->symbols + end);
+    write_text(own->names, own->symbols + first, own->symbols + end, text);
   }
   free(own);
   return text;

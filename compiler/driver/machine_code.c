@@ -121,7 +121,7 @@ static bytes convert(const char *const *words, bytes input, const char *kernel, 
 static bytes compress(const machine_code_plan *plan, bytes image, bool is_ptx, const char *kernel,
                       const target *gpu) {
   if (is_ptx)
-    return pack_ptx(image.data);
+    return image;
   if (!plan->fatbinary.path)
     return image;
   bool zstd = plan->ptxas.version >= FIRST_FOR_ZSTD_DRIVERS;

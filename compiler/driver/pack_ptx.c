@@ -56,12 +56,9 @@ static size_t register_prefix(const char *text) {
   return 0;
 }
 
-/* Three zeros come first. A label "$L__BB2_7" is block 7 of function 2, and becomes "$L" and a number. */
-static bytes symbols_of(const char *ptx) {
+/* A label "$L__BB2_7" is block 7 of function 2, and becomes "$L" and a number. */
+static void put_symbols(FILE *out, const char *ptx) {
   static const char label[] = "$L__BB";
-  bytes symbols = {0};
-  FILE *out = support_open_text(&symbols.data, &symbols.size);
-  fwrite("\0\0", 1, 3, out);
   renaming kinds[PTX_KINDS] = {0}, *labels = &kinds[ptx_kind_before(&label[2])];
   unsigned long function = 0;
   for (char *next = (char *)ptx; *next;) {
@@ -91,8 +88,6 @@ static bytes symbols_of(const char *ptx) {
   }
   for (size_t i = 0; i < PTX_KINDS; i++)
     forget_numbers(&kinds[i]);
-  support_close_text(out);
-  return symbols;
 }
 
 /* Places that start with the same HASHED symbols are chained, and the nearest MOST_TRIES are compared. */
@@ -160,24 +155,37 @@ static ptx_step next_step(encoder *own, uint32_t place) {
   return step;
 }
 
-bytes pack_ptx(const char *ptx) {
-  bytes symbols = symbols_of(ptx), packed = {0};
+static void put_stream(FILE *out, bytes symbols) {
   encoder *own = support_zeroed(1, sizeof *own + symbols.size * sizeof *own->earlier);
   own->coder.code_bit = encode_bit;
   own->coder.high = UINT32_MAX;
   own->coder.latest.distance = 1;
-  own->out = support_open_text(&packed.data, &packed.size);
+  own->out = out;
   own->symbols = (const uint8_t *)symbols.data;
   own->count = (uint32_t)symbols.size;
-  putc(PACKED_PTX_MARK, own->out);
-  put_word(own->out, own->count - 3);
-  for (uint32_t place = 3; place < own->count;) {
+  for (uint32_t place = PTX_LEADING_ZEROS; place < own->count;) {
     ptx_step step = ptx_code_step(&own->coder, own->symbols + place, next_step(own, place));
     place += step.length ? step.length : 1;
   }
-  put_word(own->out, own->coder.low);
-  support_close_text(own->out);
+  put_word(out, own->coder.low);
   free(own);
+}
+
+bytes pack_ptx(const char *const *kernels, size_t count) {
+  bytes symbols = {0}, packed = {0};
+  FILE *all_symbols = support_open_text(&symbols.data, &symbols.size);
+  FILE *out = support_open_text(&packed.data, &packed.size);
+  fwrite((char[PTX_LEADING_ZEROS]){0}, 1, PTX_LEADING_ZEROS, all_symbols);
+  for (size_t i = 0; i < count; i++) {
+    putc(PACKED_PTX_MARK, out);
+    put_word(out, (uint32_t)((count - i) * sizeof(packed_ptx)));
+    put_word(out, (uint32_t)ftell(all_symbols));
+    put_symbols(all_symbols, kernels[i]);
+    put_word(out, (uint32_t)ftell(all_symbols));
+  }
+  support_close_text(all_symbols);
+  put_stream(out, symbols);
+  support_close_text(out);
   free(symbols.data);
   return packed;
 }

@@ -4,7 +4,8 @@
 
 #include "driver/tools.h"
 
-/* Unpacking gives the same text, but for the numbers of its registers and labels. */
-bytes pack_ptx(const char *ptx);
+/* It starts with a packed_ptx for each kernel. Unpacking that gives the same text, but for the numbers of its
+ * registers and labels. */
+bytes pack_ptx(const char *const *kernels, size_t count);
 
 #endif

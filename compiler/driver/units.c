@@ -1,13 +1,19 @@
 #include "driver/units.h"
 
 #include "driver/codegen.h"
+#include "driver/pack_ptx.h"
 #include "driver/sharing.h"
 #include "emit/emit.h"
+#include "packed_ptx.h"
 #include "support.h"
 #include <omp.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* Unpacking a kernel's PTX decodes all that stands before it in its stream, which takes some 10 ms for this
+ * much. */
+enum { MOST_PTX_BEFORE = 2 << 20 };
 
 /* More gain little on one definition, and a parallel build runs a compiler on every core already. */
 enum { MAX_THREADS = 8 };
@@ -82,14 +88,17 @@ static int longest_first(const void *left, const void *right) {
   return (a < b) - (a > b);
 }
 
+static int thread_count(void) {
+  return omp_get_max_threads() < MAX_THREADS ? omp_get_max_threads() : MAX_THREADS;
+}
+
 static void compile_side_by_side(const unit_list *list) {
   unit **order = (unit **)support_zeroed(list->count, sizeof *order);
   for (size_t i = 0; i < list->count; i++)
     order[i] = &list->units[i];
   qsort((void *)order, list->count, sizeof *order, longest_first);
   machine_code_plan plan = machine_code_prepare(list->request);
-#pragma omp parallel for schedule(dynamic)                                                                   \
-    num_threads(omp_get_max_threads() < MAX_THREADS ? omp_get_max_threads() : MAX_THREADS)
+#pragma omp parallel for schedule(dynamic) num_threads(thread_count())
   for (size_t i = 0; i < list->count; i++) {
     unit *own = order[i];
     own->text = compile_unit(own, list->request->product);
@@ -99,10 +108,50 @@ static void compile_side_by_side(const unit_list *list) {
   free((void *)order);
 }
 
-static void put_image(LLVMModuleRef library, value stand_in, bytes image) {
-  LLVMReplaceAllUsesWith(stand_in, image.size ? build_string(library, image.data, image.size)
-                                              : LLVMConstNull(LLVMTypeOf(stand_in)));
+/* With null if there is no image. */
+static void replace(value stand_in, value image) {
+  LLVMReplaceAllUsesWith(stand_in, image ? image : LLVMConstNull(LLVMTypeOf(stand_in)));
   LLVMDeleteGlobal(stand_in);
+}
+
+/* Neighbours share a stream, since they are the same kernel for another target or another type. */
+static void link_ptx(const unit_list *list) {
+  const char **texts = (const char **)support_zeroed(list->count, sizeof *texts);
+  value *stand_ins = (value *)support_zeroed(list->count, sizeof *stand_ins);
+  size_t *starts = support_zeroed(list->count + 1, sizeof *starts), stream_count = 0;
+  for (size_t i = 0, count = 0, before = SIZE_MAX; i < list->count; i++) {
+    const unit *own = &list->units[i];
+    if (!is_ptx(own))
+      continue;
+    if (!own->images.ptx.size) {
+      replace(own->stand_ins.code, NULL);
+      continue;
+    }
+    if (before > MOST_PTX_BEFORE) {
+      stream_count++;
+      before = 0;
+    }
+    before += own->images.ptx.size;
+    texts[count] = own->images.ptx.data;
+    stand_ins[count] = own->stand_ins.code;
+    starts[stream_count] = ++count;
+  }
+  bytes *streams = support_zeroed(stream_count, sizeof *streams);
+#pragma omp parallel for schedule(dynamic) num_threads(thread_count())
+  for (size_t i = 0; i < stream_count; i++)
+    streams[i] = pack_ptx(texts + starts[i], starts[i + 1] - starts[i]);
+  for (size_t i = 0; i < stream_count; i++) {
+    value stream = build_string(list->library, streams[i].data, streams[i].size);
+    for (size_t kernel = starts[i]; kernel < starts[i + 1]; kernel++) {
+      value offset = build_i64((kernel - starts[i]) * sizeof(packed_ptx));
+      replace(stand_ins[kernel], LLVMConstGEP2(I8, stream, &offset, 1));
+    }
+    free(streams[i].data);
+  }
+  free(streams);
+  free(starts);
+  free((void *)stand_ins);
+  free((void *)texts);
 }
 
 static void link_units(const unit_list *list) {
@@ -113,8 +162,9 @@ static void link_units(const unit_list *list) {
   for (size_t i = 0; i < list->count; i++) {
     const unit *own = &list->units[i];
     if (is_ptx(own)) {
-      put_image(list->library, own->stand_ins.code, own->images.ptx);
-      put_image(list->library, own->stand_ins.machine_code, own->images.machine_code);
+      bytes code = own->images.machine_code;
+      replace(own->stand_ins.machine_code,
+              code.size ? build_string(list->library, code.data, code.size) : NULL);
     } else {
       sharing_append(out, own->text, i, &defined);
     }
@@ -123,6 +173,7 @@ static void link_units(const unit_list *list) {
   LLVMSetModuleInlineAsm2(list->library, assembly, size);
   free(assembly);
   tdestroy(defined, free);
+  link_ptx(list);
 }
 
 /* PTX is printed as one module, so only the first kernel keeps its header. */

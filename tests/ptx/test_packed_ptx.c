@@ -5,16 +5,19 @@
 #include <stdlib.h>
 #include <support.h>
 
-/* Returns the packed size. */
+/* Packs it twice, around another kernel, and returns the size of all three. */
 static size_t require_unpacked(const char *given, const char *expected) {
-  bytes packed = pack_ptx(given);
-  char *text = tombola__unpack_ptx((const packed_ptx *)packed.data);
-  size_t same = 0;
-  while (expected[same] && text[same] == expected[same])
-    same++;
-  REQUIRE(text[same] == expected[same], "at %zu: got \"%.40s\", not \"%.40s\"", same, text + same,
-          expected + same);
-  free(text);
+  bytes packed = pack_ptx((const char *[]){given, "ret %r7;", given}, 3);
+  for (int kernel = 0; kernel < 3; kernel++) {
+    char *text = tombola__unpack_ptx((const packed_ptx *)packed.data + kernel);
+    const char *wanted = kernel == 1 ? "ret %r0;" : expected;
+    size_t same = 0;
+    while (wanted[same] && text[same] == wanted[same])
+      same++;
+    REQUIRE(text[same] == wanted[same], "at %zu: got \"%.40s\", not \"%.40s\"", same, text + same,
+            wanted + same);
+    free(text);
+  }
   free(packed.data);
   return packed.size;
 }
