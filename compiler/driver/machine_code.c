@@ -1,6 +1,5 @@
 #include "driver/machine_code.h"
 
-#include "driver/pack_ptx.h"
 #include "emit/emitter.h"
 #include "support.h"
 #include <stdlib.h>
@@ -118,12 +117,7 @@ static bytes convert(const char *const *words, bytes input, const char *kernel, 
 }
 
 /* Zstandard halves what LZ4 leaves, but drivers before CUDA 12.4 cannot unpack it. */
-static bytes compress(const machine_code_plan *plan, bytes image, bool is_ptx, const char *kernel,
-                      const target *gpu) {
-  if (is_ptx)
-    return image;
-  if (!plan->fatbinary.path)
-    return image;
+static bytes compress(const machine_code_plan *plan, bytes cubin, const char *kernel, const target *gpu) {
   bool zstd = plan->ptxas.version >= FIRST_FOR_ZSTD_DRIVERS;
   const char *mode = zstd ? "--compress-mode=size" : "--compress-mode=speed";
   char *source = support_format("--image3=kind=elf,sm=%s,file=/dev/stdin", gpu->name + strlen("sm_"));
@@ -134,24 +128,17 @@ static bytes compress(const machine_code_plan *plan, bytes image, bool is_ptx, c
                          source,
                          plan->fatbinary.version >= FIRST_WITH_COMPRESS_MODE ? mode : NULL,
                          NULL};
-  bytes packed = convert(words, image, kernel, gpu);
+  bytes packed = convert(words, cubin, kernel, gpu);
   free(source);
+  free(cubin.data);
   return packed;
 }
 
-gpu_images machine_code_make(const machine_code_plan *plan, const target *gpu, const char *kernel,
-                             char *ptx) {
-  bytes text = {ptx, strlen(ptx)};
-  gpu_images images = {0};
-  if (plan->assembles[gpu - targets]) {
-    const char *words[] = {plan->ptxas.path, "--gpu-name", gpu->name, "-o",
-                           "/dev/stdout",    "/dev/stdin", NULL};
-    char *hinted = gpu->backend->for_assembler(ptx, plan->ptxas.version);
-    bytes cubin = convert(words, (bytes){hinted, strlen(hinted)}, kernel, gpu);
-    images.machine_code = compress(plan, cubin, false, kernel, gpu);
-    free(hinted);
-  }
-  if (!plan->drops_ptx[gpu - targets])
-    images.ptx = compress(plan, text, true, kernel, gpu);
-  return images;
+bytes machine_code_make(const machine_code_plan *plan, const target *gpu, const char *kernel,
+                        const char *ptx) {
+  const char *words[] = {plan->ptxas.path, "--gpu-name", gpu->name, "-o", "/dev/stdout", "/dev/stdin", NULL};
+  char *hinted = gpu->backend->for_assembler(ptx, plan->ptxas.version);
+  bytes cubin = convert(words, (bytes){hinted, strlen(hinted)}, kernel, gpu);
+  free(hinted);
+  return plan->fatbinary.path ? compress(plan, cubin, kernel, gpu) : cubin;
 }

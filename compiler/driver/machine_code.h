@@ -1,7 +1,6 @@
-/* Turns a GPU kernel's PTX into what the library carries: machine code from NVIDIA's ptxas, the PTX itself,
- * or both. NVIDIA's fatbinary compresses machine code into a fat binary, which the driver unpacks. Each
- * target has its own, since the runtime must know whose code it loaded: they differ in how they may be
- * launched. */
+/* Turns a GPU kernel's PTX into machine code with NVIDIA's ptxas. NVIDIA's fatbinary compresses that into a
+ * fat binary, which the driver unpacks. Each target has its own, since the runtime must know whose code it
+ * loaded: they differ in how they may be launched. */
 #ifndef TOMBOLAC_MACHINE_CODE_H
 #define TOMBOLAC_MACHINE_CODE_H
 
@@ -18,13 +17,10 @@ typedef struct machine_code_plan {
   bool assembles[MAX_TARGETS], drops_ptx[MAX_TARGETS]; /* by row of the table */
 } machine_code_plan;
 
-/* Either may be empty, but not both. */
-typedef struct gpu_images {
-  bytes ptx, machine_code;
-} gpu_images;
-
 /* Looks for the tools, if any target wants them. */
 machine_code_plan machine_code_prepare(const options *request);
-gpu_images machine_code_make(const machine_code_plan *plan, const target *gpu, const char *kernel, char *ptx);
+/* For a target that the plan assembles. */
+bytes machine_code_make(const machine_code_plan *plan, const target *gpu, const char *kernel,
+                        const char *ptx);
 
 #endif

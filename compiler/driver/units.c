@@ -92,18 +92,17 @@ static int thread_count(void) {
   return omp_get_max_threads() < MAX_THREADS ? omp_get_max_threads() : MAX_THREADS;
 }
 
-static void compile_side_by_side(const unit_list *list) {
+static void compile_side_by_side(const unit_list *list, const machine_code_plan *plan) {
   unit **order = (unit **)support_zeroed(list->count, sizeof *order);
   for (size_t i = 0; i < list->count; i++)
     order[i] = &list->units[i];
   qsort((void *)order, list->count, sizeof *order, longest_first);
-  machine_code_plan plan = machine_code_prepare(list->request);
 #pragma omp parallel for schedule(dynamic) num_threads(thread_count())
   for (size_t i = 0; i < list->count; i++) {
     unit *own = order[i];
     own->text = compile_unit(own, list->request->product);
-    if (is_ptx(own))
-      own->images = machine_code_make(&plan, own->target, own->name, own->text);
+    if (plan->assembles[own->target - targets])
+      own->machine_code = machine_code_make(plan, own->target, own->name, own->text);
   }
   free((void *)order);
 }
@@ -115,7 +114,7 @@ static void replace(value stand_in, value image) {
 }
 
 /* Neighbours share a stream, since they are the same kernel for another target or another type. */
-static void link_ptx(const unit_list *list) {
+static void link_ptx(const unit_list *list, const machine_code_plan *plan) {
   const char **texts = (const char **)support_zeroed(list->count, sizeof *texts);
   value *stand_ins = (value *)support_zeroed(list->count, sizeof *stand_ins);
   size_t *starts = support_zeroed(list->count + 1, sizeof *starts), stream_count = 0;
@@ -123,7 +122,7 @@ static void link_ptx(const unit_list *list) {
     const unit *own = &list->units[i];
     if (!is_ptx(own))
       continue;
-    if (!own->images.ptx.size) {
+    if (plan->drops_ptx[own->target - targets]) {
       replace(own->stand_ins.code, NULL);
       continue;
     }
@@ -131,8 +130,8 @@ static void link_ptx(const unit_list *list) {
       stream_count++;
       before = 0;
     }
-    before += own->images.ptx.size;
-    texts[count] = own->images.ptx.data;
+    before += strlen(own->text);
+    texts[count] = own->text;
     stand_ins[count] = own->stand_ins.code;
     starts[stream_count] = ++count;
   }
@@ -162,7 +161,7 @@ static void link_units(const unit_list *list) {
   for (size_t i = 0; i < list->count; i++) {
     const unit *own = &list->units[i];
     if (is_ptx(own)) {
-      bytes code = own->images.machine_code;
+      bytes code = own->machine_code;
       replace(own->stand_ins.machine_code,
               code.size ? build_string(list->library, code.data, code.size) : NULL);
     } else {
@@ -173,7 +172,6 @@ static void link_units(const unit_list *list) {
   LLVMSetModuleInlineAsm2(list->library, assembly, size);
   free(assembly);
   tdestroy(defined, free);
-  link_ptx(list);
 }
 
 /* PTX is printed as one module, so only the first kernel keeps its header. */
@@ -187,9 +185,12 @@ static void print_units(const unit_list *list) {
 }
 
 void units_compile(unit_list *list) {
-  compile_side_by_side(list);
-  if (list->request->product == PRODUCT_LLVM || list->request->product == PRODUCT_PTX)
+  machine_code_plan plan = machine_code_prepare(list->request);
+  compile_side_by_side(list, &plan);
+  if (list->request->product == PRODUCT_LLVM || list->request->product == PRODUCT_PTX) {
     print_units(list);
-  else
+  } else {
     link_units(list);
+    link_ptx(list, &plan);
+  }
 }

@@ -26,7 +26,7 @@ typedef struct unit {
   const char *symbol;
   unit_symbols stand_ins;
   char *text;
-  gpu_images images;
+  bytes machine_code;
 } unit;
 
 typedef struct unit_list {
