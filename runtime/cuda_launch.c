@@ -2,6 +2,7 @@
  * call is planned, so a failure to load comes before anything is written. */
 #include "cuda_state.h"
 #include "packed_ptx.h"
+#include "ptx_pragmas.h"
 
 #include <stdlib.h>
 
@@ -129,6 +130,8 @@ static tombola_status load_ptx(const cuda_state *cuda, const tombola_kernel *ker
   char *text = tombola__unpack_ptx((const packed_ptx *)ptx);
   if (!text)
     return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for a kernel's PTX");
+  if (cuda->driver.version >= 1000 * FIRST_CUDA_WITH_PRAGMAS)
+    ptx_uncomment_pragmas(text);
   tombola_status status = load_image(cuda, kernel, text, loaded);
   free(text);
   return status;

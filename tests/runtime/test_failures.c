@@ -162,6 +162,9 @@ TEST_LOOP_ON(the_device_and_driver_choose_the_code, 4, ON_ONCE) {
   ck_assert_int_eq(stand_in.modules, 2);
   ck_assert_int_eq(stand_in.launch_count, 4);
   ck_assert(strstr(stand_in.launches[0].ptx, cases[_i].target));
+  bool has_pragmas = strstr(stand_in.launches[0].ptx, ".version 9.0") &&
+                     strstr(stand_in.launches[0].ptx, " .pragma \"frequency");
+  ck_assert_int_eq(has_pragmas, cases[_i].version >= 13000);
   ck_assert_int_eq(stand_in.launches[0].overlapped, cases[_i].overlapped);
   ck_assert_ptr_eq(stand_in.launches[0].stream, &stand_in);
   tombola_context_destroy(context);

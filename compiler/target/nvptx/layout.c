@@ -1,18 +1,14 @@
 /* Tells ptxas how often each block runs, so that it puts the rare ones behind all others. Left to itself it
  * keeps them in line, and the usual path of a long kernel then jumps from one miss of the instruction cache
- * to the next, at 0.1 us each.
- *
- * The pragma for this needs PTX 9.0, which older drivers refuse. So it stands in comments, and only a ptxas
- * of that version gets the real one. */
+ * to the next, at 0.1 us each. ptx_pragmas.h says why the pragmas stand in comments. */
+#include "ptx_pragmas.h"
 #include "support.h"
 #include "target/nvptx/nvptx.h"
 #include <stdlib.h>
 #include <string.h>
 
-#define COMMENTED_PRAGMA "//.pragma"
-
 /* ptxas sets a block aside below about a hundredth of the entry's frequency. */
-enum { USUAL = 4096, RARE = 1, SHIFT_PER_LOOP = 2, DEEPEST_LOOP = 2, FIRST_WITH_FREQUENCY = 1300 };
+enum { USUAL = 4096, RARE = 1, SHIFT_PER_LOOP = 2, DEEPEST_LOOP = 2 };
 
 typedef struct vertex {
   block own; /* first, so that a block is its own key */
@@ -127,12 +123,7 @@ void layout_write_frequencies(LLVMModuleRef module) {
 
 char *layout_for_ptxas(const char *ptx, unsigned version) {
   char *text = support_format("%s", ptx);
-  if (version < FIRST_WITH_FREQUENCY)
-    return text;
-  char *number = strstr(text, ".version ") + strlen(".version ");
-  number[0] = '9';
-  number[2] = '0';
-  for (char *comment = text; (comment = strstr(comment, COMMENTED_PRAGMA));)
-    comment[0] = comment[1] = ' ';
+  if (version / 100 >= FIRST_CUDA_WITH_PRAGMAS)
+    ptx_uncomment_pragmas(text);
   return text;
 }
