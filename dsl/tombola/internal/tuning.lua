@@ -95,7 +95,9 @@ end
 function tuning.sampler()
   return {
     -- Comparing all pairs is quadratic, but takes one barrier where a round of histograms takes five.
-    most_compared = target.gpu and 256 or 96,
+    most_compared = 256,
+    -- A CPU's bisection computes the keys and weights of a longer list again in each round. At most as many as bins.
+    most_stored_keys = 384,
     bin_bits = target.gpu and 8 or 9, -- of a search's histogram. A GPU runs more rows at once with less scratch
     -- Beyond this many live tiles, skipping the others saves little.
     most_live = 1024,

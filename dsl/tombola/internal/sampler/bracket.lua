@@ -1,5 +1,6 @@
 -- Guesses where the edge of a cut lies, from the tiles' maxima. A guess decides only how fast the cut is found, never
 -- where it falls.
+local bisection = require "tombola.internal.sampler.bisection"
 local rank = require "tombola.internal.sampler.rank"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
@@ -45,27 +46,21 @@ function bracket.bundles(count, tile_best)
 end
 
 --- A rank that k tokens reach: that of the k-th best bundle. About 128 ln(128 / (128 - k)) tokens do.
+---@param search Search
 ---@param tops Tensor
 ---@param k Value
 ---@return Value
-function bracket.by_bundles(tops, k)
+function bracket.by_bundles(search, tops, k)
+  if not target.gpu then
+    return bisection.kth(search, BUNDLES, function(bundle) return tops[bundle] end, k)
+  end
   local bound = maximum(f32)
-  if target.gpu then
-    for bundle in sweep(BUNDLES, { team = 4 }) do
-      local own, at_least = tops[bundle], sum(i32)
-      for other in sweep(BUNDLES, { width = 4, unroll = 4 }) do
-        at_least:add(i32(tops[other] >= own))
-      end
-      bound:add(where(at_least:get() >= i32(k), own, DROPPED))
+  for bundle in sweep(BUNDLES, { team = 4 }) do
+    local own, at_least = tops[bundle], sum(i32)
+    for other in sweep(BUNDLES, { width = 4, unroll = 4 }) do
+      at_least:add(i32(tops[other] >= own))
     end
-  else
-    for bundle in sweep(BUNDLES, { unroll = 4 }) do
-      local own, at_least = tops[bundle], i32(0)
-      for other in range(BUNDLES) do
-        at_least = at_least + i32(tops[other] >= own)
-      end
-      bound:add(where(at_least >= i32(k), own, DROPPED))
-    end
+    bound:add(where(at_least:get() >= i32(k), own, DROPPED))
   end
   return rank.last_of(bound:get())
 end
@@ -134,7 +129,7 @@ end
 ---@return Value low
 ---@return Value is_likely
 local function by_weight(job, total)
-  local wide, weigh, goal = job.wide, job.prefix.weigh, job.prefix.goal(total)
+  local wide, weigh, goal = job.wide, job.prefix.weigh --[[@as function]], job.prefix.goal(total)
   local width, least, all = bin_maxima(wide, job.scale.best, weigh)
   local spare = total - min(goal, total)
   local is_peaked = f32(weigh(least)) * f32(wide.n) < f32(spare) * 3
@@ -166,7 +161,7 @@ function bracket.by_tiles(job, room, total)
     if job.is_final then
       wide.leave_cluster()
     end
-    low, is_sure = bracket.by_bundles(job.tops(), prefix.count), boolean(true)
+    low, is_sure = bracket.by_bundles(wide.search, job.tops(), prefix.count), boolean(true)
   elseif not prefix.key and prefix.weigh and wide.n > room then
     low, is_sure = by_weight(job, total)
   elseif job.tops and wide.n > room and prefix.count <= min(count + (count >> 1), job.list.capacity * 3 // 4) then

@@ -57,7 +57,7 @@ function cut.list_best(job, is_padded)
     list:pad(job.is_listed and size or i64(0), most)
   end
   if has_maxima and count <= tuning.sampler().most_by_bundles then
-    low = bracket.by_bundles(job.tops(), count)
+    low = bracket.by_bundles(list.search, job.tops(), count)
     live = bracket.choose_tiles(job, low)
   elseif not job.is_listed and not has_maxima then
     job.wide:choose_all_tiles()

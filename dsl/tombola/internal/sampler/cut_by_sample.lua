@@ -1,10 +1,12 @@
 -- A CPU's way to the edge of a cut. Where the tiles' maxima give no bracket, a sample does. A bracket that overflows
 -- the list or misses the edge is surveyed, which leads to a better one.
+local bisection = require "tombola.internal.sampler.bisection"
 local bracket = require "tombola.internal.sampler.bracket"
 local gather = require "tombola.internal.sampler.gather"
 local rank = require "tombola.internal.sampler.rank"
 local sampled = require "tombola.internal.sampler.sampled"
 local Search = require "tombola.internal.sampler.search"
+local tiles = require "tombola.tiles"
 
 local MOST_RETRIES = 2
 
@@ -18,8 +20,11 @@ local MOST_RETRIES = 2
 ---@return Value high
 ---@return Value|boolean surveys
 local function first_bracket(job, top, room, total, doubt)
-  local high, surveys, low, is_sure = top, false, bracket.by_tiles(job, room, total + doubt)
-  if low == rank.LOWEST and not is_sure and job.wide.n > room then
+  local low, high, surveys, is_sure = i64(rank.LOWEST), top, false, true
+  if job.wide.n > room then
+    low, is_sure = bracket.by_tiles(job, room, total + doubt)
+  end
+  if low == rank.LOWEST and not is_sure then
     local count
     low, high, count = sampled.bracket(job.wide, job.prefix, total)
     surveys = count > room - (room >> 3)
@@ -46,6 +51,19 @@ local function beside(low, high, top, is_above, is_first)
   return min(rank.last_of(max(least - reach, -f32.highest)), low - 1), low - 1
 end
 
+--- A floor from the tile of the best token. A list that has overflowed holds the first candidates, which in a rising
+--- row are the worst.
+---@param job Cutting
+---@return Value
+local function by_best_tile(job)
+  local wide, count, low = job.wide, job.prefix.count, i64(rank.LOWEST)
+  if job.tops and count <= tiles.SIZE and wide.n >= tiles.SIZE then
+    local first = min(wide:best_tile(job.scale.best) * tiles.SIZE, wide.n - tiles.SIZE)
+    low = bisection.kth(wide.search, tiles.SIZE, function(i) return wide:read(first + i) end, count)
+  end
+  return low
+end
+
 --- In a group. A cut by a count that the list has room for always ends as a list.
 ---@param job Cutting
 ---@return Value edge
@@ -70,7 +88,7 @@ return function(job)
     local size, least, greatest = i64(0), low, high
     if not job.is_listed then
       local gathered, survey = gather({ wide = job.wide, list = list, prefix = prefix, low = low, high = high,
-        room = room, surveys = surveys, scale = job.scale })
+        room = room, is_open = high >= top, surveys = surveys, scale = job.scale })
       size = gathered
       if rarely(surveys) then
         local weighed = survey.total:get()
@@ -91,7 +109,7 @@ return function(job)
       local is_reached = through > 0
       through = where(is_reached, above + through, 0)
       if rarely(not fits) then
-        low, retries = max(edge, low), retries + 1
+        low, retries = max(edge, low, by_best_tile(job)), retries + 1
       elseif prefix.weigh and rarely(is_reached & (through < prefix.goal(total + doubt))) then
         job.wide:choose_tiles() -- only the exact total can tell
         total, doubt = job.wide:total(job.scale, false), u64(0)

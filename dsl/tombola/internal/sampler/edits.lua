@@ -109,6 +109,21 @@ local function overlaid(edits, row, own, has_overlay, unedited)
     end
   end
 
+  function source.open_rivals(tile)
+    local page, plain, stand_in = page_of(tile), {}, f32(DROPPED)
+    if has_overlay then
+      stand_in = overlay.logit_of(own.bests[page])
+    end
+    for word = 0, 3 do
+      plain[word] = (has_mask and mask(tile * 4 + word) or u32(ALL))
+        & (has_overlay and own.words[page * 8 + word * 2] or u32(ALL))
+    end
+    return function(offset, i) -- a blend looks only at the sign, so the token's bit is shifted there
+      local is_plain = i32(plain[offset // 32] << (31 - offset % 32) - i32(i)) < 0
+      return where(is_plain, unedited.read(tile * tiles.SIZE + offset + i), stand_in)
+    end
+  end
+
   -- A CPU gains by a loop of its own for the tiles that have no edit.
   local function by_page(each)
     return function(tile, length, hints, visit)

@@ -2,6 +2,7 @@
 -- search's histogram, so that it has narrowed the search even if the list overflows.
 local List = require "tombola.internal.sampler.list"
 local Search = require "tombola.internal.sampler.search"
+local gather_few = require "tombola.internal.sampler.gather_few"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
@@ -22,18 +23,16 @@ local function tally(job)
   }
 end
 
---- In a group.
 ---@param job Gathering
 ---@param survey Survey
 ---@return Value size
-return function(job, survey)
+local function gather_many(job, survey)
   local wide, list, prefix, lowest, highest = job.wide, job.list, job.prefix, rank.key(job.low), rank.key(job.high)
   local count, tile_at = wide:live_tiles()
   local reaches_low, passes_high = rank.reaching(job.low), rank.reaching(job.high + 1)
   -- Floors only drop tokens, so they can often wait for the few whose keys lie in the bracket.
   local filters_first = wide.has_functions or prefix.key ~= nil or (job.low == rank.LOWEST) | job.surveys
   local binning = Search.binning(job.low, job.high)
-  survey.least, survey.greatest = minimum(i64), maximum(i64)
   if rarely(job.surveys) then
     wide.search:clear_bins()
   end
@@ -96,4 +95,15 @@ return function(job, survey)
     end
   end
   return found + emptied
+end
+
+--- In a group.
+---@param job Gathering
+---@param survey Survey
+---@return Value size
+return function(job, survey)
+  local is_top_k = job.prefix.count ~= nil and not job.prefix.key and not job.wide.has_functions
+  survey.least, survey.greatest = minimum(i64), maximum(i64)
+  return is_top_k and (job.low > rank.LOWEST) & (job.is_open or false) & not job.surveys and gather_few(job)
+    or gather_many(job, survey)
 end

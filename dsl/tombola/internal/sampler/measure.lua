@@ -31,7 +31,7 @@ local function record_best(job, tile, length, hints)
   local bound = bounds and bounds.of(tile)
   each(tile, length, hints, function(logit, index)
     greatest:add(logit)
-    if bounds and bounds.are_wanted then
+    if bound and bounds and bounds.are_wanted then
       scores:add(bound(logit, index))
     end
   end)
@@ -70,12 +70,13 @@ local function in_two_passes(job, each_tile)
   local function visit(tile, length, hints)
     record_best(job, tile, length, hints)
   end
+  local function record(tile, best)
+    job.record.maxima[tile] = best
+  end
   if job.unmapped and job.unmapped.is_same then
-    each_tile(visit, tile_maxima.maxima(f32, tiles.SIZE, job.unmapped.read, function(tile, best)
-      job.record.maxima[tile] = best
-    end))
+    each_tile(visit, tile_maxima.maxima(f32, tiles.SIZE, job.unmapped.read, record))
   else
-    each_tile(visit)
+    each_tile(visit, job.logits.open_rivals and tile_maxima.by_tile(f32, tiles.SIZE, job.logits.open_rivals, record))
   end
   if job.wants_mass then
     -- What min-p drops beside the piece's best, it drops beside the row's.

@@ -247,7 +247,9 @@ local function run(launch, row, opened, room)
     local masses = plan.measured_at and not launch.short_top_k and sum_masses(launch, record, scale, opened) or nil
     local source = logits.mapped(logits.of_any_type(job, row), row, launch.maps, job.stages[1])
     if not target.gpu then -- one loop for edited and plain tiles is half the code
+      local open_word = source.open_word
       source = logits.from(source.read)
+      source.open_word = open_word
     end
     local kept = Kept.new({ wide = Wide.new(row.n, source, record, search, launch.schedule.reading), best = best,
       tops = tops, list = room.list, unit_bits = unit_bits,

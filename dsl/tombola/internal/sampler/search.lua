@@ -1,14 +1,16 @@
 -- Radix select by weight: among entries in any order, finds the one at which the running weight, in rank order, reaches
 -- a goal. Histograms narrow the range of ranks until few entries are left, and each of those is compared with all the
--- others. One search serves top-k, where all weigh 1, and top-p.
+-- others. One search serves top-k, where all weigh 1, and top-p. A CPU has `bisection.lua` instead.
+local bisection = require "tombola.internal.sampler.bisection"
 local rank = require "tombola.internal.sampler.rank"
 local tuning = require "tombola.internal.tuning"
 
 local TURN = 32 -- a GPU compares whole turns of entries
 
 ---@class Search Scratch that all searches of a group share
----@field ranks Tensor of the entries that are compared
+---@field ranks Tensor on a GPU: of the entries that are compared
 ---@field values Tensor their weights
+---@field keys Tensor on a CPU: of the entries of a short list, whose weights are then in `bins`
 ---@field bins Tensor
 ---@field found Tensor
 ---@field offered Tensor
@@ -32,10 +34,14 @@ end
 ---@param may_span boolean whether the group may be a cluster, where a shared counter costs microseconds
 ---@return Search
 function Search.new(may_span)
-  local most = tuning.sampler().most_compared
-  return setmetatable({ ranks = scratch(i64, most), values = scratch(u64, most),
-    bins = scratch(u64, Search.bin_count()), found = scratch(u64, 3), offered = scratch(i32, 1),
-    keeps_order = may_span or not target.gpu }, Search)
+  local most, search = tuning.sampler().most_compared, { keeps_order = may_span or not target.gpu }
+  if target.gpu then
+    search.ranks, search.values = scratch(i64, most), scratch(u64, most)
+  else
+    search.keys = scratch(i32, tuning.sampler().most_stored_keys)
+  end
+  search.bins, search.found, search.offered = scratch(u64, Search.bin_count()), scratch(u64, 3), scratch(i32, 1)
+  return setmetatable(search, Search)
 end
 
 --- Hands out positions in the sweep that follows.
@@ -194,16 +200,6 @@ function Search:compare(size, is_weighed, visit)
   local function weight(j)
     return is_weighed and self.values[j] or u32(1)
   end
-  if not target.gpu then -- a lane for each entry, since summing a register's lanes takes longer than the comparisons
-    for j in sweep(size, { unroll = 1 }) do
-      local own, ahead = self.ranks[j], u64(0)
-      for other in range(size) do
-        ahead = ahead + where(self.ranks[other] > own, u64(weight(other)), 0)
-      end
-      visit(j, ahead, u64(0))
-    end
-    return
-  end
   for j in sweep(size, { team = is_weighed and 4 or 8 }) do
     local own, ahead, total = self.ranks[j], sum(Sum), sum(Sum)
     for other in sweep((size + (TURN - 1)) & -TURN, { width = 2, unroll = 2 }) do
@@ -220,20 +216,23 @@ end
 ---@return Value edge rank.LOWEST if all entries fall short
 ---@return Value through the weight up to and including the edge, or else 0
 function Search:find(entries, goal)
+  if not target.gpu then
+    return bisection.find(self, entries, goal)
+  end
   local function each(visit)
-    for j in sweep(entries.count, { width = target.gpu and 1 or nil }) do
+    for j in sweep(entries.count, { width = 1 }) do
       local place, weigh = entries.at(j)
       visit(place, entries.is_weighed and weigh or function() return u64(1) end)
     end
   end
-  local is_short = target.gpu and entries.count <= #self.ranks
+  local is_short = entries.count <= #self.ranks
   local size, before, needed = entries.count, u64(0), u64(0)
-  if (target.gpu and rarely or boolean)(not is_short) then
+  if rarely(not is_short) then
     local narrowed = self:narrow(each, goal, #self.ranks, true)
     size, before, needed = narrowed.size, narrowed.before, narrowed.needed
   end
   size = min(i64(u32(size)), #self.ranks)
-  for j in sweep(target.gpu and (size + (TURN - 1)) & -TURN or 0, { width = 1 }) do
+  for j in sweep((size + (TURN - 1)) & -TURN, { width = 1 }) do
     if j >= size then
       self.ranks[j], self.values[j] = i64.lowest, 0
     elseif is_short then
@@ -244,7 +243,7 @@ function Search:find(entries, goal)
   local found = scratch(u64, 2) -- its own, or writing it would wait for those who read the last search's
   found:store(0, { u64(i64(rank.LOWEST)), 0 })
   self:compare(size, entries.is_weighed, function(j, ahead, total)
-    local enough = target.gpu and where(is_short, goal(total), needed) or needed
+    local enough = where(is_short, goal(total), needed)
     local through = ahead + (entries.is_weighed and self.values[j] or 1)
     if rarely((ahead < enough) & (through >= enough) & (self.ranks[j] >= rank.LOWEST)) then
       found:store(0, { u64(self.ranks[j]), before + through })

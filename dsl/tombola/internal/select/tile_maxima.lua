@@ -5,14 +5,20 @@ local tile_maxima = {}
 
 local WIDTH, TILES_AT_ONCE = 16, 16
 
---- The bits of the greatest, or of a NaN if there is one. As bits they are stored without a second test for NaN.
----@param values Value[] a power of two of f32, or of their bits
+--- Turns a float's bits into an i32 of the same order, and back.
+---@param bits Value
+---@return Value
+local function reorder(bits)
+  return bits ~ i32(u32(bits >> 31) >> 1)
+end
+
+--- The greatest as an i32 of the same order, with NaN above all. So each later level is one instruction.
+---@param values Value[] a power of two of f32
 ---@return Value
 local function greatest_float(values)
   local function fold(first, last)
     if first == last then
-      local value = values[first].type == f32 and values[first] or bitcast(f32, values[first])
-      return value, value ~= value
+      return values[first], values[first] ~= values[first]
     end
     local middle = (first + last) // 2
     local left, left_has_nan = fold(first, middle)
@@ -20,7 +26,7 @@ local function greatest_float(values)
     return max(left, right), left_has_nan | right_has_nan
   end
   local number, has_nan = fold(1, #values)
-  return has_nan and u32(u32.highest) or number_bits(number)
+  return has_nan and i32(i32.highest) or reorder(i32(number_bits(number)))
 end
 
 ---@param values Value[]
@@ -33,23 +39,27 @@ local function greatest_word(values)
   return word
 end
 
+--- Gives the Key at `offset + i` of a tile, where `offset` is a multiple of 16 and i is below 16.
+---@alias TileReader fun(offset: integer, i: Value): Value
+
 --- For `tiles.pass`: on a CPU, calls `record(tile, best)` for whole tiles. `best` is as `maximum(Key)` gives it.
 ---@param Key Type f32 or u32
 ---@param size integer of a tile: a power of two from 32 on
----@param read fun(index: Value): Value a Key
+---@param open fun(tile: Value): TileReader
 ---@param record fun(tile: Value, best: Value) runs in a sweep
 ---@return ManyTiles?
-function tile_maxima.maxima(Key, size, read, record)
+function tile_maxima.by_tile(Key, size, open, record)
   local greatest = Key == f32 and greatest_float or greatest_word
   local function visit(first, count)
-    local levels = scratch(u32, 2 * WIDTH * TILES_AT_ONCE)
+    local levels = scratch(Key == f32 and i32 or u32, 2 * WIDTH * TILES_AT_ONCE)
     for start in range(first, first + count, TILES_AT_ONCE) do
       local tiles = min(first + count - start, TILES_AT_ONCE)
       for tile in sweep(tiles) do
+        local read = open(start + tile)
         for i in sweep(WIDTH) do
           local column = {}
           for offset = 0, size - 1, WIDTH do
-            table.insert(column, read((start + tile) * size + offset + i))
+            table.insert(column, read(offset, i))
           end
           levels[tile * WIDTH + i] = greatest(column)
         end
@@ -57,17 +67,31 @@ function tile_maxima.maxima(Key, size, read, record)
       local from, length = i64(0), tiles * WIDTH
       while length > 2 * tiles do
         for i in sweep(length >> 1) do
-          levels[from + length + i] = greatest(levels:load(from + 2 * i, 2))
+          levels[from + length + i] = greatest_word(levels:load(from + 2 * i, 2))
         end
         from, length = from + length, length >> 1
       end
       for tile in sweep(tiles) do
-        local best = greatest(levels:load(from + 2 * tile, 2))
-        record(start + tile, Key == f32 and bitcast(f32, best) + 0 or best) -- never -0
+        local best = greatest_word(levels:load(from + 2 * tile, 2))
+        record(start + tile, Key == f32 and bitcast(f32, reorder(best)) + 0 or best) -- never -0
       end
     end
   end
   return not target.gpu and visit or nil
+end
+
+--- The same, for entries that need only their index.
+---@param Key Type
+---@param size integer
+---@param read fun(index: Value): Value
+---@param record fun(tile: Value, best: Value)
+---@return ManyTiles?
+function tile_maxima.maxima(Key, size, read, record)
+  return tile_maxima.by_tile(Key, size, function(tile)
+    return function(offset, i)
+      return read(tile * size + offset + i)
+    end
+  end, record)
 end
 
 return tile_maxima
