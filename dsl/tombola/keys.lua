@@ -156,7 +156,10 @@ end
 ---@param value Value
 ---@return Value key a u32
 function keys.of_float(value)
-  local bits = bitcast(u32, value + 0) -- which has one NaN and one zero
+  if is_staged(value) and value.type ~= f32 then
+    error(("keys.of_float takes an f32, not %s; convert it"):format(value.type), 2)
+  end
+  local bits = bitcast(u32, f32(value) + 0) -- which has one NaN and one zero
   return bits ~ (u32(i32(bits) >> 31) | 0x80000000)
 end
 
@@ -165,6 +168,14 @@ end
 ---@param Only? Type its type, if the host code has tested that
 ---@return Keys
 function keys.of_floats(tensor, Only)
+  if Only and Only ~= f16 and Only ~= bf16 and Only ~= f32 then
+    error(("keys.of_floats is for f16, bf16 and f32, not %s; use keys.with"):format(Only), 2)
+  end
+  for _, T in ipairs(Only and {} or keys.types) do
+    if T ~= f16 and T ~= bf16 and T ~= f32 and is_staged(tensor:is(T)) then
+      expect(not tensor:is(T), "keys.of_floats is for f16, bf16 and f32, and this tensor is " .. T.name)
+    end
+  end
   local result = { tensor = tensor, type = u32, is_narrow = Only and Only ~= f32 or not Only and not tensor:is(f32) }
   result.has_one_type = Only ~= nil
   function result.by_float_type(view, use)
@@ -197,4 +208,4 @@ function keys.of_floats(tensor, Only)
   return result
 end
 
-return keys
+return strict(keys, "keys")

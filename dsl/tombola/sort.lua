@@ -165,6 +165,20 @@ local function sort_tail_by_window(count, key, items, capacity)
   return window <= WIDEST_WINDOW
 end
 
+--- Refuses keys whose bits would not rank as their values do.
+---@param key fun(i: Value): Value
+---@return fun(i: Value): Value
+local function giving_keys(key)
+  return function(i)
+    local result = key(i)
+    if not is_staged(result) or result.type ~= u32 and result.type ~= u64 then
+      error(("a key to sort by must be a u32 or a u64, not %s; see tombola.keys"):format(
+        is_staged(result) and result.type or "a plain value"), 2)
+    end
+    return result
+  end
+end
+
 --- In a group: sorts up to `capacity` keys, which stay where they are.
 ---@param capacity integer a multiple of 4
 ---@param count Value
@@ -172,6 +186,11 @@ end
 ---@param hints? { tail: boolean } for u32 keys that are likely to thin out from the greatest down
 ---@return fun(position: Value): Value item which key comes at a position
 function sort.group(capacity, count, key, hints)
+  if capacity < 4 or capacity % 4 ~= 0 then
+    error(("the capacity of sort.group must be a positive multiple of 4, not %d"):format(capacity), 2)
+  end
+  assert(count <= capacity, "sort.group has {} keys, and room for {}", count, capacity)
+  key = giving_keys(key)
   local items, side = scratch(u16, 2, capacity), i64(0)
   local in_one_pass = target.gpu and sort_tail or sort_tail_by_window
   if capacity <= MOST_BY_COUNTING or count <= MOST_BY_COUNTING then
@@ -325,6 +344,9 @@ end
 --- workspace.
 ---@param job SortJob
 function sort.rows(job)
+  if job.key_type ~= u32 and job.key_type ~= u64 then
+    error(("the key_type of sort.rows must be u32 or u64, not %s; see tombola.keys"):format(job.key_type), 2)
+  end
   local block = BLOCK_BYTES // (job.key_type.bits // 8)
   if job.n <= block then
     sort_short_rows(job, block)
@@ -333,4 +355,4 @@ function sort.rows(job)
   end
 end
 
-return sort
+return strict(sort, "sort")

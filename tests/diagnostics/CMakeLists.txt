@@ -6,7 +6,7 @@ add_executable(call_checked call_checked.c)
 target_link_libraries(call_checked PRIVATE Tombola::runtime ${CMAKE_DL_LIBS})
 target_link_libraries(call_checked PRIVATE -Wl,--no-as-needed Tombola::check)
 
-foreach(name arguments checked files kernels limits random samplers)
+foreach(name arguments checked files kernels limits random samplers selection)
   add_test(NAME diagnostics.${name} COMMAND "${TOMBOLA_LUA}" "${CMAKE_CURRENT_SOURCE_DIR}/run.lua"
            "$<TARGET_FILE_DIR:tombolac>" "${CMAKE_CURRENT_SOURCE_DIR}/${name}.txt")
 endforeach()
