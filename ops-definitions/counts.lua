@@ -11,7 +11,7 @@ local TYPES = { i32, f32, f64, i64 }
 ---@param count Value
 ---@param is_valid Value
 local function store_count(out, i, count, is_valid)
-  dtypes.switch(out, { u64, u32, f32, f64 }, function(T)
+  dtypes.switch(out, { u32, u64, f32, f64 }, function(T)
     local x = where(is_valid, count, -1)
     if T.is_float then
       -- Most processors have no vector instruction that converts 64 bits.

@@ -266,9 +266,7 @@ end
 ---@return Value
 function Source:poisson(rate)
   parameters.within(rate, "rate", 0, 2.0 ^ 52)
-  rate = parameters.float(rate, "poisson")
-  local is_valid = (rate >= 0) & (rate <= 2.0 ^ 52)
-  return where(is_valid, counts.poisson(self.supply, where(is_valid, rate, 0)), -1)
+  return counts.poisson(self.supply, parameters.float(rate, "poisson"))
 end
 
 --- How many of `count` trials succeed, each by chance p, as an i64.
@@ -278,9 +276,8 @@ end
 function Source:binomial(count, p)
   parameters.within(p, "p", 0, 1)
   parameters.within(count, "count", 0, 1 << 53)
-  count, p = i64(parameters.integer(count, "the count of binomial", 0)), parameters.float(p, "binomial")
-  local is_valid = (u64(count) <= 1 << 53) & (p >= 0) & (p <= 1)
-  return where(is_valid, counts.binomial(self.supply, where(is_valid, count, 0), where(is_valid, p, 0)), -1)
+  count = parameters.integer(count, "the count of binomial", 0)
+  return counts.binomial(self.supply, count, parameters.float(p, "binomial"))
 end
 
 --- x rounded to one of its two neighbours in a narrower type, by chances that leave no bias. A value that the type

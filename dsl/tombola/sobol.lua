@@ -1,5 +1,6 @@
 --- Sobol's quasi-random sequence, with Joe and Kuo's direction numbers and in the order of SciPy's. To take single
 --- coordinates inside a kernel, use `source:sobol`.
+local lists = require "tombola.lists"
 local sequence = require "tombola.internal.random.sobol"
 local tuning = require "tombola.internal.tuning"
 
@@ -24,7 +25,8 @@ local CHANGES = { 1, 2, 1, 3, 1, 2, 1, 4 }
 local function prepare(plan, dimensions)
   local prepared, directions = workspace(u32, REST + 1, dimensions), sequence.directions()
   local bits_used = 64 - leading_zeros(plan.first + #plan.out)
-  for row, dimension in elements(REST + 1, dimensions, { name = "directions" }) do
+  for i in elements((REST + 1) * dimensions, { name = "directions" }) do -- two axes would copy the table of constants
+    local row, dimension = i64(u32(i) // u32(dimensions)), i64(u32(i) % u32(dimensions))
     local word = u32(0)
     if row < SHIFT then
       word = directions[row][dimension]
@@ -42,25 +44,44 @@ end
 ---@param out Tensor of one type
 ---@param first Value
 ---@param prepared Tensor
----@param unroll integer
-local function write_points(out, first, prepared, unroll)
-  local points, dimensions, schedule = i64(#out), i64(#out[0]), tuning.sobol()
-  local stop = first + points
+---@param hints { unroll?: integer, run?: integer } a lane takes a run of dimensions, which must divide their number
+local function write_points(out, first, prepared, hints)
+  local points, schedule, run = i64(#out), tuning.sobol(), hints.run or 1
+  local stop, columns = first + points, i64(#out[0]) // run
 
   -- The points lie in slabs of 2^bits. A lane finds its element of one slab, and then walks through the next ones. From
   -- one slab to the next, the Gray code changes in bit `bits - 1` and in one higher bit. A CPU's slab is one point.
-  local bits = target.gpu and 64 - leading_zeros(schedule.slab_elements // max(dimensions, 1)) or 0
+  local bits = target.gpu and 64 - leading_zeros(schedule.slab_lanes // max(columns, 1)) or 0
   local first_slab, end_slab = first >> bits & -#CHANGES, ceil_div(stop, i64(1) << bits)
-  local runs = where(points > 0, ceil_div(end_slab - first_slab, schedule.slabs), 0)
-  for run, i in elements(runs, dimensions << bits, { name = out.type.name, unroll = unroll }) do
-    local within = target.gpu and i64(u32(i) // u32(dimensions)) or 0
-    local dimension, start = target.gpu and i - within * dimensions or i, first_slab + run * schedule.slabs
-    local word = prepared[SHIFT][dimension] ~ sequence.word(u32((start << bits) + within), function(bit)
-      return prepared[bit][dimension]
+  local walks = where(points > 0, ceil_div(end_slab - first_slab, schedule.slabs), 0)
+  for walk, i in elements(walks, columns << bits, { name = out.type.name, unroll = hints.unroll or 1 }) do
+    local within = target.gpu and i64(u32(i) // u32(columns)) or 0
+    local dimension, start = (target.gpu and i - within * columns or i) * run, first_slab + walk * schedule.slabs
+    local function row(number)
+      return prepared[number]:load(dimension, run)
+    end
+    local words = lists.map(row(SHIFT), function(shift)
+      return variable(shift)
     end)
-    local rest, low_change = prepared[REST][dimension], bits > 0 and prepared[bits - 1][dimension] or 0
+    local function change_by(directions)
+      for j, word in ipairs(words) do
+        word:set(word:get() ~ directions[j])
+      end
+    end
+    local code = u32((start << bits) + within)
+    code = code ~ code >> 1
+    while code ~= 0 do
+      change_by(row(i64(31 - leading_zeros(code & -code))))
+      code = code & code - 1
+    end
+
+    local rest, low_change = row(REST), row(max(bits - 1, 0))
     local function change(higher)
-      return low_change ~ prepared[min(bits + higher, 31)][dimension]
+      local directions = row(min(bits + higher, 31))
+      for j = 1, target.gpu and run or 0 do
+        directions[j] = directions[j] ~ where(bits > 0, low_change[j], 0)
+      end
+      return directions
     end
     local changes = { change(0), change(1), change(2) }
 
@@ -69,9 +90,13 @@ local function write_points(out, first, prepared, unroll)
       for step, which in ipairs(CHANGES) do
         local point = u32((slab << bits) - first + within) + u32(i64(step - 1) << bits)
         if point <= u32(points - 1) then
-          out[i64(point)][dimension] = sequence.fraction(out.type, word, rest)
+          local fractions = {}
+          for j, word in ipairs(words) do
+            fractions[j] = sequence.fraction(out.type, word:get(), rest[j])
+          end
+          out[i64(point)]:store(dimension, fractions)
         end
-        word = word ~ (changes[which] or last)
+        change_by(changes[which] or last)
       end
     end
   end
@@ -92,9 +117,11 @@ function sobol.fill(plan)
   unfolded(function()
     for _, T in ipairs { f32, f64 } do
       if not target.gpu and T == f32 and out:is(T) and dimensions >= tuning.sobol().wide then
-        write_points(out:as(T), first, prepared, 2)
+        write_points(out:as(T), first, prepared, { unroll = 2 })
+      elseif target.gpu and T == f32 and out:is(T) and dimensions % 4 == 0 then
+        write_points(out:as(T), first, prepared, { run = 4 })
       elseif out:is(T) then
-        write_points(out:as(T), first, prepared, 1)
+        write_points(out:as(T), first, prepared, {})
       end
     end
   end)

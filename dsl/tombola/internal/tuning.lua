@@ -33,8 +33,12 @@ function tuning.random_elements()
       threads = 128, -- so a thread makes two blocks of a chunk's 256, and a small call still fills the device
       groups_per_processor = 128, -- eight waves, so that the last one's idle tail is short
       most = 8192,
+      least_for_table = device.processors << 14, -- elements, which then repay the launch that fills it
       -- A light body needs 16-byte accesses, and a heavy one as many threads as it can get.
-      by_cost = function(cost)
+      by_cost = function(cost, _, has_table)
+        if has_table then -- which each group copies. With more lanes, some would nearly always search it
+          return { least = 4096, unroll = 1, width = 1 }
+        end
         return cost < 100 and { least = 512, unroll = 1, width = 4 } or { least = 128, unroll = 1, width = 1 }
       end,
     }
@@ -55,7 +59,7 @@ end
 function tuning.sobol()
   return {
     slabs = 64, -- a lane's start costs as much as about 10 steps, and more rows would crowd a CPU's first cache
-    slab_elements = 1024, -- on a GPU, at least: a few groups' worth of consecutive stores
+    slab_lanes = 1024, -- on a GPU, at least: a few groups' worth of consecutive stores
     -- From this many dimensions a CPU takes two registers at a time, and so writes whole cache lines. With fewer, most
     -- dimensions would be left over for scalar code.
     wide = 64,

@@ -1,4 +1,6 @@
 -- Operators that draw through random.elements, as a user's would.
+local count_table = require "tombola.internal.random.count_table"
+local elementary = require "tombola.math"
 local random = require "tombola.random"
 
 op "mixed_draws" {
@@ -53,6 +55,54 @@ op "counts_of_words" {
         return { u32(a.words[i]), u32(a.words[i] >> 32), u32(0), u32(0) }
       end)
       a.out[i] = a.trials < 0 and source:poisson(a.p) or source:binomial(a.trials, a.p)
+    end
+  end,
+}
+
+op "counts_by_table" {
+  doc = "Gives the Poisson count that a GPU's table has for each high half of a word, or -1 where it is not sure.",
+  input("words", u32, { "n" }),
+  output("out", i32, { "n" }),
+  scalar("rate", f64),
+
+  body = function(a)
+    local function start()
+      return elementary.exp(-a.rate), function()
+        return a.rate
+      end
+    end
+    local entries = count_table.make({ start = start }, boolean(true), boolean(true)).entries
+    for i in elements(a.n, { unroll = 1, width = 1 }) do
+      a.out[i] = count_table.look_up(entries, a.words[i], function()
+        return i32(-1)
+      end)
+    end
+  end,
+}
+
+op "sums_of_counts" {
+  doc = "Sums up counts between other draws. A rate in a tensor keeps a GPU from making a table.",
+  generator("gen"),
+  output("before", i64, { "rows", "n" }),
+  output("total", f64, {}),
+  per_row("rate", f64, "rows"),
+
+  body = function(a)
+    local running, total = prefix_sum(i64), sum(f64)
+    local function draw(rate_of)
+      for row, i, source in random.elements(a.gen, a.rows, a.n) do
+        total:add(f64(source:uniform(f32)))
+        a.before[row][i] = running:add(source:poisson(rate_of(row)) + i64(source:bits(u32) & 3))
+      end
+    end
+    if a.rate.is_tensor then
+      draw(function(row) return a.rate[row] end)
+    else
+      local rate = a.rate.value
+      draw(function() return rate end)
+    end
+    for _ in groups(1) do
+      a.total[0] = total:get()
     end
   end,
 }

@@ -2,23 +2,26 @@
 #include "model.h"
 
 #include <math.h>
+#include <string.h>
 #include <tombola/ops.h>
 
 static const tombola_generator start = {3, 4, (4ULL << 32) - 400};
 
 /* A Poisson's if `trials` is negative. */
-static test_tensor *draw(tombola_type type, int64_t trials, double p) {
+static void draw_slice(const DLTensor *out, int64_t first, int64_t total, int64_t trials, double p) {
   tombola_generator gen = start;
-  test_tensor *out = TENSOR(type, size_for_target(1501, 41));
+#define SLICE .gen = &gen, .out = out, .first = tombola_int(first), .total = tombola_int(total)
   if (trials < 0)
-    REQUIRE_OK(tombola_poisson(
-        test_context, &(tombola_poisson_args){.gen = &gen, .out = &out->dl, .rate = tombola_float(p)}));
+    REQUIRE_OK(tombola_poisson(test_context, &(tombola_poisson_args){SLICE, .rate = tombola_float(p)}));
   else
-    REQUIRE_OK(tombola_binomial(test_context, &(tombola_binomial_args){.gen = &gen,
-                                                                       .out = &out->dl,
-                                                                       .count = tombola_int(trials),
-                                                                       .p = tombola_float(p)}));
-  ck_assert_uint_eq(gen.offset - start.offset, 4 * out->count);
+    REQUIRE_OK(tombola_binomial(
+        test_context, &(tombola_binomial_args){SLICE, .count = tombola_int(trials), .p = tombola_float(p)}));
+  ck_assert_uint_eq(gen.offset - start.offset, 4 * total);
+}
+
+static test_tensor *draw(tombola_type type, int64_t trials, double p) {
+  test_tensor *out = TENSOR(type, size_for_target(1501, 41));
+  draw_slice(&out->dl, 0, out->count, trials, p);
   tensor_download(out);
   return out;
 }
@@ -58,6 +61,26 @@ TEST_LOOP(small_counts_match_a_sum_of_chances, COUNT_OF(small_laws)) {
       expected++;
     REQUIRE(tensor_get(out, i) == expected, "element %lld is %g, not %d", (long long)i, tensor_get(out, i),
             expected);
+  }
+}
+
+static const law table_laws[] = {{-1, 4}, {-1, 255.9}, {-1, 256}, {-1, 0}, {10, 0.3}, {1000, 0.8}, {7, 1}};
+
+/* A GPU takes counts from a table once it has 2^14 elements for each processor. Short slices compute them. */
+TEST_LOOP_ON(a_long_fill_equals_its_short_slices, COUNT_OF(table_laws), ON_GPU | ON_CHECKED_GPU) {
+  enum { SLICES = 41 };
+  law given = table_laws[_i];
+  int64_t length = test_target == ON_GPU ? 200003 : 401, total = SLICES * length + 2;
+  if (test_target == ON_CHECKED_GPU)
+    REQUIRE_OK(tombola_context_set_threads(test_context, 1));
+  tombola_type type = _i % 2 ? TOMBOLA_I32 : TOMBOLA_F32;
+  test_tensor *whole = TENSOR(type, SLICES * length), *slice = TENSOR(type, length);
+  draw_slice(&whole->dl, 2, total, given.trials, given.p);
+  const uint32_t *expected = tensor_download(whole);
+  for (int64_t first = 0; first < whole->count; first += test_target == ON_GPU ? length : 10 * length) {
+    draw_slice(&slice->dl, 2 + first, total, given.trials, given.p);
+    REQUIRE(!memcmp(tensor_download(slice), expected + first, (size_t)length * sizeof *expected),
+            "the slice from %lld differs", (long long)first);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "model.h"
 
 #include <math.h>
+#include <string.h>
 
 static const tombola_generator start = {11, 12, (4ULL << 32) - 40};
 
@@ -143,6 +144,60 @@ TEST(a_count_is_the_exact_quantile_of_its_word) {
     if (trials < 1e6 || trials > 1e13)
       require_exact_edges((int64_t)fmin(trials, 0x1p53), p);
   }
+}
+
+/* ln 2 and ln 4 put a step at the very start of a bucket. */
+static const double table_rates[] = {1e-300, 1e-9, 0.6931471805599453, 1.3862943611198906, 4, 100, 255.99};
+
+/* The words lie around each step, and around the start of some of the table's buckets. */
+TEST_LOOP(a_table_is_sure_of_right_counts_only, COUNT_OF(table_rates)) {
+  enum { STEPS = 400, AROUND = 9, WORDS = 2 * STEPS * AROUND };
+  long double steps[STEPS + 1], sum = 0;
+  for (int k = 0; k <= STEPS; k++)
+    steps[k] = (sum += model_count_chance(-1, table_rates[_i], k)) * 0x1p32L;
+  test_tensor *words = TENSOR(TOMBOLA_U32, WORDS), *out = TENSOR(TOMBOLA_I32, WORDS);
+  for (int i = 0; i < WORDS; i++) {
+    int k = i / AROUND / 2;
+    uint64_t middle =
+        i / AROUND % 2 ? (uint64_t)steps[k] : (((uint64_t)steps[k] >> 21) + (uint64_t)k % 2) << 21;
+    tensor_set_bits(words, i, (uint32_t)(middle + (uint64_t)(i % AROUND - AROUND / 2)));
+  }
+  REQUIRE_OK(counts_by_table(test_context, &(counts_by_table_args){.words = tensor_upload(words),
+                                                                   .out = &out->dl,
+                                                                   .rate = tombola_float(table_rates[_i])}));
+  tensor_download(out);
+  for (int i = 0; i < WORDS; i++) {
+    long double word = tensor_get(words, i);
+    int count = 0;
+    while (count < STEPS && steps[count] <= word)
+      count++;
+    long double room = fminl(steps[count] - (word + 1), count ? word - steps[count - 1] : 3);
+    REQUIRE(tensor_get(out, i) == -1 ? room < 3 : tensor_get(out, i) == count && room > 0,
+            "word %.0Lf gives %g, but has the count %d and lies %Lg from a step", word, tensor_get(out, i),
+            count, room);
+  }
+}
+
+TEST_ON(a_loop_with_a_table_has_the_same_results, ON_GPU | ON_CHECKED_GPU) {
+  int64_t n = test_target == ON_GPU ? 3000001 : 8301;
+  if (test_target == ON_CHECKED_GPU)
+    REQUIRE_OK(tombola_context_set_threads(test_context, 1));
+  tombola_value rates[] = {tombola_float(6.5),
+                           tombola_per_row(tensor_assign(TENSOR(TOMBOLA_F64, 2), (double[]){6.5, 6.5}))};
+  test_tensor *before[2], *total[2];
+  for (int way = 0; way < 2; way++) {
+    tombola_generator gen = start;
+    before[way] = TENSOR(TOMBOLA_I64, 2, n), total[way] = TENSOR(TOMBOLA_F64, 1);
+    REQUIRE_OK(sums_of_counts(test_context, &(sums_of_counts_args){.gen = &gen,
+                                                                   .before = &before[way]->dl,
+                                                                   .total = &total[way]->dl,
+                                                                   .rate = rates[way]}));
+    ck_assert_uint_eq(gen.offset - start.offset, 8 * n);
+  }
+  REQUIRE(!memcmp(tensor_download(before[0]), tensor_download(before[1]), 2 * (size_t)n * sizeof(int64_t)),
+          "the prefix sums differ");
+  ck_assert_mem_eq(tensor_download(total[0]), tensor_download(total[1]), sizeof(double));
+  ck_assert_double_eq_tol(tensor_get(before[0], 2 * n - 1) / (double)(2 * n), 8, 0.1);
 }
 
 TEST(a_parameter_out_of_range_marks_the_draw) {

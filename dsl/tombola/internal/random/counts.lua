@@ -3,7 +3,9 @@
 --
 -- A small mean adds up probabilities from 0. A large one takes the normal's quantile and corrects it by a series, as in
 -- M. Giles, "Approximation of the inverse Poisson cumulative distribution function" (2016). f64 defines the result.
--- An f32 estimate comes first, and stands whenever it is further from the next count than its error can be.
+-- An f32 estimate comes first, and stands whenever it is further from the next count than its error can be. A GPU
+-- that draws many counts of one small mean has a table in its place.
+local count_table = require "tombola.internal.random.count_table"
 local elementary = require "tombola.math"
 local normal = require "tombola.internal.random.normal"
 local words = require "tombola.internal.random.words"
@@ -45,6 +47,8 @@ local SERIES = {
     { 289717 / 9405849600, 1107901 / 1045094400, 158167 / 116121600, -4511 / 7741440 },
   },
 }
+
+local SUMMED = 256 -- below this mean, the sum of chances defines the count
 
 local FACTORIALS = { 1.0 }
 for k = 2, 32 do
@@ -132,13 +136,35 @@ local function by_sum(law, word)
   return i64(truncate(i32, count))
 end
 
----@param high Value the word's high half
----@param low fun(): Value its low half
----@param law_in fun(F: Type): CountLaw
----@param mean_error? fun(mean: Value): Value what rounding to f64 took from the mean
+--- A distribution of counts. Its functions use nothing staged but the parameters, so that host code can call them too.
+---@class CountFamily
+---@field parameters Value[]
+---@field is_valid fun(): Value
+---@field law_in fun(F: Type): CountLaw a valid one in any case
+---@field mean_error? fun(mean: Value): Value what rounding to f64 took from the mean
+
+---@param supply Supply
+---@param family CountFamily
+---@param flip Value|integer a u32 to xor with both halves of the word
 ---@return Value count i64
-local function quantile(high, low, law_in, mean_error)
-  local rough = law_in(f32)
+---@return Value|true is_valid
+local function quantile(supply, family, flip)
+  local high, low = supply.halves()
+  high = high ~ flip
+  local entries = supply.tabulate and supply.tabulate(family.parameters, function(is_wanted)
+    local law = family.law_in(f64)
+    return count_table.make(law, is_wanted, family.is_valid() & (law.mean < SUMMED))
+  end)
+  local function whole_word()
+    return u64(high) << 32 | u64(low() ~ flip)
+  end
+  if entries then
+    return i64(count_table.look_up(entries, high, function()
+      return i32(by_sum(family.law_in(f64), whole_word()))
+    end)), true
+  end
+
+  local rough = family.law_in(f32)
   local estimate, is_sure = i32(0), false
   if rough.mean < 12 then
     estimate, is_sure = estimate_by_sum(rough, high)
@@ -147,26 +173,28 @@ local function quantile(high, low, law_in, mean_error)
   end
   local count = i64(estimate)
   if rarely(not is_sure) then
-    local law, word = law_in(f64), u64(high) << 32 | u64(low())
-    if law.mean < 256 then
+    local law, word = family.law_in(f64), whole_word()
+    if law.mean < SUMMED then
       count = by_sum(law, word)
     else
       local whole = floor(law.mean)
-      local rest = law.mean - whole + (mean_error ~= nil and mean_error(law.mean) or 0)
+      local rest = law.mean - whole + (family.mean_error ~= nil and family.mean_error(law.mean) or 0)
       local deviation = elementary.polynomial((series(law, 6)), normal.quantile(word))
       count = i64(whole) + i64(truncate(i32, floor(rest + deviation)))
     end
   end
-  return count
+  return count, family.is_valid()
 end
 
 ---@param supply Supply
----@param rate Value an f32 or f64 from 0 to 2^52
----@return Value count i64
+---@param rate Value an f32 or f64
+---@return Value count an i64, which is -1 unless the rate is from 0 to 2^52
 function counts.poisson(supply, rate)
-  local high, low = supply.halves()
-  return quantile(high, low, function(F)
-    local mean = F(rate)
+  local function is_valid()
+    return (rate >= 0) & (rate <= 2.0 ^ 52)
+  end
+  local function law_in(F)
+    local mean = F(where(is_valid(), rate, 0))
     return {
       mean = mean,
       variance = mean,
@@ -177,21 +205,28 @@ function counts.poisson(supply, rate)
         end
       end,
     }
-  end)
+  end
+  local count, is_drawn = quantile(supply, { parameters = { rate }, is_valid = is_valid, law_in = law_in }, 0)
+  return where(is_drawn, count, -1)
 end
 
 ---@param supply Supply
----@param trials Value an i64 from 0 to 2^53
----@param p Value an f32 or f64 from 0 to 1
----@return Value count i64
-function counts.binomial(supply, trials, p)
+---@param count Value an integer
+---@param p Value an f32 or f64
+---@return Value count an i64, which is -1 unless the count is from 0 to 2^53 and p from 0 to 1
+function counts.binomial(supply, count, p)
   -- Above one half it counts the failures, from the word's other end.
-  local flipped = p > 0.5
-  local lesser = where(flipped, 1 - p, p)
-  local flip, high, low = where(flipped, u32(u32.highest), 0), supply.halves()
-  local count = quantile(high ~ flip, function()
-    return low() ~ flip
-  end, function(F)
+  local function checked()
+    local is_valid = (u64(i64(count)) <= 1 << 53) & (p >= 0) & (p <= 1)
+    local flipped = is_valid & (p > 0.5)
+    return where(is_valid, i64(count), 0), where(flipped, 1 - p, where(is_valid, p, 0)), flipped, is_valid
+  end
+  local family = { parameters = { count, p } }
+  function family.is_valid()
+    return (select(4, checked()))
+  end
+  function family.law_in(F)
+    local trials, lesser = checked()
     local n, chance = F(trials), F(lesser)
     local mean = n * chance
     return {
@@ -206,11 +241,15 @@ function counts.binomial(supply, trials, p)
         end
       end,
     }
-  end, function(mean)
+  end
+  function family.mean_error(mean)
+    local trials, lesser = checked()
     return fma(f64(trials), f64(lesser), -mean)
-  end)
-  count = min(count, trials)
-  return where(flipped, trials - count, count)
+  end
+  local trials, _, flipped = checked()
+  local found, is_valid = quantile(supply, family, where(flipped, u32(u32.highest), 0))
+  found = min(found, trials)
+  return where(is_valid, where(flipped, trials - found, found), -1)
 end
 
 return counts

@@ -22,11 +22,15 @@ return function(gen, rows, n, options, new_source)
   local function shared_hints(T)
     return tuning.fills().hints[(T.bits == 64 or options.unroll ~= nil) and "medium" or "light"]
   end
+  local tables = { are_worthwhile = target.gpu and count >= schedule.least_for_table }
   return chunks {
     rows = rows,
     n = n,
     name = options.name,
-    size = supplies.CHUNK,
+    twin_name = "by_table",
+    size = function(is_twin)
+      return supplies.chunk_size(tables, is_twin)
+    end,
     threads = schedule.threads,
     groups_per_processor = schedule.groups_per_processor,
     most = schedule.most,
@@ -37,7 +41,7 @@ return function(gen, rows, n, options, new_source)
         local start = first + chunk.first + (rows ~= nil and chunk.row * n or 0)
         return { gen = gen, first = start, is_aligned = options.first == nil and rows == nil, hints = shared_hints }
       end)
-      local i, source = chunk.first + chunk.index, new_source(supplies.packed(chunk, place))
+      local i, source = chunk.first + chunk.index, new_source(supplies.packed(chunk, place, tables))
       if rows ~= nil then
         return chunk.row, i, source
       end

@@ -10,7 +10,7 @@ local supplies = {}
 -- How many words of an element may come from shared blocks, which is part of the streams' definition. With this many
 -- elements in a chunk they take 32 KB of scratch.
 local SHARED_WORDS = 8
-supplies.CHUNK = 1024
+local CHUNK = 1024
 
 local SPARE_BLOCKS = 128 -- as many as `distributions.below` can ask for
 
@@ -23,8 +23,32 @@ local SPARE_BLOCKS = 128 -- as many as `distributions.below` can ask for
 ---@field normal fun(T: Type): Value
 ---@field gamma fun(shape: Value): Value, Value as `distributions.gamma_parts`
 ---@field skip fun(count: Value|integer)
+---@field tabulate? fun(parameters: Value[], make: MakeTable): Tensor? the table, in scratch, if this kernel has one
 ---@field gen? Generator
 ---@field element? Value its number, if the words are a generator's
+
+--- A table of u32 that speeds up a distribution.
+---@class DrawTable
+---@field entries Tensor
+---@field size integer
+---@field is_filled Value
+
+--- In host code: fills the table if that is wanted, and the distribution's parameters allow it.
+---@alias MakeTable fun(is_wanted: Value): DrawTable
+
+--- What a kernel leaves for its twin, which draws from a table.
+---@class LoopTables
+---@field are_worthwhile Value|false
+---@field made? DrawTable
+---@field drawn? { words: integer } how many of an element's words came from shared blocks
+
+--- A twin's elements are cheap, so it takes longer chunks, as far as their words leave room.
+---@param tables LoopTables
+---@param is_twin boolean
+---@return integer elements
+function supplies.chunk_size(tables, is_twin)
+  return is_twin and CHUNK * math.max(4 // math.max(tables.drawn.words, 1), 1) or CHUNK
+end
 
 ---@param W Type u32 or u64
 ---@param block Value[]
@@ -151,7 +175,7 @@ local function shared(kind, chunk, place, layer)
   local size = 128 // kind.type.bits
   -- Normals travel as their bits, which spares the store its test for NaN.
   return bitcast(kind.type, chunk.before(function()
-    local values = scratch(kind.type.unsigned, supplies.CHUNK + size)
+    local values = scratch(kind.type.unsigned, chunk.size + size)
     local skipped = place.is_aligned and 0 or place.first % size
     local blocks = stream.from(place.gen, place.first // size)
     for step in sweep(ceil_div(chunk.count + skipped, size), place.hints(kind.type)) do
@@ -207,8 +231,9 @@ end
 --- draw would then wait for some lane's refill.
 ---@param chunk Chunk
 ---@param place ChunkPlace
+---@param tables LoopTables
 ---@return Supply
-function supplies.packed(chunk, place)
+function supplies.packed(chunk, place, tables)
   local chunk_blocks = chunk.before(function()
     return stream.from(place.gen, place.first)
   end)
@@ -228,7 +253,7 @@ function supplies.packed(chunk, place)
     return conditional
   end
 
-  local so_far = { draws = 0, words = 0 }
+  local so_far = { draws = 0, words = 0, has_table = false }
   local function next_value(T)
     if not chunk.is_unconditional() or so_far.words + T.bits // 32 > SHARED_WORDS then
       return track().queues[T]()
@@ -266,6 +291,29 @@ function supplies.packed(chunk, place)
         return spare_blocks(size * attempt + j)
       end)
       return distributions.normal_pair(words[1], words[2]), above_zero(words[3]), above_zero(words[4])
+    end)
+  end
+  function supply.tabulate(parameters, make)
+    local applies = target.gpu and chunk.is_unconditional() and not so_far.has_table -- scratch has room for one
+    for _, parameter in ipairs(parameters) do
+      applies = applies and chunk.is_from_host(parameter)
+    end
+    if not applies then
+      return nil
+    end
+    so_far.has_table = true
+    if not chunk.offer_twin then
+      return chunk.before_chunks(function()
+        local copy = scratch(u32, tables.made.size)
+        for i in sweep(tables.made.size, { width = 4, unroll = 4 }) do
+          copy[i] = tables.made.entries[i]
+        end
+        return copy
+      end)
+    end
+    chunk.offer_twin(function()
+      tables.made, tables.drawn = make(tables.are_worthwhile), so_far
+      return tables.made.is_filled
     end)
   end
   function supply.skip()
