@@ -121,8 +121,12 @@ end
 ---@param bits integer of a logit
 ---@param may_weigh Value|boolean
 ---@param is_mapped boolean
+---@param bounds_scores? boolean
 ---@return Value
-function tuning.sampler_share(bits, may_weigh, is_mapped)
+function tuning.sampler_share(bits, may_weigh, is_mapped, bounds_scores)
+  if bounds_scores then
+    return i64(64)
+  end
   return bits <= 16 and where(may_weigh, i64(128), i64(64)) or where(is_mapped | boolean(may_weigh), i64(32), i64(16))
 end
 

@@ -3,8 +3,8 @@ target_include_directories(sampling_model PUBLIC .)
 target_link_libraries(sampling_model PUBLIC row_cases PRIVATE random_model)
 
 tombola_add_suite(sample CHECKED LIBRARIES Tombola::ops sampling_model
-                  SOURCES batch.c check.c test_bad_data.c test_edits.c test_ordinary_input.c test_promises.c
-                  test_sample.c test_workspace.c)
+                  SOURCES batch.c check.c test_bad_data.c test_edits.c test_guesses.c test_ordinary_input.c
+                  test_promises.c test_sample.c test_workspace.c)
 tombola_add_suite(draws CHECKED LIBRARIES Tombola::ops sampling_model
                   SOURCES test_distributions.c test_multinomial.c test_random_sample.c test_speculative.c)
 tombola_add_suite(speculation CHECKED LIBRARIES Tombola::ops sampling_model

@@ -94,7 +94,8 @@ local function launch_first_pass(launch, side, bounds_scores)
           }, each_tile, bits)
         end
       end)
-    end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil))
+    end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil, bounds_scores),
+    bounds_scores and "score_pass" or nil)
   end
   if bounds_scores then
     pass(function(row) return logits.of_any_type(job, row) end, 32)
