@@ -2,9 +2,9 @@
  * one before it touches global memory. This pass finds the loads that need not wait, such as a row's
  * parameters.
  *
- * When a kernel starts, the one before it has already done its own waiting. So if both belong to one call,
- * all work from before the call is finished, and any tensor that the call has not written is safe to read.
- * The runtime overlaps such a kernel only with a launch of the same call. */
+ * A call's first kernel lets the next one start only after its own waiting. So for all later ones, the work
+ * from before the call is finished, and any tensor that the call has not written is safe to read. The runtime
+ * overlaps such a kernel only with a launch of the same call. */
 #include "analysis/analysis.h"
 
 static bool is_in_loop(const analysis *program, ir_ref ref) {

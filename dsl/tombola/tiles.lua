@@ -71,8 +71,7 @@ end
 ---@param body fun(row: Value, each_tile: EachTile)
 ---@param share? Value elements for each GPU thread of a large input: 16 by default, and 32, 64 or 128 if instructions
 --- set the pace rather than memory, as they do with 16-bit elements
----@param name? string for profilers; by default "tile_pass"
-function tiles.pass(rows, n, size, body, share, name)
+function tiles.pass(rows, n, size, body, share)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
   local piece, threads = i64(16384), i64(256)
   if target.gpu then
@@ -85,7 +84,7 @@ function tiles.pass(rows, n, size, body, share, name)
   local whole_parts = ceil_div(whole_tiles, per_piece)
   expect(whole_tiles < MOST_TILES, "a row has {} entries, and the limit is {}", n, MOST_TILES * size - 1)
   -- A short last tile has a group of its own, so that the others' length is a constant.
-  local launch = { threads = threads, max_threads = 1024, blocks = 1, name = name or "tile_pass" }
+  local launch = { threads = threads, max_threads = 1024, blocks = 1, name = "tile_pass" }
   for row, part in groups(rows, whole_parts + i64(n % size > 0), launch) do
     body(row, function(bits, visit, visit_many)
       local outer, inner = tiles.hints(bits, size, true)

@@ -69,12 +69,23 @@ value ptx_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count)
   return array;
 }
 
+#define LET_NEXT_START "griddepcontrol.launch_dependents;"
+
 /* A launch may start while the one before it is running. It waits here, before it first needs global memory.
  */
 void ptx_wait_for_earlier_launch(emitter *e) {
   if (e->target->overlaps_launches && !e->has_waited)
-    ptx_collective(e, "griddepcontrol.wait; griddepcontrol.launch_dependents;", "~{memory}", VOID, NULL, 0);
+    ptx_collective(e,
+                   e->of[e->kernel].early ? "griddepcontrol.wait;" : "griddepcontrol.wait; " LET_NEXT_START,
+                   "~{memory}", VOID, NULL, 0);
   e->has_waited = true;
+}
+
+/* A kernel that reads early starts only once all work from before its call is done. So the next one may too.
+ */
+void ptx_let_next_launch_start(emitter *e) {
+  if (e->target->overlaps_launches && e->of[e->kernel].early)
+    ptx_collective(e, LET_NEXT_START, "", VOID, NULL, 0);
 }
 
 /* A load of `type`, of 1 to 16 bytes, with PTX's qualifiers. An unordered one counts as pure. */

@@ -106,6 +106,7 @@ static void run_group(emitter *e, ir_ref kernel) {
     e->threads_left = build_local(e, I32);
     LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   }
+  ptx_let_next_launch_start(e);
   if (e->in_cluster)
     cluster_begin(e);
   value place = e->in_cluster ? ptx_pure(e, "mov.u32 $0, %clusterid.x;", "=r", I32, NULL, 0)

@@ -16,6 +16,7 @@ value ptx_pinned(emitter *e, const char *text, const char *constraints, LLVMType
                  const value *arguments, unsigned count);
 value ptx_shared(emitter *e, const char *name, LLVMTypeRef type, uint64_t count);
 void ptx_wait_for_earlier_launch(emitter *e);
+void ptx_let_next_launch_start(emitter *e);
 value ptx_early_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
 value ptx_streaming_load(emitter *e, value address, LLVMTypeRef type, unsigned bytes);
 void ptx_keep_branch(emitter *e, value nonzero);

@@ -121,13 +121,9 @@ end
 ---@param bits integer of a logit
 ---@param may_weigh Value|boolean
 ---@param is_mapped boolean
----@param bounds_scores? boolean
 ---@return Value
-function tuning.sampler_share(bits, may_weigh, is_mapped, bounds_scores)
-  if bounds_scores then
-    return i64(64)
-  end
-  return bits <= 16 and where(may_weigh, i64(128), i64(64)) or where(is_mapped | boolean(may_weigh), i64(32), i64(16))
+function tuning.sampler_share(bits, may_weigh, is_mapped)
+  return where(may_weigh, i64(bits <= 16 and 128 or 64), i64((bits <= 16 or is_mapped) and 64 or 16))
 end
 
 ---@class Reading The hints of a pass over a row
@@ -173,19 +169,19 @@ local MOST_BLOCKS = 8 -- of a sampler's row: 16 gain 5% on its passes, and lose 
 function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
   local processors, is_wide, blocks = device.processors, kind == "any", i64(1)
   -- A kernel that spills takes a microsecond or more longer, so the large ones get more registers and fewer threads.
-  local most = kind == "quick" and 640 or is_wide and ways and ways.has_cut and 512 or 1024
+  local most = (kind == "quick" or is_wide and ways and ways.has_cut) and 512 or 1024
   -- As many threads as let all rows run at once, since most of the work is waiting.
-  local threads = where(rows <= processors, i64(is_wide and 512 or most), where(rows <= 2 * processors, i64(most // 2),
-    math.max(most // 128, 4) * 32))
+  local threads = where(rows <= processors, i64(most), where(rows <= 2 * processors, i64(most // 2), most // 4))
   -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
   local useful = i64(kind == "proposals" and 384 or 640)
   if ways and is_wide then
     blocks = where(ways.may_sweep, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), blocks)
-    threads = where((rows > processors // 2) & (rows <= processors), i64(most), threads)
-    threads = where(ways.are_counted, threads, max(threads, 256)) -- a large batch waits for the row that is read again
+    -- A large batch waits for the odd row that is read again, and that takes threads.
+    threads = max(threads, where(ways.may_doubt, i64(512), where(ways.are_counted, i64(0), 256)))
+    threads = where(rows * MOST_BLOCKS <= processors, i64(512), threads)
   elseif kind ~= "edits" then
     threads = where(rows <= 4 * processors, threads, 128)
-    useful = ways and kind == "quick" and where(ways.may_be_short, useful, 384) or useful
+    useful = ways and kind == "quick" and where(ways.may_be_short | ways.may_be_stable, useful, 384) or useful
   end
   threads = min(threads, max(n // 16, 64), max(n // 512, is_wide and 1024 or useful))
   return {

@@ -29,9 +29,10 @@ local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often s
 function draw.open(launch, row, may_be_stable)
   local seed, position = launch.job.seed_of(row)
   local draws, made = launch.plan.draws, { seed = seed, position = position }
+  local may_stay_wide = not launch.is_small or launch.proposes
   made.uniform = randomness.pair(seed, position, randomness.DRAW, 0)
-  made.pairs = draws.proposals and (not launch.is_small or launch.proposes) and proposals.pairs(seed, position) or nil
-  if draws.stable and not launch.is_small then
+  made.pairs = draws.proposals and may_stay_wide and proposals.pairs(seed, position) or nil
+  if draws.stable and may_stay_wide and not launch.never_stable then
     made.peaks = stable.peaks(made, where(may_be_stable, tiles.count(row.n), 0))
   end
   return made
@@ -81,14 +82,9 @@ local function without_edge(launch, row, opened, drawing)
     keep_threads(at_once * 32)
   end
   local top_p = { kept = kept, p = p, schedule = schedule,
+    is_near = not launch.is_small and launch.handover and launch.handover:was_submitted(row.index) or nil,
     has_masses = launch.only_proposes or not launch.plan.draws.stable or opened.measuring.wants_masses }
-  local bound, first_bar
-  if noise.peaks then
-    bound, first_bar = stable.by_peaks(kept, noise.peaks)
-  elseif not rawequal(is_stable, false) then
-    bound, first_bar = stable.by_record(kept, launch.records.scores[row.index])
-  end
-  local bar = is_stable and first_bar() or f32(0)
+  local bar = is_stable and stable.first_bar(kept) or f32(0)
 
   local candidates, token, refused = scratch(i64, proposals.MOST), i64(-1), i64(rank.LOWEST)
   local made, needed, in_doubt = i64(0), where(proposes & not is_deferred | is_stable, i64(proposals.MOST), 0), i64(-1)
@@ -97,7 +93,7 @@ local function without_edge(launch, row, opened, drawing)
     if is_stable then -- only a token that ranks above the one before can be kept if that is not
       local before = in_doubt >= 0 and candidates[made - 1] or refused
       local rest = kept.wide:above(before > rank.LOWEST, rank.reaching(before + 1))
-      local winner = stable.of_wide(kept, rest, noise, bound, bar)
+      local winner = stable.of_wide(kept, rest, noise, bar)
       local index = i64(rank.index(winner))
       candidates[made] = winner > rank.LOWEST and rank.of(kept.wide:read(index), index) or before
       bar = min(rank.key(winner), bar + 0.5) - 0.5

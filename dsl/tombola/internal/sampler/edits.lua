@@ -105,7 +105,7 @@ local function overlaid(edits, row, own, has_overlay, unedited)
       if has_overlay then
         plain, stand_in = own.words[page * 8 + (i >> 5) * 2], overlay.logit_of(own.bests[page])
       end
-      visit(where(overlay.has_bit(allowed & plain, i), logit, stand_in), tile * tiles.SIZE + i)
+      visit(where(overlay.has_bit(allowed & plain, i), logit, stand_in))
     end
   end
 

@@ -100,12 +100,13 @@ end
 ---@param job Gathering
 ---@param start Value|integer
 ---@param count Value
----@param visit fun(step: Value, first: Value, word: Word)
+---@param visit fun(step: Value, first: Value, word: Word, job: Gathering)
 local function each_word(job, start, count, visit)
   local wide, _, tile_at = job.wide, job.wide:live_tiles()
   for step in sweep(count * WORDS, wide.reading.over_words) do
     local first = tile_at(start + (step >> (tiles.SHIFT - 5))) * tiles.SIZE + (step & (WORDS - 1)) * 32
-    visit(step, first, wide.logits.open_word(first))
+    visit(step, first, wide.logits.open_word(first),
+      job.prefix_in and setmetatable({ prefix = job.prefix_in(first >> tiles.SHIFT) }, { __index = job }) or job)
   end
 end
 
@@ -160,7 +161,7 @@ local function in_any_order(job, survey)
   return taken()
 end
 
---- In a cluster, whose blocks cannot share a counter at any speed: they share the marks, and each lists them all. The
+--- For a cluster, whose blocks cannot share a counter at any speed: they share the marks, and each lists them all. The
 --- list's logits come last, so until then their room holds the marks.
 ---@param job Gathering
 ---@param survey Survey
@@ -171,8 +172,8 @@ local function in_index_order(job, survey)
   local words, part = list.logits, #list.logits // WORDS
   for start in range(0, count, part) do
     local some = min(i64(u32(count - start)), part)
-    each_word(job, i64(u32(start)), some, function(step, first, word)
-      words[step] = bitcast(f32, exact_marks(job, survey, first, word))
+    each_word(job, i64(u32(start)), some, function(step, first, word, in_tile)
+      words[step] = bitcast(f32, exact_marks(in_tile, survey, first, word))
     end)
     for step in sweep(some) do
       local own, halves, size = words:load(step * WORDS, WORDS), {}, u32(0)
@@ -203,5 +204,5 @@ end
 ---@param survey Survey
 ---@return Value size
 return function(job, survey)
-  return (job.wide.search.keeps_order and in_index_order or in_any_order)(job, survey)
+  return ((job.in_order or job.wide.search.keeps_order) and in_index_order or in_any_order)(job, survey)
 end

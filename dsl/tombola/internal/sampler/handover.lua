@@ -106,6 +106,12 @@ function Handover:verdict(index, j, rounds)
   return where(early == UNDECIDED, judge(above, above), early)
 end
 
+---@param index Value
+---@return Value
+function Handover:was_submitted(index)
+  return self.is_used and self.outcomes[index] == Handover.SUBMITTED
+end
+
 --- In a group of the last launch.
 ---@param index Value
 ---@return Value outcome the row's token, CLOSED, or -1 if it is still to do

@@ -8,7 +8,7 @@ local logits = {}
 ---@class Logits One row's
 ---@field read LogitAt
 ---@field each fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value, index: Value)) in any order
----@field each_rival? fun(tile: Value, length: Value, hints: table, visit: OfToken) has stand-ins, with the same maximum
+---@field each_rival? fun(tile: Value, length: Value, hints: table, visit: fun(logit: Value)) has the same maximum
 ---@field open_rivals? fun(tile: Value): TileReader the same, for a whole tile on a CPU
 ---@field has_spans? boolean whether the `length` of `each` may reach past the tile
 ---@field open_word fun(first: Value): Word

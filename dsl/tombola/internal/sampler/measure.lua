@@ -7,7 +7,6 @@ local tiles = require "tombola.tiles"
 ---@field maxima Tensor
 ---@field sums Tensor tile t's is element t + 1
 ---@field moments? Tensor
----@field scores? Tensor bounds for the stable draw
 
 ---@class Measurement
 ---@field record TileRecord
@@ -17,7 +16,6 @@ local tiles = require "tombola.tiles"
 ---@field wanted Value|boolean
 ---@field wants_mass Value|boolean
 ---@field wants_moments? Value|boolean with the masses
----@field score_bounds? { are_wanted: Value, of: fun(tile: Value): OfToken }
 ---@field min_p? Value tiles that it drops may be given no mass
 
 ---@param job Measurement
@@ -27,17 +25,9 @@ local tiles = require "tombola.tiles"
 ---@return Value best
 local function record_best(job, tile, length, hints)
   local greatest, each = maximum(f32), job.logits.each_rival or job.logits.each
-  local bounds, scores = job.score_bounds, maximum(f32)
-  local bound = bounds and bounds.of(tile)
-  each(tile, length, hints, function(logit, index)
+  each(tile, length, hints, function(logit)
     greatest:add(logit)
-    if bound and bounds and bounds.are_wanted then
-      scores:add(bound(logit, index))
-    end
   end)
-  if bounds then
-    job.record.scores[tile] = scores:get()
-  end
   local best = greatest:get()
   job.record.maxima[tile] = best
   return best

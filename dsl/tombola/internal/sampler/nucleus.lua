@@ -15,6 +15,7 @@ local nucleus = { KEPT = KEPT, REFUSED = REFUSED }
 ---@field p Value
 ---@field has_masses Value|boolean whether the record holds their running sums
 ---@field schedule RowSchedule
+---@field is_near? Value whether the whole GPU's test has left a doubt, which the masses are unlikely to settle
 
 --- Whether the masses are good estimates. After a floor, a tile's may be more than what is kept of it.
 ---@param job Nucleus
@@ -122,7 +123,7 @@ function nucleus.judge(job, place, may_read)
     end
     return verdict
   end
-  local verdict, reads_all = i32(UNDECIDED), not nucleus.has_close_masses(job)
+  local verdict, reads_all = i32(UNDECIDED), (not nucleus.has_close_masses(job)) | (job.is_near or false)
   if not may_read then
     return round(reads_all)
   end

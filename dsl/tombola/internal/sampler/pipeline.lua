@@ -9,7 +9,6 @@ local rows = require "tombola.internal.sampler.rows"
 local routes = require "tombola.internal.sampler.routes"
 local run_rows = require "tombola.internal.sampler.run_row"
 local softmax = require "tombola.internal.sampler.softmax"
-local stable = require "tombola.internal.sampler.stable"
 local tiles = require "tombola.tiles"
 local tuning = require "tombola.internal.tuning"
 
@@ -54,32 +53,23 @@ end
 --- Launches the pass that reads the logits.
 ---@param launch Launch
 ---@param side Side?
----@param bounds_scores? boolean for the stable draw. That form of the kernel reads any type
-local function launch_first_pass(launch, side, bounds_scores)
+local function launch_first_pass(launch, side)
   local job, maps, are_off = launch.job, launch.maps, true
   for _, map in ipairs(maps) do
     are_off = are_off and map.is_off ~= nil and map.is_off
   end
   local function record_of(records, index)
     return { maxima = records.maxima[index], sums = records.sums[index],
-      moments = records.moments and records.moments[index], scores = records.scores and records.scores[index] }
+      moments = records.moments and records.moments[index] }
   end
-  local function score_bounds(row, scale, value_of)
-    local _, is_counted, is_stable = routes.of_row(launch.plan, nil, row.n, value_of)
-    local seed, position = job.seed_of(row)
-    local noise = { seed = seed, position = position }
-    return { are_wanted = is_stable & not is_counted, of = stable.recorder(noise, scale) }
-  end
-  local function pass(open, bits)
-    local may_weigh = not launch.routes.are_short
+  logits.by_type(job, function(open, bits)
     tiles.pass(job.a.rows, job.a.n, tiles.SIZE, function(index, each_tile)
       rows.open(job, index, false, function(row, has_request)
         if has_request then
           local plain = open(row)
-          local function value_of(planned)
+          local measuring = launch.plan:measuring(row, function(planned)
             return planned.stage:value(row)
-          end
-          local measuring = launch.plan:measuring(row, value_of)
+          end)
           local function unmapped(is_same)
             return not job.logits and { is_same = is_same, read = plain.read } or nil
           end
@@ -87,21 +77,14 @@ local function launch_first_pass(launch, side, bounds_scores)
             { record = record_of(launch.records, index), logits = logits.mapped(plain, row, maps, job.stages[1]),
               unmapped = unmapped(are_off), wanted = true,
               scale = measuring.scale, wants_mass = measuring.wants_masses, min_p = measuring.min_p,
-              wants_moments = launch.wants_moments,
-              score_bounds = bounds_scores and score_bounds(row, measuring.scale, value_of) or nil },
+              wants_moments = launch.wants_moments },
             side and { record = record_of(side.records, index), logits = plain, unmapped = unmapped(true),
               wanted = side.is_wanted, scale = f32(softmax.UNIT_SCALE), wants_mass = side.plan.measured_at ~= nil },
           }, each_tile, bits)
         end
       end)
-    end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil, bounds_scores),
-    bounds_scores and "score_pass" or nil)
-  end
-  if bounds_scores then
-    pass(function(row) return logits.of_any_type(job, row) end, 32)
-  else
-    logits.by_type(job, pass)
-  end
+    end, tuning.sampler_share(bits, not launch.routes.are_short, maps[1] ~= nil or job.logits ~= nil))
+  end)
 end
 
 --- Launches a form of the rows' kernel.
@@ -149,13 +132,8 @@ local function launch_forms(job, plan, side)
     handover = not rawequal(is_quick, false) and Handover.new(is_quick & ways.may_be_left, a.rows, a.n) or nil }
   local plain = setmetatable({ maps = { table.unpack(plan.maps, 2) } }, { __index = whole })
   local bare = setmetatable({ job = setmetatable({ wants_after = false }, { __index = job }) }, { __index = plain })
-  local bounds_scores = can_propose and plan.draws.stable ~= nil and ways.may_propose & ways.may_be_stable
-  whole.records.scores = is_staged(bounds_scores) and workspace(f32, where(bounds_scores, a.rows, 0), tiles.count(a.n))
-    or nil
 
-  if bounds_scores then
-    launch_first_pass(whole, side, true)
-  elseif is_plain then
+  if is_plain then
     unfolded(function() launch_first_pass(plain, side) end)
   else
     launch_first_pass(whole, side)

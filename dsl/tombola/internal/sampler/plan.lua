@@ -198,8 +198,7 @@ function Plan:place_masses()
     end
     if planned.kind == "temperature" then
       temperature, is_plain = number, is_plain and planned.is_early
-    elseif is_plain and (uses_masses and not self.measured_at or rawequal(planned, self.draws.proposals)
-      or rawequal(planned, self.draws.stable) and not self:obstacle_to_proposals()) then
+    elseif is_plain and (uses_masses and not self.measured_at or rawequal(planned, self.draws.proposals)) then
       self.measured_at = temperature
     end
     last = (planned.kind ~= "after" and planned.kind ~= "draw" and (planned.reads or planned.kind ~= "function"))

@@ -97,8 +97,8 @@ local function can_propose(plan)
       return false
     end
   end
-  return (plan.draws.proposals or plan.draws.stable) ~= nil and plan.measured_at ~= nil and not plan.has_writes
-    and not plan:obstacle_to_proposals()
+  return (plan.draws.proposals or plan.draws.stable) ~= nil and not (plan.has_writes or plan.has_fused_function
+    or plan:obstacle_to_proposals())
 end
 
 --- Whether a draw is the first that is on.
@@ -144,7 +144,6 @@ end
 ---@field may_doubt Value whether top-p may leave a proposal in doubt
 ---@field may_be_left Value whether some row may need the kernel for any row
 ---@field may_sweep Value whether some row may be read again as a whole there
----@field is_last_resort Value whether that kernel will find nearly all rows done
 ---@field are_counted Value whether a top-k is on in all rows
 ---@field has_cut boolean whether that kernel searches for edges
 
@@ -178,7 +177,7 @@ function routes.of_call(plan, job)
     may_be_stable = may_be_stable, may_doubt = has_top_p & may_propose, may_be_left = not is_done,
     may_sweep = has_heavy_step(plan, job) | has_top_k | has_top_p | has_filter & wants_after
       | (job.draws and not plan.draws.proposals),
-    is_last_resort = boolean(may_propose), are_counted = is_on(plan, "top_k", n, always), has_cut = has_cut,
+    are_counted = is_on(plan, "top_k", n, always), has_cut = has_cut,
   }
 end
 

@@ -95,7 +95,7 @@ local function open(launch, row)
   local is_short, is_counted, may_be_stable = routes.of_row(plan, launch.short_top_k, row.n, value_of)
   return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(row, value_of),
     is_short = is_short, is_counted = is_counted,
-    randomness = job.draws and draw.open(launch, row, may_be_stable) or nil }
+    randomness = job.draws and draw.open(launch, row, may_be_stable & not (launch.is_small and is_counted)) or nil }
 end
 
 --- Takes the tiles' masses to the row's scale and sums them. A draw needs their running sums.

@@ -2,8 +2,8 @@
 -- so a token's logit plus that *peak* bounds its score, and only the few whose bound reaches the winner need noise of
 -- their own. docs/sampling.md defines the bits.
 local elementary = require "tombola.math"
+local gather = require "tombola.internal.sampler.gather"
 local lists = require "tombola.lists"
-local logits = require "tombola.internal.sampler.logits"
 local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
@@ -13,8 +13,8 @@ local stable = {}
 
 local DROPPED = -math.huge
 local DESCENT = 1.5 -- nats by which the bar falls when no score has reached it
-local LEAST_NOISE, GREATEST_NOISE = -3, 50
-local KEPT_PEAKS, STEPS_PER_NAT = 2048, 1024
+local LEAST_NOISE = -3
+local KEPT_PEAKS, STEPS_PER_NAT = 2048, 1024 -- a peak lies between 2 and 50
 
 ---@class Noise
 ---@field seed Value
@@ -42,16 +42,10 @@ end
 ---@param noise Noise
 ---@param index Value
 ---@return Value
-local function word_of(noise, index)
-  return lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
-end
-
----@param noise Noise
----@param index Value
----@return Value
 function stable.noise(noise, index)
   local least, peak, place = tile_noise(noise, index >> tiles.SHIFT)
-  local own = -elementary.log_positive(least + exponential(f32(word_of(noise, index)) + 0.5))
+  local word = lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
+  local own = -elementary.log_positive(least + exponential(f32(word) + 0.5))
   return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(own, peak))
 end
 
@@ -126,57 +120,6 @@ function stable.of_tiles(part, scale, noise)
   return winner:get()
 end
 
---- Bounds the noise of a tile's tokens with no logarithm: a word with z leading zeros gives less than (z + 1) ln 2.
----@param noise Noise
----@param tile Value
----@return fun(index: Value): Value
-local function noise_bounds(noise, tile)
-  local function bound_of(word)
-    return f32(i32(leading_zeros(word))) * 0.7 + 0.7
-  end
-  local words = randomness.block(noise.seed, noise.position, randomness.TILE_NOISE, tile)
-  local peak, place = where(words[2] == 0, GREATEST_NOISE, bound_of(words[2]) + 4.86), words[3] & (tiles.SIZE - 1)
-  return function(index)
-    return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(bound_of(word_of(noise, index)), peak))
-  end
-end
-
---- For a GPU's first pass, which has time for every token's cipher block where it sums no masses. The greatest of these
---- bounds in each tile leaves the draw only a tile or two to read.
----@param noise Noise
----@param scale Value
----@return fun(tile: Value): OfToken
-function stable.recorder(noise, scale)
-  local slope = softmax.slope(scale)
-  return function(tile)
-    local bound = noise_bounds(noise, tile)
-    return function(logit, index)
-      return fma(logit, slope, bound(index))
-    end
-  end
-end
-
----@alias ScoreBound fun(best: Value, tile: Value): Value a score that none of the tile's exceeds
-
---- In a group: the bounds that the first pass has recorded.
----@param kept Kept
----@param recorded Tensor
----@return ScoreBound
----@return fun(): Value first_bar a score that the winner is likely to beat
-function stable.by_record(kept, recorded)
-  local score, offset = scorer(kept), kept.best * softmax.slope(kept.scale)
-  local function bound(best, tile)
-    return min(recorded[tile] - offset + (abs(offset) + 64) * 2.0 ^ -21, score(best, GREATEST_NOISE))
-  end
-  return bound, function()
-    local promise = maximum(f32)
-    kept.wide:each_maximum(function(best, tile)
-      promise:add(bound(best, tile))
-    end)
-    return min(promise:get() - 1, 22)
-  end
-end
-
 --- In a group: tells a bound on each tile's peak. A GPU makes those of the first tiles while it waits for the first
 --- pass.
 ---@param noise Noise
@@ -195,57 +138,49 @@ function stable.peaks(noise, count)
   end
 end
 
---- In a group: the bounds from the tiles' peaks. The winner's mean is near the logarithm of the total weight, which the
---- tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
+--- In a group: guesses a score that the winner just beats. Its mean is near the logarithm of the total weight, which
+--- the tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
 ---@param kept Kept
----@param peaks fun(tile: Value): Value
----@return ScoreBound
----@return fun(): Value first_bar a score that the winner is likely to beat
-function stable.by_peaks(kept, peaks)
-  local score = scorer(kept)
-  return function(best, tile)
-    return score(best, peaks(tile))
-  end, function()
-    local total, weigh = sum(u32), softmax.coarse_weigher(kept.best, kept.scale, i32(7))
-    kept.wide:each_maximum(function(best)
-      total:add(weigh(best))
-    end)
-    local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - (7 + 127)) * 0.6931
-    return nats + where(kept.is_whole, min(max(nats - 2, 0), 2.4), 0) - 0.7
-  end
+---@return Value
+function stable.first_bar(kept)
+  local total, weigh = sum(u32), softmax.coarse_weigher(kept.best, kept.scale, i32(7))
+  kept.wide:each_maximum(function(best)
+    total:add(weigh(best))
+  end)
+  local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - (7 + 127)) * 0.6931
+  return nats + min(max(nats - 2, 0), where(kept.is_whole, f32(2.3), 0.7)) - 0.8
 end
 
---- In a group: finds the scores that reach a bar, and lowers the bar until one does.
----@param scale Scale
----@param wide Wide a row, or the part of it that ranks above some token
----@param noise Noise
----@param bound ScoreBound
+--- In a group: lists the tokens whose bounds reach a bar, some 300, and lowers the bar until a score reaches it.
+---@param kept Kept
+---@param wide Wide its row, or the part of it that ranks above some token
+---@param noise DrawRandomness
 ---@param bar Value
 ---@return Value winner the rank of its score, or rank.LOWEST if no token is left
-function stable.of_wide(scale, wide, noise, bound, bar)
-  local score, winner = scorer(scale), i64(rank.LOWEST)
-  while bar > LEAST_NOISE - DESCENT do
-    local least_score, scores = bar, maximum(i64)
-    wide:choose_tiles(function(best, tile)
-      return bound(best, tile) >= least_score
-    end)
-    local count, tile_at = wide:live_tiles()
-    for step in sweep(count) do
-      local tile = tile_at(step)
-      local noise_bound = noise_bounds(noise, tile)
-      logits.sweep(tiles.length(wide.n, tile), { width = target.gpu and 4 or nil, unroll = 1 }, function(i)
-        local index = tile * tiles.SIZE + i
-        local logit = wide:read(index)
-        -- A CPU's bounds are those of the peaks, by which it skips most registers without their cipher blocks.
-        if target.gpu or rarely(bound(logit, tile) >= least_score) then
-          if rarely(score(logit, noise_bound(index)) >= least_score) then
-            scores:add(rank.of(score(logit, stable.noise(noise, index)), index))
-          end
-        end
-      end)
+function stable.of_wide(kept, wide, noise, bar)
+  local score, list = scorer(kept), kept.list
+  local low, winner, start = rank.last_of(bar), i64(rank.LOWEST), i32(0)
+  while boolean(true) do
+    local least, first = rank.key(low), start
+    local function bounds_in(tile)
+      local peak = noise.peaks(tile)
+      return { key = function(logit, index)
+        return where(i32(index) >= first, score(logit, peak), DROPPED)
+      end }
     end
-    winner = max(winner, scores:get())
-    bar = where(rank.key(winner) >= bar, DROPPED, max(rank.key(winner), bar - DESCENT))
+    wide:choose_tiles(function(best, tile)
+      return bounds_in(tile).key(best, tile * tiles.SIZE + (tiles.SIZE - 1)) >= least
+    end)
+    local size = gather({ wide = wide, list = list, prefix = {}, prefix_in = bounds_in, low = low,
+      high = i64(rank.HIGHEST), is_open = true, in_order = true, room = list.capacity, surveys = false })
+    winner = max(winner, stable.of_list(kept, noise))
+    if rarely(size > list.capacity) then
+      low, start = max(low, winner), list.indices[list.capacity - 1] + 1
+    elseif (winner >= low) | (least < LEAST_NOISE) then
+      break
+    else
+      low, start = max(winner, rank.last_of(least - DESCENT)), i32(0)
+    end
   end
   wide:choose_all_tiles()
   return winner
