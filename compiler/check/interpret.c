@@ -104,19 +104,35 @@ static void release(check_machine *machine) {
   free(machine->bins);
 }
 
-static bool start_iteration(check_machine *machine, check_level *level, size_t index) {
-  if (index == level->capacity) {
-    size_t capacity = 2 * index + 64;
+static bool start_iteration(check_machine *machine, check_level *level, size_t step) {
+  if (step == level->capacity) {
+    size_t capacity = 2 * step + 64;
     uint64_t *starts = realloc(level->starts, capacity * sizeof *starts);
     if (!starts)
       return false;
     level->starts = starts;
     level->capacity = capacity;
   }
-  level->index = index;
-  level->starts[index] = ++machine->clock;
-  machine->values[level->opener] = index;
+  level->step = step;
+  level->starts[step] = ++machine->clock;
+  machine->values[level->opener] = check_iteration(level, step);
   return true;
+}
+
+/* A CPU hands out unordered ranks in index order. Going backwards exposes a definition that counts on that.
+ */
+static bool runs_backwards(const check_machine *machine, ir_ref opener) {
+  const ir_instruction *code = machine->program->code;
+  bool is_unordered = false;
+  for (const ir_instruction *in = &code[opener]; in < &code[machine->links[opener]]; in++) {
+    bool appends = in->opcode == IR_STORE && code[in->a].opcode == IR_SCRATCH &&
+                   IR_SCRATCH_APPENDED(code[in->a].immediate);
+    if (in->opcode == IR_KERNEL || in->opcode == IR_SCAN || in->opcode == IR_PRINT || appends ||
+        (in->opcode == IR_TAKE && in->immediate))
+      return false;
+    is_unordered |= in->opcode == IR_TAKE;
+  }
+  return is_unordered;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): three deep at most
@@ -124,10 +140,12 @@ static tombola_status run_iterations(check_machine *machine, ir_ref opener) {
   int64_t count = (int64_t)machine->values[machine->program->code[opener].a];
   check_level *level = &machine->levels[machine->depth++];
   level->opener = opener;
+  level->count = (size_t)count;
+  level->backwards = runs_backwards(machine, opener);
   tombola_status status = TOMBOLA_OK;
-  for (int64_t index = 0; index < count && !status; index++)
-    status = start_iteration(machine, level, (size_t)index) ? run(machine, opener + 1, machine->links[opener])
-                                                            : tombola_check_out_of_memory(machine);
+  for (int64_t step = 0; step < count && !status; step++)
+    status = start_iteration(machine, level, (size_t)step) ? run(machine, opener + 1, machine->links[opener])
+                                                           : tombola_check_out_of_memory(machine);
   machine->depth--;
   return status;
 }

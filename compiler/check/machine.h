@@ -29,8 +29,13 @@ typedef struct check_buffer {
 typedef struct check_level {
   ir_ref opener;
   uint64_t *starts; /* the clock at the start of each iteration so far */
-  size_t index, capacity;
+  size_t step, count, capacity;
+  bool backwards;
 } check_level;
+
+static inline size_t check_iteration(const check_level *level, size_t step) {
+  return level->backwards ? level->count - 1 - step : step;
+}
 
 typedef struct check_page check_page;
 

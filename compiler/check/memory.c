@@ -115,7 +115,7 @@ void tombola_check_forget_pages(check_machine *machine) {
 /* The open region that has `mark` in one of its earlier iterations, if any. */
 static const check_level *level_beside(const check_machine *machine, check_mark mark) {
   for (const check_level *level = machine->levels; level < machine->levels + machine->depth; level++)
-    if (check_time(mark) < level->starts[level->index])
+    if (check_time(mark) < level->starts[level->step])
       return check_time(mark) >= level->starts[0] ? level : NULL;
   return NULL;
 }

@@ -50,7 +50,7 @@ static const char *iteration_word(const check_machine *machine, const check_leve
 static void write_iterations(FILE *stream, const check_machine *machine, const check_level *end) {
   for (const check_level *level = machine->levels; level < end; level++)
     fprintf(stream, "%s%s %zu%s", level == machine->levels ? " (" : ", ", iteration_word(machine, level),
-            level->index, level + 1 == end ? ")" : "");
+            check_iteration(level, level->step), level + 1 == end ? ")" : "");
 }
 
 static void write_position(FILE *stream, const ir_program *program, ir_ref ref) {
@@ -123,7 +123,7 @@ tombola_status tombola_check_collision(check_machine *machine, const check_level
                                        ir_ref ref, int64_t offset) {
   const ir_program *program = machine->program;
   const char *word = iteration_word(machine, level);
-  size_t other = level->index;
+  size_t other = level->step;
   while (level->starts[other] > check_time(earlier))
     other--;
   message out;
@@ -132,8 +132,8 @@ tombola_status tombola_check_collision(check_machine *machine, const check_level
   fprintf(out.stream, "two %ss collide at element %" PRId64 " of '%s'", word, offset,
           program->strings + program->code[program->code[ref].a].text);
   write_iterations(out.stream, machine, level);
-  write_access(out.stream, program, word, other, check_ref(earlier));
-  write_access(out.stream, program, word, level->index, ref);
+  write_access(out.stream, program, word, check_iteration(level, other), check_ref(earlier));
+  write_access(out.stream, program, word, check_iteration(level, level->step), ref);
   return send_message(machine, &out);
 }
 
