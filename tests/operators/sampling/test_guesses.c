@@ -48,6 +48,19 @@ TEST_LOOP(cuts_whose_first_bracket_fails, COUNT_OF(cuts)) {
   batch_check(&b);
 }
 
+/* Min-p leaves a few tiles out, and more of the other tokens reach the first bar than a list holds. */
+TEST_CASES(stable_draws_among_equal_tokens, 4, 1) {
+  BEGIN_CASE(_i);
+  batch b = batch_new(TOMBOLA_F32, is_brief() ? 4 : 30, 6001);
+  for (int64_t i = 0; i < b.rows * b.n; i++)
+    tensor_set(b.logits, i, i % b.n < 300 ? -10 : 0);
+  for (int64_t row = 0; row < b.rows; row++) {
+    b.requests[row].stable = true;
+    b.requests[row].min_p = 0.05F;
+  }
+  batch_check(&b);
+}
+
 /* The bounds on scores lose their precision far from 0, and top-p refuses winners. Batches of these sizes
  * hand over one, two and three candidates. */
 TEST_CASES(stable_draws_of_whole_batches, 18, 6) {

@@ -13,7 +13,6 @@ local on_gpu = require "tombola.internal.sampler.gather_gpu"
 ---@field surveys Value|boolean
 ---@field scale? Scale of the weights, for a survey
 ---@field prefix_in? fun(tile: Value): Prefix in place of `prefix`, for a key that depends on the tile
----@field in_order? boolean whether the list must be in index order, even in a GPU's small kernels
 ---@field is_open? boolean whether no token ranks above `high`
 
 ---@class Survey

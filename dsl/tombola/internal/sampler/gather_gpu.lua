@@ -204,5 +204,5 @@ end
 ---@param survey Survey
 ---@return Value size
 return function(job, survey)
-  return ((job.in_order or job.wide.search.keeps_order) and in_index_order or in_any_order)(job, survey)
+  return (job.wide.search.keeps_order and in_index_order or in_any_order)(job, survey)
 end

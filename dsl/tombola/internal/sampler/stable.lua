@@ -159,6 +159,7 @@ end
 ---@return Value winner the rank of its score, or rank.LOWEST if no token is left
 function stable.of_wide(kept, wide, noise, bar)
   local score, list = scorer(kept), kept.list
+  wide = wide:in_order() -- so that a full list tells where to go on
   local low, winner, start = rank.last_of(bar), i64(rank.LOWEST), i32(0)
   while boolean(true) do
     local least, first = rank.key(low), start
@@ -172,7 +173,7 @@ function stable.of_wide(kept, wide, noise, bar)
       return bounds_in(tile).key(best, tile * tiles.SIZE + (tiles.SIZE - 1)) >= least
     end)
     local size = gather({ wide = wide, list = list, prefix = {}, prefix_in = bounds_in, low = low,
-      high = i64(rank.HIGHEST), is_open = true, in_order = true, room = list.capacity, surveys = false })
+      high = i64(rank.HIGHEST), is_open = true, room = list.capacity, surveys = false })
     winner = max(winner, stable.of_list(kept, noise))
     if rarely(size > list.capacity) then
       low, start = max(low, winner), list.indices[list.capacity - 1] + 1

@@ -53,6 +53,12 @@ function Wide:with(changes)
   return setmetatable(changes, Wide)
 end
 
+--- The row, for passes that list its tiles and tokens in index order even in a GPU's small kernels.
+---@return Wide
+function Wide:in_order()
+  return self:with({ search = setmetatable({ keeps_order = true }, { __index = self.search }) })
+end
+
 --- The row after a change of its logits.
 ---@param on Value|boolean
 ---@param change OfToken
