@@ -114,6 +114,8 @@ function tuning.sampler()
     sample_margin = 2.5,
     -- Logits further below the best are usually a mask, and would leave the histogram of a sample no resolution.
     widest_sample = 64,
+    -- Nats between the stable draw's likely winner and its first bar. A GPU's batch waits for its unluckiest row.
+    stable_margin = target.gpu and 1.3 or 0.8,
   }
 end
 
@@ -177,7 +179,8 @@ function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
   if ways and is_wide then
     blocks = where(ways.may_sweep, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), blocks)
     -- A large batch waits for the odd row that is read again, and that takes threads.
-    threads = max(threads, where(ways.may_doubt, i64(512), where(ways.are_counted, i64(0), 256)))
+    local may_read = (ways.may_sweep | ways.may_propose) & not ways.are_counted
+    threads = max(threads, where(ways.may_doubt, i64(512), where(may_read, i64(256), 0)))
     threads = where(rows * MOST_BLOCKS <= processors, i64(512), threads)
   elseif kind ~= "edits" then
     threads = where(rows <= 4 * processors, threads, 128)
@@ -188,7 +191,7 @@ function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
     options = { threads = threads, max_threads = most, blocks = is_wide and blocks or 1,
       name = kind == "edits" and kind or kind .. "_rows" },
     reading = reading(), may_span = is_wide,
-    capacity = is_wide and list_capacity(taken_scratch --[[@as integer]]) or kind == "quick" and 512 or 1024,
+    capacity = is_wide and list_capacity(taken_scratch --[[@as integer]]) or 1024,
     most_proposals = target.gpu and max(threads >> 5, 4) or i64(1),
     tiles_at_once = target.gpu and max(threads * blocks // 2, 128) or i64(64),
     -- A tenth of the rows need a second, and each takes a pass of its own over some tiles.

@@ -11,6 +11,7 @@ local draw = {}
 
 local MOST_AT_ONCE = 16
 local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often see them all refused
+local SPARE_MARGIN = 1 -- nats below the stable draw's bar
 
 ---@class DrawRandomness: Noise
 ---@field uniform Value for inversion
@@ -93,10 +94,13 @@ local function without_edge(launch, row, opened, drawing)
     if is_stable then -- only a token that ranks above the one before can be kept if that is not
       local before = in_doubt >= 0 and candidates[made - 1] or refused
       local rest = kept.wide:above(before > rank.LOWEST, rank.reaching(before + 1))
-      local winner = stable.of_wide(kept, rest, noise, bar)
+      -- A spare counts only if the one before ranks low. It then has most of the row to come from, and scores well.
+      local is_spare = in_doubt >= 0
+      local winner = stable.of_wide(kept, rest, noise, where(is_spare, bar - SPARE_MARGIN, bar), not is_spare)
       local index = i64(rank.index(winner))
       candidates[made] = winner > rank.LOWEST and rank.of(kept.wide:read(index), index) or before
-      bar = min(rank.key(winner), bar + 0.5) - 0.5
+      needed = where(is_spare & (winner == rank.LOWEST), made, needed)
+      bar = where(is_spare, bar, min(rank.key(winner), bar + 0.5) - 0.5)
     elseif noise.pairs then
       proposals.make(kept, noise.pairs, made, count, candidates)
     end

@@ -2,6 +2,7 @@
 -- masses. On a flat row those settle nothing, and the row must be read again, which one group would do slowly. So that
 -- kernel hands over a few proposals, and launches over the whole GPU bound the weight that ranks above each. The rows'
 -- usual kernel comes last, takes the verdict, and does in full whatever row is still in doubt.
+local lists = require "tombola.lists"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
@@ -118,13 +119,13 @@ end
 function Handover:outcome(index)
   local outcome = self.is_used and i64(self.outcomes[index]) or i64(-1)
   if outcome == Handover.SUBMITTED then
-    local first_left = minimum(u32)
+    local first_left, places = minimum(u32), self.ranks[index]:load(0, PROPOSALS)
     for j in sweep(PROPOSALS, { width = 1 }) do
       local verdict = self:verdict(index, j, 2)
       first_left:add(where(verdict == REFUSED, u32.highest, u32(j) * 2 + u32(verdict == KEPT)))
     end
     local code = first_left:get()
-    outcome = (code ~= u32.highest and code & 1 == 1) and i64(rank.index(self.ranks[index][i64(code >> 1)])) or i64(-1)
+    outcome = (code ~= u32.highest and code & 1 == 1) and i64(rank.index(lists.pick(places, code >> 1))) or i64(-1)
   end
   return outcome
 end

@@ -117,9 +117,10 @@ local function sum_masses(launch, record, scale, opened)
   local moment = u64(0)
   if launch.wants_moments and measuring.wants_masses and (least == nil or measuring.min_p == 0) then
     local moments = sum(u64)
-    for tile in sweep(#record.maxima, { width = target.gpu and 1 or nil }) do
-      moments:add(softmax.tile_moment(scale, record.sums[tile + 1], record.moments[tile], record.maxima[tile]))
-    end
+    tiles.glance(#record.maxima, 4, function(tile, is_new)
+      local own = softmax.tile_moment(scale, record.sums[tile + 1], record.moments[tile], record.maxima[tile])
+      moments:add(where(is_new, own, 0))
+    end)
     moment = moments:get()
   end
   if not launch.is_small and launch.routes and launch.routes.may_propose and measuring.wants_masses

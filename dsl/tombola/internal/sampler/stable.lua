@@ -8,6 +8,7 @@ local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
+local tuning = require "tombola.internal.tuning"
 
 local stable = {}
 
@@ -148,16 +149,17 @@ function stable.first_bar(kept)
     total:add(weigh(best))
   end)
   local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - (7 + 127)) * 0.6931
-  return nats + min(max(nats - 2, 0), where(kept.is_whole, f32(2.3), 0.7)) - 0.8
+  return nats + min(max(nats - 2, 0), where(kept.is_whole, f32(2.3), 0.7)) - tuning.sampler().stable_margin
 end
 
---- In a group: lists the tokens whose bounds reach a bar, some 300, and lowers the bar until a score reaches it.
+--- In a group: lists the tokens whose bounds reach a bar, some 400, and lowers the bar until a score reaches it.
 ---@param kept Kept
 ---@param wide Wide its row, or the part of it that ranks above some token
 ---@param noise DrawRandomness
 ---@param bar Value
----@return Value winner the rank of its score, or rank.LOWEST if no token is left
-function stable.of_wide(kept, wide, noise, bar)
+---@param may_lower Value
+---@return Value winner the rank of its score, or rank.LOWEST if no token reaches the last bar
+function stable.of_wide(kept, wide, noise, bar, may_lower)
   local score, list = scorer(kept), kept.list
   wide = wide:in_order() -- so that a full list tells where to go on
   local low, winner, start = rank.last_of(bar), i64(rank.LOWEST), i32(0)
@@ -179,8 +181,11 @@ function stable.of_wide(kept, wide, noise, bar)
       low, start = max(low, winner), list.indices[list.capacity - 1] + 1
     elseif (winner >= low) | (least < LEAST_NOISE) then
       break
-    else
+    elseif may_lower then
       low, start = max(winner, rank.last_of(least - DESCENT)), i32(0)
+    else
+      winner = i64(rank.LOWEST)
+      break
     end
   end
   wide:choose_all_tiles()
