@@ -34,19 +34,12 @@ end
 ---@param job Sampling
 ---@param visit fun(row: Row)
 local function launch_preparation(job, visit)
-  local function launch()
-    for index in groups(job.a.rows, tuning.sampler_rows("edits", job.a.rows, job.a.n).options) do
-      rows.open(job, index, false, function(row, has_request)
-        if has_request then
-          visit(row)
-        end
-      end)
-    end
-  end
-  if target.gpu and is_unfolded() then
-    unfolded(launch)
-  else
-    launch()
+  for index in groups(job.a.rows, tuning.sampler_rows("edits", job.a.rows, job.a.n).options) do
+    rows.open(job, index, false, function(row, has_request)
+      if has_request then
+        visit(row)
+      end
+    end)
   end
 end
 
