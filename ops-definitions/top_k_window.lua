@@ -5,70 +5,93 @@ local SCORES = { f16, bf16, f32 }
 
 ---@class Paging
 ---@field size Value a u32
----@field bits Value of an index within a page, if the size is a power of two
+---@field bits Value of an index within a page
+---@field reciprocal Value 2^(31 + bits) / size, rounded up, which divides any index below 2^31 exactly
 ---@field highest Value the last page whose indices fit their type
 
---- Where index i of a window lies in the paged cache. A bad page is counted in `bad_pages`.
+---@param size Value
+---@param highest_index Value
+---@return Paging
+local function paging_of(size, highest_index)
+  local bits = 64 - leading_zeros(size - 1)
+  return { size = u32(size), bits = u32(bits), reciprocal = u32(ceil_div(i64(1) << 31 + bits, size)),
+    highest = (highest_index - (size - 1)) // size }
+end
+
+--- Where index i of a window lies in the paged cache.
 ---@param pages Tensor a row of the page table
 ---@param paging Paging
 ---@param i Value
----@param bad_pages Tensor
+---@param highest_page Accumulator of the pages that were used, as unsigned numbers
 ---@return Value
-local function through_pages(pages, paging, i, bad_pages)
-  local number = popcount(paging.size) == 1 and u32(i) >> paging.bits or u32(i) // paging.size
-  local page = pages[i64(number)]
-  if rarely(u64(page) > u64(paging.highest)) then
-    bad_pages:add(0, 1)
+local function through_pages(pages, paging, i, highest_page)
+  local number = mul_wide(u32(i) << 1, paging.reciprocal) >> paging.bits
+  local Index, page = i.type, pages[i64(number)]
+  highest_page:add(Index.unsigned(page))
+  return (page - Index(number)) * Index(paging.size) + i
+end
+
+--- Reports on a row that is bad or has fewer than k winners, and pads it.
+---@param a table
+---@param row Value
+---@param count Value
+---@param is_bad Value
+---@param blames_pages Value
+local function finish_unusual(a, row, count, is_bad, blames_pages)
+  if not is_bad then
+    accept(row)
+  elseif blames_pages then
+    reject(row, "bad_page")
+  else
+    reject(row, "bad_window")
   end
-  return page * i64(paging.size) + i64(u32(i) - number * paging.size)
+  local first = where(is_bad, 0, count)
+  for step in sweep(a.k - first, { width = 1 }) do
+    a.indices[row][first + step] = -1
+    if a.given.values then
+      a.values[row][first + step] = where(is_bad, f32(0 / 0), -math.huge)
+    end
+  end
 end
 
 ---@param a table
 ---@param x Keys
-local function select_windows(a, x)
-  local highest_index, page_size = where(a.indices:is(i32), i64(i32.highest), i64.highest), max(a.page_size, 1)
-  local paging = { size = u32(page_size), bits = popcount(u32(page_size) - 1),
-    highest = (highest_index - (page_size - 1)) // page_size }
-  -- How many indices there are to give. As unsigned numbers, negative parameters are too large.
-  local reach = where(a.given.page_table, u64(a.pages * page_size), u64(highest_index) + 1)
+---@param Only? Type that of indices and pages, if the host code has tested it
+local function select_windows(a, x, Only)
+  local Index, highest_index = Only or i64, where(a.indices:is(i32), i64(i32.highest), i64.highest)
+  local function typed(tensor)
+    return Only and tensor:as(Only) or tensor
+  end
+  local paging = paging_of(max(a.page_size, 1), highest_index)
+  local last_index = where(a.given.page_table, a.pages * a.page_size - 1, highest_index)
 
   local function window_of(row)
+    -- The length is most often in a tensor, so all that can is done before it is read.
     local start, offset, table = a.start[row], a.offset[row], a.given.table and a.table[row] or row
-    local length = a.given.length and a.length[row] or a.n - start
-    local is_in_row = (u64(start) <= u64(a.n)) & (u64(length) <= u64(a.n - start)) & (offset >= 0)
-    local has_indices = (u64(offset) + u64(length) <= reach) & ((not a.given.page_table) | (u64(table) < u64(a.tables)))
-    local is_good = is_in_row & (has_indices | (length == 0))
+    local rest = where(a.start:allows(start) & a.offset:allows(offset), a.n - start, -1)
+    local has_table = (not a.given.page_table) | a.table:allows(table) & (table < a.tables)
+    local longest = min(rest, where(has_table, min(max(last_index - offset, -1), a.n) + 1, 0))
+    local length = a.given.length and a.length[row] or rest
+    local is_good = a.length:allows(length) & (length <= longest)
     local window = { start = where(is_good, start, 0), length = where(is_good, length, 0) }
 
     function window.take_winners(count, each_winner)
-      local bad_pages, shift = scratch(i32, 1), offset - start
-      bad_pages[0] = 0
+      local highest_page, shift = maximum(Index.unsigned), Index(offset - start)
       each_winner(function(position, column)
-        local i = column + shift
-        a.indices[row][position] = a.given.page_table and through_pages(a.page_table[table], paging, i, bad_pages) or i
+        local i = Index(column) + shift
+        typed(a.indices)[row][position] = a.given.page_table
+          and through_pages(typed(a.page_table)[table], paging, i, highest_page) or i
         if a.given.values then
           x.switch(function(Bits)
             a.values:as(Bits)[row][position] = a.x:as(Bits)[row][column]
           end)
         end
       end)
-
-      local is_bad = not is_good or a.given.page_table and bad_pages[0] > 0
-      if not rarely(is_bad) then
-        accept(row)
-      elseif is_in_row & a.given.page_table then
-        reject(row, "bad_page")
+      local is_bad = not is_good or a.given.page_table and highest_page:get() > Index.unsigned(paging.highest)
+      if rarely(is_bad | (count < a.k)) then
+        finish_unusual(a, row, count, is_bad, a.given.page_table & (length >= 0) & (length <= rest))
       else
-        reject(row, "bad_window")
-      end
-      local first = where(is_bad, 0, count)
-      if first < a.k then
-        for step in sweep(a.k - first, { width = 1 }) do
-          a.indices[row][first + step] = -1
-          if a.given.values then
-            a.values[row][first + step] = where(is_bad, f32(0 / 0), -math.huge)
-          end
-        end
+        accept(row)
       end
     end
     return window
@@ -100,9 +123,10 @@ op "top_k_window" {
     expect(a.pages * a.page_size <= 1 << 31, "page_table maps {} indices, and the limit is 2^31",
       a.pages * a.page_size)
     -- A short row takes a few microseconds, so the usual call gets kernels that ask for no type and no layout.
-    if target.gpu and a.x:is(f32) and is_unfolded() then
+    local has_narrow_indices = a.indices:is(i32) & (a.page_table:is(i32) | not a.given.page_table)
+    if target.gpu and a.x:is(f32) and has_narrow_indices and is_unfolded() then
       unfolded(function()
-        select_windows(a, keys.of_floats(a.x, f32))
+        select_windows(a, keys.of_floats(a.x, f32), i32)
       end)
     else
       select_windows(a, keys.of_floats(a.x))

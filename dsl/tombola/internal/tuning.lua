@@ -72,21 +72,26 @@ function tuning.select()
   return {
     -- Tiles of 32 cost more in the pass than tiles of 128, but less for each winner. Here the two meet.
     most_with_wide_tiles = target.gpu and 128 or 256,
-    -- A launch for the maxima of runs costs as much as thousands of entries, and k runs are then read again.
-    longest_without_maxima = 32768,
-    entries_per_winner_for_maxima = 12,
-    -- 64 KB in flight for each multiprocessor, and a few rounds of groups, so that uneven windows even out.
-    maxima_threads = 256,
-    maxima_in_flight = 2,
-    maxima_groups_per_processor = 32,
-    runs_in_flight = 2,
+    -- Shortlists cost a launch, and a group's work on 1.5 k entries. That pays early where most of a GPU would be idle.
+    rows_with_early_shortlists = device.processors // 8,
+    longest_whole = { early = 20480, late = 32768 },
+    entries_per_winner_for_shortlists = 12,
+    -- Each piece of a window adds 48 slots, so they are few.
+    piece_bits = 13,
+    pieces_bits = { least = 3, most = 5 },
+    part_threads = function(is_narrow) -- a piece in one turn
+      return where(is_narrow, i64(256), 512)
+    end,
+    parts_per_processor = 4, -- as many as run at once
+    placing = { width = 4 }, -- so that a thread waits for four winners' memory at once
     -- Ranking by counting is quadratic, but needs no barrier.
-    most_ranked_by_counting = 192,
+    most_ranked_by_counting = 256,
     most_merged = 32768,
-    -- As many threads as let all rows run at once.
-    histogram_threads = function(rows, n)
+    -- As many threads as let all rows run at once, and have work: every warp repeats the steps between the sweeps.
+    histogram_threads = function(rows, n, slots)
       local share = where(rows <= device.processors, i64(1024), where(rows <= 2 * device.processors, i64(512), 256))
-      return min(share, max(n // 16, 256))
+      local busy = where(slots > 0, max(slots // 4, 512), where(rows <= device.processors, n // 16, n // 32))
+      return min(share, max(busy, 256))
     end,
     ranking_threads = function(groups)
       return where(groups <= device.processors, i64(1024), where(groups <= 2 * device.processors, i64(512), 256))

@@ -10,6 +10,7 @@ typedef struct window_case {
   int64_t rows, n, k;
   int kind; /* of the first row; the others take the kinds that follow */
   bool has_bad_rows;
+  double lift; /* added to 32 scores in every 512 */
 } window_case;
 
 static tombola_value as_tensor(const int64_t *values, int64_t rows) {
@@ -92,6 +93,8 @@ static void choose_windows(call *call, tombola_top_k_window_args *args) {
     for (int64_t i = 0; i < c.n; i++)
       if (i < start || i >= start + call->length[row])
         tensor_set(call->x, row * c.n + i, i % 2 ? NAN : INFINITY);
+      else if (c.lift != 0 && i / 32 % 16 == 5)
+        tensor_set(call->x, row * c.n + i, tensor_get(call->x, row * c.n + i) + c.lift);
     if (c.has_bad_rows && one_in(3))
       *PICK(int64_t *, &call->start[row], &call->length[row]) =
           PICK(int64_t, -1, c.n + 1, INT32_MAX, INT32_MIN);
@@ -167,13 +170,25 @@ TEST_CASES(top_k_window_matches_the_model, 80, 20) {
   check_windows(c);
 }
 
-/* On a GPU these rows take the launch for maxima, unless k is large. Ties and crowded scores overflow each of
- * its lists. */
+/* On a GPU these rows have shortlists, unless k is large. Ties and crowded scores overflow each list. */
 TEST_CASES(top_k_window_of_a_long_hard_row, 2 * ROW_KINDS, 4) {
   BEGIN_CASE(_i);
   int kind = is_brief() ? (int[]){ROW_FLAT, ROW_BF16_TIES, ROW_CONSECUTIVE, ROW_SPECIALS}[_i] : _i;
   check_windows((window_case){any_score_type(), 1, between(50000, 70000),
                               PICK(int64_t, 1, 512, 2048, 2048, 3584, 9000), .kind = kind});
+}
+
+/* A GPU deals a long window out to parts, 32 scores at a time. Here one part has more than its share of the
+ * winners, and is read again. The last window is longer than the masks of one round. */
+TEST_CASES(top_k_window_with_winners_at_even_steps, 12, 4) {
+  static const window_case cases[] = {{TOMBOLA_F32, 1, 40000, 512, .lift = 0.7},
+                                      {TOMBOLA_BF16, 1, 50000, 2048, .lift = 0.5},
+                                      {TOMBOLA_F32, 1, 40000, 1000, .lift = 30},
+                                      {TOMBOLA_F32, 1, 300000, 2048, .lift = 0.6}};
+  BEGIN_CASE(_i);
+  window_case c = cases[_i % COUNT_OF(cases)];
+  c.kind = ROW_FLAT;
+  check_windows(c);
 }
 
 TEST_LOOP_ON(top_k_window_of_many_rows, 6, ON_FASTEST) {

@@ -10,6 +10,17 @@ function bitmasks.lowest(bits)
   return i64(popcount((bits - 1) & ~bits))
 end
 
+--- Calls `visit` with the number of each set bit, as an i32, from the highest down.
+---@param bits Value a u32
+---@param visit fun(bit: Value)
+function bitmasks.each(bits, visit)
+  while bits ~= 0 do
+    local bit = 31 - i32(leading_zeros(bits))
+    visit(bit)
+    bits = bits ~ u32(1) << bit
+  end
+end
+
 --- In a tile: a bit for each of the 32 entries from `first` that passes a test.
 ---@param row { n: Value, key: (fun(index: Value): Value), key_bits: integer }
 ---@param first Value

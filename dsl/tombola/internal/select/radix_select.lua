@@ -9,7 +9,8 @@ local BIN_BITS = 8
 local BINS = 1 << BIN_BITS
 
 ---@class RadixSearch
----@field each fun(visit: fun(key: Value, index: Value, weigh?: fun(): Value)) sweeps over the entries
+---@field each fun(visit: fun(key: Value, index: Value, weigh?: fun(): Value), first: Value, last: Value) sweeps over
+---  the entries, and may leave out those whose index is not in that range
 ---@field low Value entries with a lower key are passed over
 ---@field high Value no key is higher
 ---@field n Value indices are below this
@@ -74,7 +75,7 @@ function radix_select.find(search)
           end
         end
       end
-    end)
+    end, first, last)
 
     local bin, before, through = find_bin(bins, wanted)
     if bin == BINS then

@@ -1,28 +1,137 @@
--- A window of a row as *runs* of 8 entries, each of which a GPU thread reads at once. Runs start at multiples of 8 in
--- the row, where loads are likely to be aligned. What is left at either end is read an entry to a thread:
+-- A window of a row, read in *runs* of neighbouring entries, which a GPU thread loads at once. An entry's *spot* is its
+-- distance from the multiple of 32 at or before the window's start, so that runs are likely to be aligned:
 --
---     row      . . . . . . . .|. . x x x x x x|x x x x x x x x|x x x x x x x x|x x x . . . . .|. .
---                             |    head       |     run 0     |     run 1     |tail           |
+--     row      . . . . . . . .|. . x x x x x x|x x x x x x x x|x x x . . . . .|. .
+--     spot                     0   first                             stop
 --
--- What is read are *scores*: f32 that rank as the keys do, though several keys may share one.
+-- What are read are *scores*: f32 that rank as the keys do, though several keys may share one. Spots outside the window
+-- have the score -inf.
 local lists = require "tombola.lists"
 local order = require "tombola.internal.select.order"
 
-local runs = { LENGTH = 8 }
-
-local RUN = runs.LENGTH
+--- Windows that stop below `MOST_NARROW` can count spots in i32, with room for some beyond their end.
+local runs = { MOST_NARROW = (1 << 31) - (1 << 20) }
 
 ---@class Runs
----@field count Value an i32
----@field origin Value the index of the first run's first entry
----@field head Value how many entries come before it, as an i32
----@field tail Value how many come after the last run
----@field read fun(index: Value, count: integer): Value[]
+---@field origin Value the index of spot 0
+---@field first Value an i64, as `stop` is
+---@field stop Value
+---@field holds fun(spot: Value): Value whether that is in the window
+---@field key fun(spot: Value): Value
+---@field by_type fun(use: fun(reader: ScoreReader)) stages `use` for each type that the entries may have
+---@field reader ScoreReader asks for the type at each reading instead
+
+---@class ScoreReader
+---@field wide_run integer how many entries the widest load takes
+---@field score fun(spot: Value): Value of one that is in the window
+---@field read fun(spots: Value[], length: integer): Value[] the scores of some runs, which must be in ascending order
 
 ---@param key Value a u32 or u64
 ---@return Value
 local function score_of_key(key)
   return order.from_bits(f32, min(max(u32(key >> (key.type.bits - 32)), 0x00800000), 0xff800000))
+end
+
+---@param spot Value an i32 or i64 that is not negative
+---@return Value
+function runs.widen(spot)
+  return spot.type == i32 and i64(u32(spot)) or spot
+end
+
+--- Takes the next place in a list, in any order. ptxas makes a warp agree before it adds to one counter, which takes
+--- longer than its few threads would queue. So the counter's index is a 0 that it cannot see.
+---@param counter Tensor
+---@param spot Value an i32 that is not negative
+---@return Value
+function runs.take_place(counter, spot)
+  return counter:rank(i64(u32(spot) >> 31), { ordered = false })
+end
+
+---@generic T
+---@param spots Value[] where some runs start
+---@param length integer
+---@param make fun(start: Value, step: integer): T
+---@return T[]
+local function for_each_spot(spots, length, make)
+  local made = {}
+  for i = 0, #spots * length - 1 do
+    made[i + 1] = make(spots[i // length + 1], i % length)
+  end
+  return made
+end
+
+---@param own Runs
+---@return ScoreReader
+local function key_reader(own)
+  local reader = { wide_run = 4 }
+  function reader.score(spot)
+    return score_of_key(own.key(spot))
+  end
+  function reader.read(spots, length)
+    return for_each_spot(spots, length, function(start, step)
+      local Spot, spot = start.type, start + step
+      return where(own.holds(spot), reader.score(min(max(spot, Spot(own.first)), Spot(own.stop) - 1)), -math.huge)
+    end)
+  end
+  return reader
+end
+
+---@param own Runs
+---@param view Tensor from spot 0
+---@return ScoreReader
+local function float_reader(own, view)
+  local reader = { wide_run = 128 // view.type.bits }
+  function reader.score(spot)
+    return f32(view[runs.widen(spot)])
+  end
+  function reader.read(spots, length)
+    local Spot, cells = spots[1].type, for_each_spot(spots, length, function()
+      return variable(f32(0))
+    end)
+    if rarely((spots[1] < Spot(own.first)) | (spots[#spots] > Spot(own.stop) - length)) then
+      for i, cell in ipairs(cells) do
+        local start, step = spots[(i - 1) // length + 1], (i - 1) % length
+        cell:set(own.holds(start + step) and f32(view[runs.widen(start) + step]) or -math.huge)
+      end
+    else
+      for run, start in ipairs(spots) do
+        for step, score in ipairs(view:load(runs.widen(start), length)) do
+          cells[(run - 1) * length + step]:set(f32(score))
+        end
+      end
+    end
+    return lists.values(cells)
+  end
+  return reader
+end
+
+---@param own Runs
+---@return ScoreReader
+local function any_reader(own)
+  local function gathered(count, read)
+    local cells = {}
+    for i = 1, count do
+      cells[i] = variable(f32(0))
+    end
+    own.by_type(function(typed)
+      for i, score in ipairs(read(typed)) do
+        cells[i]:set(score)
+      end
+    end)
+    return lists.values(cells)
+  end
+  local reader = { wide_run = 4 }
+  function reader.score(spot)
+    return gathered(1, function(typed)
+      return { typed.score(spot) }
+    end)[1]
+  end
+  function reader.read(spots, length)
+    return gathered(#spots * length, function(typed)
+      return typed.read(spots, length)
+    end)
+  end
+  return reader
 end
 
 --- In a group.
@@ -31,32 +140,31 @@ end
 ---@param window RowWindow
 ---@return Runs
 function runs.of(job, row, window)
-  local head = min(-window.start & (RUN - 1), window.length)
-  local rest = window.length - head
-  local own = { count = i32(rest >> 3), origin = window.start + head, head = i32(head), tail = i32(rest) & (RUN - 1) }
+  local first = window.start & 31
+  local own = { origin = window.start - first, first = first, stop = first + window.length }
 
-  function own.read(index, count)
-    local cells = {}
-    for i = 1, count do
-      cells[i] = variable(f32(0))
-    end
-    local function from_keys()
-      for i, cell in ipairs(cells) do
-        cell:set(score_of_key(job.keys(row)(index + (i - 1))))
-      end
-    end
-    if job.by_float_type then
-      job.by_float_type(row, function(view)
-        for i, value in ipairs(view:load(index, count)) do
-          cells[i]:set(f32(value))
-        end
-      end, from_keys)
-    else
-      from_keys()
-    end
-    return lists.values(cells)
+  function own.holds(spot)
+    local Unsigned = spot.type.unsigned
+    return Unsigned(spot) - Unsigned(first) < Unsigned(window.length)
   end
 
+  function own.key(spot)
+    return job.keys(row)(own.origin + runs.widen(spot))
+  end
+
+  function own.by_type(use)
+    if job.by_float_type then
+      job.by_float_type(row, function(view)
+        use(float_reader(own, view:from(own.origin)))
+      end, function()
+        use(key_reader(own))
+      end)
+    else
+      use(key_reader(own))
+    end
+  end
+
+  own.reader = any_reader(own)
   return own
 end
 

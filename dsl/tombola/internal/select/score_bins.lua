@@ -28,17 +28,45 @@ function score_bins.floor(bin)
     where(bin == score_bins.COUNT - 1, -math.huge, negative))
 end
 
+--- A test that gives a bit for each score that is not below `least`, as NaN is not.
+---@param least Value
+---@param is_possible Value|boolean otherwise it gives none
+---@return fun(scores: Value[]): Value
+function score_bins.at_least(least, is_possible)
+  return function(scores)
+    local bits = u32(0)
+    for place, score in ipairs(scores) do
+      bits = where(score < least, bits, bits | 1 << (place - 1))
+    end
+    return where(is_possible, bits, 0)
+  end
+end
+
+--- The same for the scores of this bin and all earlier ones.
+---@param bin Value an i32, which may be negative
+---@return fun(scores: Value[]): Value
+function score_bins.reaching(bin)
+  return score_bins.at_least(score_bins.floor(bin), bin >= 0)
+end
+
+--- In a group.
+---@param counts Tensor
+---@param length Value|integer a multiple of 4
+function score_bins.clear(counts, length)
+  for four in sweep(length >> 2, { width = 1 }) do
+    counts:store(four * 4, { 0, 0, 0, 0 })
+  end
+end
+
 --- In a group: an empty histogram.
 ---@return Tensor
 function score_bins.new()
   local counts = scratch(i32, score_bins.COUNT)
-  for four in sweep(score_bins.COUNT // 4, { width = 1 }) do
-    counts:store(four * 4, { 0, 0, 0, 0 })
-  end
+  score_bins.clear(counts, score_bins.COUNT)
   return counts
 end
 
---- In a group: finds the bin in which the running count reaches `wanted`, as it must, and clears the counts.
+--- In a group: finds the bin in which the running count reaches `wanted`, as it must.
 ---@param counts Tensor
 ---@param wanted Value an i32
 ---@return Value bin
@@ -47,18 +75,20 @@ end
 function score_bins.find(counts, wanted)
   local found, running = scratch(i32, 4), prefix_sum(i32)
   for eight in sweep(score_bins.COUNT // 8, { width = 1 }) do
-    local sizes, total = counts:load(eight * 8, 8), i32(0)
-    counts:store(eight * 8, { 0, 0, 0, 0, 0, 0, 0, 0 })
-    for _, size in ipairs(sizes) do
-      total = total + size
+    local total = i32(0)
+    for half = 0, 1 do -- every other four threads start with their second half, and so use all banks of scratch
+      for _, size in ipairs(counts:load((eight * 2 + ((eight >> 2 & 1) ~ half)) * 4, 4)) do
+        total = total + size
+      end
     end
     local before = running:add(total)
-    if rarely((before < wanted) & (before + total >= wanted)) then
-      local bin, size = i32(eight) * 8, sizes[1]
+    if u32(wanted - 1 - before) < u32(total) then
+      local bin, sizes, through = i32(eight) * 8, counts:load(eight * 8, 8), before
+      local size = sizes[1]
       for place = 2, 8 do
-        local falls_short = before + size < wanted
-        bin, before = bin + i32(falls_short), where(falls_short, before + size, before)
-        size = where(falls_short, sizes[place], size)
+        through = through + sizes[place - 1]
+        local is_later = through < wanted
+        bin, before, size = bin + i32(is_later), where(is_later, through, before), where(is_later, sizes[place], size)
       end
       found:store(0, { bin, before, size, 0 })
     end
