@@ -131,7 +131,7 @@ op "dirichlet" {
       "concentration must lie " .. draws.SHAPE_LIMITS)
     local function log_gamma(source, row, class)
       local shape = is_shared and a.concentration[class] or a.concentration[row * a.classes + class]
-      return source:log_gamma(where(draws.is_shape(T, shape), T(shape), 0 / 0))
+      return source:log_gamma(where(a.concentration:allows(shape) & draws.is_shape(T, shape), T(shape), 0 / 0))
     end
     if a.classes <= SHORT_ROW then
       short_rows(a, log_gamma)

@@ -29,7 +29,7 @@ end
 ---@return Value
 local function count_accepted(a, row, count)
   local accepted = i64(0)
-  if count < 0 or count > a.k then
+  if not a.draft_count:allows(count) or count > a.k then
     reject(row, "bad_count")
     accepted = i64(BAD)
   end

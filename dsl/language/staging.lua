@@ -150,9 +150,8 @@ local function report_fault(row, cause)
   emit({ op = "UPDATE", type = u64, a = fault, b = i64(0), c = row << abi.cause_bits | cause, immediate = 1 })
 end
 
--- The runtime never reads a tensor, so it cannot test a per-row tensor's limits. An operator that declares causes, or
--- asks `:allows`, does that itself. In any other, an entry outside them is bad data, and the nearest limit stands in
--- for it.
+-- The runtime never reads a tensor, so it cannot test a per-row tensor's limits. An operator that asks `:allows` does
+-- that itself. In any other, an entry outside them is bad data, and the nearest limit stands in for it.
 ---@param argument Argument
 ---@param x any an entry of the tensor
 ---@param row any
@@ -160,15 +159,14 @@ end
 local function held_to_limits(argument, x, row)
   local options, padded = argument.options, argument.length_of and trace.state.operator.named[argument.length_of.name]
   local has_limits = options.min or options.max or options.above or options.below or options.finite
-  if not has_limits or argument.scalar == boolean or trace.state.operator.causes[1] then
+  trace.state.is_read[argument] = has_limits or nil
+  if not trace.state.is_held[argument] then
     return x
   end
   local highest = padded and extent_of(padded.axes[2]) or argument.highest
   local is_bad = (values.at_most(argument.lowest, x) & values.at_most(x, highest)) ~ true
-  -- An `:allows` further on turns this off. It is a constant, so that copies of this code share it.
-  local held, is_on = accumulators.variable(x), boolean(true)
-  table.insert(trace.state.limit_tests, { argument = argument, is_on = is_on })
-  choose(values.builtins.rarely(is_bad & (not padded or is_tensor(padded)) & is_on), function()
+  local held = accumulators.variable(x)
+  choose(values.builtins.rarely(is_bad & (not padded or is_tensor(padded))), function()
     report_fault(u64(row) | argument.number << FAULT_ROW_BITS, 0)
     held:set(values.builtins.min(values.builtins.max(x, argument.lowest), highest))
   end)
@@ -347,10 +345,11 @@ end
 ---@param operator Operator
 ---@param gpu boolean
 ---@param checked boolean
+---@param is_held table<Argument, boolean> the per-row arguments whose entries are held to their limits
 ---@return { code: string, strings: string } program
----@return string plan
-function staging.stage(operator, gpu, checked)
-  local state = { operator = operator, gpu = gpu, checked = checked, limit_tests = {}, is_tested = {},
+---@return table state
+local function stage_once(operator, gpu, checked, is_held)
+  local state = { operator = operator, gpu = gpu, checked = checked, is_held = is_held, is_read = {}, is_tested = {},
     variants = 0, plan = {} }
   for _, argument in ipairs(operator.arguments) do
     state.status = argument.is_status and argument or state.status
@@ -362,14 +361,29 @@ function staging.stage(operator, gpu, checked)
   end
   local clearing = #root
   stage_variants(operator, {}, 1, 1)
-  for _, test in ipairs(state.limit_tests) do
-    test.is_on.immediate = state.is_tested[test.argument] and 0 or 1
-  end
   if state.status and state.accepts then
     table.remove(root, clearing)
   end
   plan.list_kernels(root, true)
-  return trace.finish(), table.concat(state.plan)
+  return trace.finish(), state
+end
+
+-- An `:allows` may follow the read that it tests. So only a whole staging tells which reads need a test of their own.
+---@param operator Operator
+---@param gpu boolean
+---@param checked boolean
+---@return { code: string, strings: string } program
+---@return string plan
+function staging.stage(operator, gpu, checked)
+  local program, state = stage_once(operator, gpu, checked, {})
+  local untested = {}
+  for argument in pairs(state.is_read) do
+    untested[argument] = not state.is_tested[argument] or nil
+  end
+  if next(untested) then
+    program, state = stage_once(operator, gpu, checked, untested)
+  end
+  return program, table.concat(state.plan)
 end
 
 return staging

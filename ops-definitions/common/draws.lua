@@ -71,9 +71,13 @@ function draws.fill(a, distribution)
     end)
   else
     launch(a, distribution, "each_element", a.out, fill.hints("heavy"), function(i)
-      return distribution.prepare(table.unpack(lists.map(distribution.parameters, function(parameter)
-        return parameter[i]
-      end)))
+      local entries, are_allowed = {}, true
+      for number, parameter in ipairs(distribution.parameters) do
+        entries[number] = parameter[i]
+        are_allowed = parameter:allows(entries[number]) & are_allowed
+      end
+      local prepared = { distribution.prepare(table.unpack(entries)) }
+      return prepared[1] & are_allowed, table.unpack(prepared, 2)
     end)
   end
 end

@@ -16,13 +16,17 @@ op "scale" {
 }
 
 op "weigh" {
-  doc = "out = weight * length, for parameters whose limits the body does not test.",
+  doc = "out = weight * length, for parameters whose limits the body does not test, though it has a cause.",
   ragged("x", i32, { "rows", "n" }),
   per_row("weight", f32, "rows", { min = 1, max = 4 }),
   per_row("tested", i32, "rows", { min = 0, default = 0 }),
   output("out", f32, { "rows" }),
+  cause("unlucky", "tested is 13"),
   body = function(a)
     for row in elements(a.rows) do
+      if a.tested[row] == 13 then
+        reject(row, "unlucky")
+      end
       local tested = a.tested[row]
       a.out[row] = where(a.tested:allows(tested), a.weight[row] * f32(a.x_length[row]), f32(tested))
     end

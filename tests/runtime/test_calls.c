@@ -103,6 +103,8 @@ TEST(a_per_row_tensor_is_held_to_its_limits) {
   arguments.tested = tombola_per_row(tensor_assign(lengths, (int32_t[]){0, -7, 1}));
   REQUIRE_OK(weigh(test_context, &arguments));
   ck_assert_mem_eq(tensor_download(out), ((float[]){2, -7, 2}), 12);
+  arguments.tested = tombola_int(13);
+  REQUIRE_ERROR(TOMBOLA_BAD_DATA, "weigh: row 0: tested is 13", weigh(test_context, &arguments));
 }
 
 TEST_ONCE(the_lowest_bad_row_wins_among_threads) {

@@ -118,7 +118,7 @@ end
 function Edits:length(row, name)
   local a = self.a
   local length, room = a.given[name] and a[name .. "_length"][row.request] or i64(0), a[ROOMS[name]]
-  return max(min(length, room), 0), (length >= 0) & (length <= room)
+  return max(min(length, room), 0), a[name .. "_length"]:allows(length) & (length <= room)
 end
 
 --- Refuses a row's bad lengths and penalties, and penalties that have no history to act on.
