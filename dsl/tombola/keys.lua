@@ -16,7 +16,7 @@ local UNSIGNED = { [8] = u8, [16] = u16, [32] = u32, [64] = u64 }
 ---@field of fun(view: Tensor): fun(index: Value): Value opens a row of the tensor
 ---@field by_width fun(view: Tensor, use: fun(key: KeyAt, bits: integer)) one loop a type
 ---@field for_maxima fun(view: Tensor, use: UseKeys) the same, but it may compare f32 and convert the greatest
----@field by_float_type fun(view: Tensor, use: fun(typed: Tensor), otherwise: fun()) `use` if it ranks as f32 does
+---@field by_float_type fun(view: Tensor, use: fun(typed: Tensor), otherwise: fun()) `use` if it ranks as floats do
 ---@field is_narrow Value whether elements have at most 16 bits
 ---@field has_one_type? boolean whether the elements' type is known at build time
 ---@field element_of? fun(key: Value, Bits: Type): Value, Value its bits, and whether only they have that key
@@ -114,8 +114,14 @@ local function keys_for(tensor, reversed, widths)
     end)
   end
   function result.by_float_type(view, use, otherwise)
-    if Key == u64 or reversed or not (view:is_dense() & (tensor:is(f32) | tensor:is(bf16) | tensor:is(f16))) then
+    local is_float = Key == u64 and tensor:is(f64)
+    if Key == u32 then
+      is_float = tensor:is(f32) | tensor:is(bf16) | tensor:is(f16)
+    end
+    if not is_float or reversed or not view:is_dense() then
       otherwise()
+    elseif Key == u64 then
+      use(view:dense():as(f64))
     else
       by_float_type(view:dense(), use)
     end

@@ -83,7 +83,7 @@ function tuning.select()
       return where(is_narrow, i64(256), 512)
     end,
     parts_per_processor = 4, -- as many as run at once
-    placing = { width = 4 }, -- so that a thread waits for four winners' memory at once
+    placing = { width = 2, unroll = 2 }, -- so that a thread waits for four winners' memory at once
     -- Ranking by counting is quadratic, but needs no barrier.
     most_ranked_by_counting = 256,
     most_merged = 32768,
@@ -91,6 +91,8 @@ function tuning.select()
     histogram_threads = function(rows, n, slots)
       local share = where(rows <= device.processors, i64(1024), where(rows <= 2 * device.processors, i64(512), 256))
       local busy = where(slots > 0, max(slots // 4, 512), where(rows <= device.processors, n // 16, n // 32))
+      -- With more long rows at once, the cache would lose them between their two readings.
+      share = where((slots == 0) & (n >= 32768), max(share, 512), share)
       return min(share, max(busy, 256))
     end,
     ranking_threads = function(groups)

@@ -101,7 +101,7 @@ local function rank_list(entries, boundary, room)
     end
     room.last_key[0], room.last_spot[0] = key, spot
   else
-    for position in sweep(size, { team = 4 }) do
+    for position in sweep(size, { team = 8 }) do
       local key, spot, ahead = keys[position], spots[position], sum(i32)
       for four in sweep(size + 3 >> 2, { width = 1 }) do
         local other_spots = spots:load(four * 4, 4)

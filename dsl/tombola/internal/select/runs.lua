@@ -22,7 +22,7 @@ local runs = { MOST_NARROW = (1 << 31) - (1 << 20) }
 ---@field reader ScoreReader asks for the type at each reading instead
 
 ---@class ScoreReader
----@field wide_run integer how many entries the widest load takes
+---@field wide_run integer how many entries make a load of 16 bytes or more
 ---@field score fun(spot: Value): Value of one that is in the window
 ---@field read fun(spots: Value[], length: integer): Value[] the scores of some runs, which must be in ascending order
 
@@ -60,17 +60,46 @@ local function for_each_spot(spots, length, make)
   return made
 end
 
+--- Hands on `count` scores from whichever branch makes them.
+---@param count integer
+---@param make fun(give: fun(scores: Value[]))
+---@return Value[]
+local function from_branches(count, make)
+  local cells = {}
+  for i = 1, count do
+    cells[i] = variable(f32(0))
+  end
+  make(function(scores)
+    for i, score in ipairs(scores) do
+      cells[i]:set(score)
+    end
+  end)
+  return lists.values(cells)
+end
+
+---@param job Selection
+---@param row Value
 ---@param own Runs
 ---@return ScoreReader
-local function key_reader(own)
+local function key_reader(job, row, own)
   local reader = { wide_run = 4 }
   function reader.score(spot)
     return score_of_key(own.key(spot))
   end
   function reader.read(spots, length)
-    return for_each_spot(spots, length, function(start, step)
-      local Spot, spot = start.type, start + step
-      return where(own.holds(spot), reader.score(min(max(spot, Spot(own.first)), Spot(own.stop) - 1)), -math.huge)
+    return from_branches(#spots * length, function(give)
+      local function read_by(key_at)
+        give(for_each_spot(spots, length, function(start, step)
+          local Spot, spot = start.type, start + step
+          local nearest = min(max(spot, Spot(own.first)), Spot(own.stop) - 1)
+          return where(nearest == spot, score_of_key(key_at(own.origin + runs.widen(nearest))), -math.huge)
+        end))
+      end
+      if job.by_width then -- one branch for all the loads, which can then be in flight together
+        job.by_width(row, read_by)
+      else
+        read_by(job.keys(row))
+      end
     end)
   end
   return reader
@@ -80,27 +109,27 @@ end
 ---@param view Tensor from spot 0
 ---@return ScoreReader
 local function float_reader(own, view)
-  local reader = { wide_run = 128 // view.type.bits }
+  local reader = { wide_run = view.type.bits == 16 and 8 or 4 }
   function reader.score(spot)
     return f32(view[runs.widen(spot)])
   end
   function reader.read(spots, length)
-    local Spot, cells = spots[1].type, for_each_spot(spots, length, function()
-      return variable(f32(0))
-    end)
-    if rarely((spots[1] < Spot(own.first)) | (spots[#spots] > Spot(own.stop) - length)) then
-      for i, cell in ipairs(cells) do
-        local start, step = spots[(i - 1) // length + 1], (i - 1) % length
-        cell:set(own.holds(start + step) and f32(view[runs.widen(start) + step]) or -math.huge)
-      end
-    else
-      for run, start in ipairs(spots) do
-        for step, score in ipairs(view:load(runs.widen(start), length)) do
-          cells[(run - 1) * length + step]:set(f32(score))
+    return from_branches(#spots * length, function(give)
+      local Spot = spots[1].type
+      if rarely((spots[1] < Spot(own.first)) | (spots[#spots] > Spot(own.stop) - length)) then
+        give(for_each_spot(spots, length, function(start, step)
+          return own.holds(start + step) and f32(view[runs.widen(start) + step]) or -math.huge
+        end))
+      else
+        local scores = {}
+        for _, start in ipairs(spots) do
+          for _, element in ipairs(view:load(runs.widen(start), length)) do
+            scores[#scores + 1] = f32(element)
+          end
         end
+        give(scores)
       end
-    end
-    return lists.values(cells)
+    end)
   end
   return reader
 end
@@ -108,27 +137,19 @@ end
 ---@param own Runs
 ---@return ScoreReader
 local function any_reader(own)
-  local function gathered(count, read)
-    local cells = {}
-    for i = 1, count do
-      cells[i] = variable(f32(0))
-    end
-    own.by_type(function(typed)
-      for i, score in ipairs(read(typed)) do
-        cells[i]:set(score)
-      end
-    end)
-    return lists.values(cells)
-  end
   local reader = { wide_run = 4 }
   function reader.score(spot)
-    return gathered(1, function(typed)
-      return { typed.score(spot) }
+    return from_branches(1, function(give)
+      own.by_type(function(typed)
+        give { typed.score(spot) }
+      end)
     end)[1]
   end
   function reader.read(spots, length)
-    return gathered(#spots * length, function(typed)
-      return typed.read(spots, length)
+    return from_branches(#spots * length, function(give)
+      own.by_type(function(typed)
+        give(typed.read(spots, length))
+      end)
     end)
   end
   return reader
@@ -157,10 +178,10 @@ function runs.of(job, row, window)
       job.by_float_type(row, function(view)
         use(float_reader(own, view:from(own.origin)))
       end, function()
-        use(key_reader(own))
+        use(key_reader(job, row, own))
       end)
     else
-      use(key_reader(own))
+      use(key_reader(job, row, own))
     end
   end
 
