@@ -132,7 +132,8 @@ end
 ---@param is_mapped boolean
 ---@return Value
 function tuning.sampler_share(bits, may_weigh, is_mapped)
-  return where(may_weigh, i64(bits <= 16 and 128 or 64), i64((bits <= 16 or is_mapped) and 64 or 16))
+  local plain = bits <= 16 and 64 or is_mapped and 32 or 16
+  return where(may_weigh, i64(2 * plain), plain)
 end
 
 ---@class Reading The hints of a pass over a row
@@ -187,9 +188,9 @@ function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
     blocks = where(ways.may_sweep, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), blocks)
     -- A large batch waits for the odd row that is read again, and that takes threads.
     local may_read = (ways.may_sweep | ways.may_propose) & not ways.are_counted
-    threads = max(threads, where(ways.may_doubt, i64(512), where(may_read, i64(256), 0)))
+    threads = max(threads, where(ways.may_doubt & (n > 1 << 16), i64(512), where(may_read, i64(256), 0)))
     threads = where(rows * MOST_BLOCKS <= processors, i64(512), threads)
-  elseif kind ~= "edits" then
+  elseif kind ~= "edits" and kind ~= "raw" then
     threads = where(rows <= 4 * processors, threads, 128)
     useful = ways and kind == "quick" and where(ways.may_be_short | ways.may_be_stable, useful, 384) or useful
   end

@@ -316,12 +316,13 @@ function Window:fill_patches(own, base, count, settles)
   end)
 end
 
---- In host code: whether a call can do without the code and the scratch for lists, long histories and further windows.
---- More of a GPU's groups then run at once.
+--- In host code: whether a call can do without the code and the scratch for lists, long histories, further windows
+--- and folded axes. More of a GPU's groups then run at once.
 ---@param edits Edits
 ---@return Value|boolean
 function build_overlay.is_lean(edits)
-  return target.gpu and (edits.a.history_room < BULK) & (tiles.count(edits.a.n) <= WINDOW_TILES) & not edits.drops
+  return target.gpu and is_unfolded() & (edits.a.history_room < BULK) & (tiles.count(edits.a.n) <= WINDOW_TILES)
+    & not edits.drops
 end
 
 --- In a group: builds a row's overlay.

@@ -162,7 +162,7 @@ return function(a, options)
       end)
     end
     if build_overlay.is_lean(edits) and has_overlay and a.n > 0 then
-      launch(true)
+      unfolded(function() launch(true) end)
     elseif has_overlay and a.n > 0 then
       launch(false)
     end
