@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* Followed by a stand-in's number, and in the object by a hash. No operator's name has a dot. */
-#define SHARED "__tombola.shared."
+#define SHARED "tombola_.shared."
 
 enum { HASH_BYTES = 12 };
 
@@ -92,7 +92,7 @@ static void write_line(FILE *out, const char *line, const char *prefix, bool is_
   const char *end = after_line(line);
   for (const char *next = line; next < end && !starts_with(line, "\t.asci");) {
     bool is_label = next[0] == '.' && next[1] == 'L';
-    if (!is_label && !(next[0] == '_' && starts_with(next, SHARED))) {
+    if (!is_label && !(next[0] == SHARED[0] && starts_with(next, SHARED))) {
       next++;
       continue;
     }

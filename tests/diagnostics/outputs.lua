@@ -105,7 +105,7 @@ function tests.a_library_has_one_copy_of_equal_parts_and_tables(folder)
       "--targets", "baseline")
     objects[#objects + 1] = prefix .. "/out/trial.o"
     succeeds(folder, "cc", "-shared", "-o", "all.so", table.unpack(objects))
-    return select(2, succeeds(folder, "nm", "all.so"):gsub("__tombola%.shared%.", ""))
+    return select(2, succeeds(folder, "nm", "all.so"):gsub("tombola_%.shared%.", ""))
   end
   assert(shared_after_adding("one", "1, 2") == 2)
   assert(shared_after_adding("same", "1, 2") == 2)
