@@ -45,8 +45,9 @@ def call_from_c(place: str, what: str) -> Work:
     def ours(build: Build) -> float:
         build.operator("sample")
         program = build.folder / "bin/bench_call_cost"
-        if not program.exists():
-            raise Absent(f"{build.name} has no bench_call_cost")
+        # An older program takes a word that its usage line lacks for "whole".
+        if not program.exists() or what.encode() not in program.read_bytes():
+            raise Absent(f"{build.name} has no bench_call_cost for {what}")
         folders = os.pathsep.join(
             filter(None, [str(build.folder / "python/tombola"), os.environ.get("LD_LIBRARY_PATH")])
         )
