@@ -52,7 +52,8 @@ function accumulators.new(kind, T, name)
   end, function()
     trace.check_visible(node)
     if trace.level() ~= trace.level(node.region) then
-      fail("%s can be read only after the sweep that adds to it; move ':get()' out of the sweep", name)
+      fail("%s cannot be read inside a sweep; call ':get()' after the sweep that adds to it, and keep that in a local",
+        name)
     end
     return emit({ op = "TOTAL", type = T, a = node })
   end, node)

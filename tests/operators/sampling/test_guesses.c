@@ -16,7 +16,8 @@ static double heavy_tile(int64_t i) {
 
 /* The maxima look peaked, but much of the weight lies just below them. */
 static double full_tiles(int64_t i) {
-  return i % 1024 < 384 ? -(double)(i / 1024) - uniform_between(0, 0.1) : -40;
+  int64_t run = i / 1024;
+  return i % 1024 < 384 ? -(double)run - uniform_between(0, 0.1) : -40;
 }
 
 /* Most tokens lie beyond the reach of a histogram. */
