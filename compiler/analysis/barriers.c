@@ -37,6 +37,11 @@ static accesses joined(accesses a, accesses b) {
   return (accesses){a.read | b.read, a.written | b.written, a.written_by_leader | b.written_by_leader};
 }
 
+/* A barrier without a fence settles only the blocks' reads of their own scratch. */
+static accesses without_own_reads(const planner *plan, accesses pending) {
+  return (accesses){pending.read & ~plan->scratches, pending.written, pending.written_by_leader};
+}
+
 static bool conflict(accesses before, accesses now) {
   memories any_write = before.written | before.written_by_leader;
   return (now.read & any_write) || (now.written & (before.read | any_write)) ||
@@ -74,9 +79,7 @@ static bool separate(planner *plan, ir_ref ref, accesses pending, accesses now) 
   bool *barrier = plan->for_blocks ? &fact->cluster_barrier : &fact->barrier;
   if (!*barrier && conflict(pending, now))
     *barrier = plan->changed = true;
-  /* A barrier without a fence settles only the blocks' uses of their own scratch. */
-  if (plan->for_blocks && *barrier && !fact->fences &&
-      conflict((accesses){pending.read & ~plan->scratches, pending.written, pending.written_by_leader}, now))
+  if (plan->for_blocks && *barrier && !fact->fences && conflict(without_own_reads(plan, pending), now))
     fact->fences = plan->changed = true;
   return *barrier;
 }
@@ -85,7 +88,7 @@ static bool separate(planner *plan, ir_ref ref, accesses pending, accesses now) 
 static accesses past_barrier(const planner *plan, ir_ref ref, accesses pending) {
   if (!plan->for_blocks || plan->program->of[ref].fences)
     return (accesses){0};
-  return (accesses){pending.read & ~plan->scratches, pending.written, pending.written_by_leader};
+  return without_own_reads(plan, pending);
 }
 
 /* Blocks that exit take their scratch with them, and take no part in later barriers. So whatever they have

@@ -190,4 +190,20 @@ function bracket.choose_tiles(job, low)
   end)
 end
 
+--- Looks for a cut's edge among the tokens of a bracket, once they are listed.
+---@param job Cutting
+---@param goal Value
+---@param above Value the count or weight that ranks above the bracket
+---@return Value edge
+---@return Value through all that is kept, or 0 if the bracket falls short of the goal
+---@return Value is_reached
+function bracket.cut(job, goal, above)
+  local rest = goal - above
+  local edge, through = job.list:cut(job.prefix, function(listed_total)
+    return where(job.is_listed, job.prefix.goal(listed_total), rest)
+  end)
+  local is_reached = through > 0
+  return edge, where(is_reached, above + through, 0), is_reached
+end
+
 return bracket

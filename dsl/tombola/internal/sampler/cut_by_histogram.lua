@@ -161,12 +161,8 @@ return function(job)
     is_new = true
     -- The edge among the tokens that fitted is a floor for a count.
     if (goal > above) & (fits | (not prefix.weigh and (high >= top) & (retries < MOST_RETRIES))) then
-      local rest = goal - above
-      edge, through = list:cut(prefix, function(listed_total)
-        return where(job.is_listed, prefix.goal(listed_total), rest)
-      end)
-      local is_reached = through > 0
-      through = where(is_reached, above + through, 0)
+      local is_reached
+      edge, through, is_reached = bracket.cut(job, goal, above)
       if rarely(not fits) then
         low, retries, is_new = max(edge, low), retries + 1, false
       elseif prefix.weigh and rarely(is_reached & (through < prefix.goal(total + doubt))) then

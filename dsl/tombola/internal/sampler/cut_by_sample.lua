@@ -102,12 +102,8 @@ return function(job)
       low, high = beside(low, high, top, true, retries == 0)
       retries = i32(MOST_RETRIES)
     elseif fits or not prefix.weigh and not surveys and retries < MOST_RETRIES then
-      local rest = goal - above
-      edge, through = list:cut(prefix, function(listed_total)
-        return where(job.is_listed, prefix.goal(listed_total), rest)
-      end)
-      local is_reached = through > 0
-      through = where(is_reached, above + through, 0)
+      local is_reached
+      edge, through, is_reached = bracket.cut(job, goal, above)
       if rarely(not fits) then
         low, retries = max(edge, low, by_best_tile(job)), retries + 1
       elseif prefix.weigh and rarely(is_reached & (through < prefix.goal(total + doubt))) then
