@@ -170,7 +170,7 @@ function Verification:sample(final, raw)
       end,
     },
     advance = { varies = false, of = function(row) return u64(trees:depth_of(row)) end },
-    compact = true, recalls = true,
+    recalls = true,
     wants_after = final.is_wanted | a.given.draft_logits,
     ---@diagnostic disable-next-line: redundant-parameter
     after = function(row, _, distribution)

@@ -23,7 +23,6 @@ sampler.stages = require "tombola.sampler.stages"
 ---@field advance? Advance for rows that are ahead of their request's position
 ---@field layout? RowLayout for an operator that has no slot, token and status for each row
 ---@field recalls? boolean lets later kernels ask for the distributions of `after` and `raw`, their third argument
----@field compact? boolean leaves out the GPU kernels that save calls without edits a microsecond
 
 ---@class Advance
 ---@field of fun(row: Row): Value a u64 that is added to the position
@@ -181,7 +180,7 @@ local function launch(a, stages, options, draws)
   local layout, advance = options.layout, options.advance
   local job = { a = layout and setmetatable({ rows = layout.count }, { __index = a }) or a, layout = layout,
     stages = checked_stages(a, stages, draws), draws = draws, has_slots = not layout and has(a, "slot"),
-    logits = options.logits, refuse = rows.refuse, checks_limits = true, is_compact = options.compact,
+    logits = options.logits, refuse = rows.refuse, checks_limits = true,
     wants_after = options.wants_after == nil or options.wants_after }
   local wants_raw = options.raw ~= nil and (options.wants_raw == nil or options.wants_raw)
   local outcomes = options.raw and workspace(i32, where(wants_raw, job.a.rows, 0)) --[[@as Tensor]]

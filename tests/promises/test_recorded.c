@@ -154,7 +154,7 @@ static const struct {
     {sample, MIN_P, 0x12f95f6968304547},
     {sample, TOP_P | MIN_P | EDITS, 0xeeaa722204df4e60},
     {sample, TOP_K | TOP_P | MIN_P | EDITS, 0x25cb969d84ce042a},
-    {sample, STABLE | ONLY_TOKENS, 0x6e55944a88d1dea4},
+    {sample, STABLE | ONLY_TOKENS, 0x641b7aa5ff01be46},
     {sample, STABLE | TOP_P | MIN_P | EDITS, 0xbab70a611eba8e57},
     {probabilities, 0, 0x8a2b157220e61722},
     {probabilities, TOP_K | TOP_P, 0xc3bb2fde5b07eed5},

@@ -335,9 +335,16 @@ static double exponential(double steps) {
 static double stable_score(const row *row, int64_t index) {
   block of_tile = block_of(row, TAG_TILE_NOISE, (uint32_t)(index / TILE));
   block own = block_of(row, TAG_NOISE, (uint32_t)(index / 4));
-  double least = exponential(((double)of_tile.u + 0.5) * 0x1p-32) / TILE;
+  double waits[] = {((double)(of_tile.u >> 21) + 0.5) * 0x1p-11, (uint32_t)of_tile.v + 0.5,
+                    (double)(of_tile.v >> 32) + 0.5};
+  double time = 0;
+  bool has_rung = false;
+  for (int ring = 0; ring < 3 && !has_rung; ring++) {
+    time += exponential(waits[ring]) / TILE;
+    has_rung = (uint64_t)index % TILE == (of_tile.u >> 7 * ring) % TILE;
+  }
   uint32_t word = (uint32_t)((index & 2 ? own.v : own.u) >> 32 * (index & 1));
-  double noise = -log(least + ((uint64_t)index % TILE == of_tile.v % TILE ? 0 : exponential(word + 0.5)));
+  double noise = -log(time + (has_rung ? 0 : exponential(word + 0.5)));
   return ((double)row->x[index] - row->best) * row->scale * M_LN2 + noise;
 }
 

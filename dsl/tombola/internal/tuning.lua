@@ -121,8 +121,6 @@ function tuning.sampler()
     sample_margin = 2.5,
     -- Logits further below the best are usually a mask, and would leave the histogram of a sample no resolution.
     widest_sample = 64,
-    -- Nats between the stable draw's likely winner and its first bar. A GPU's batch waits for its unluckiest row.
-    stable_margin = target.gpu and 1.3 or 0.8,
   }
 end
 
@@ -167,10 +165,10 @@ local MOST_BLOCKS = 8 -- of a sampler's row: 16 gain 5% on its passes, and lose 
 ---@field may_span boolean whether a group may be a cluster
 ---@field most_proposals Value that are made side by side
 ---@field tiles_at_once Value that top-p's test of a proposal reads before it looks at the answer again
----@field stable_submitted Value how many candidates it hands over once one is in doubt
+---@field stable_candidates Value an f32: how many kept tokens should reach the stable draw's first bar
 
 --- In host code.
----@param kind "edits"|"short"|"proposals"|"quick"|"any"|"raw"
+---@param kind "edits"|"short"|"proposals"|"stable"|"quick"|"any"|"raw"
 ---@param rows Value
 ---@param n Value
 ---@param ways? Routes
@@ -183,14 +181,14 @@ function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
   -- As many threads as let all rows run at once, since most of the work is waiting.
   local threads = where(rows <= processors, i64(most), where(rows <= 2 * processors, i64(most // 2), most // 4))
   -- Each further warp repeats the sequential code. 80 live tiles have work for 640 threads, and proposals for 384.
-  local useful = i64(kind == "proposals" and 384 or 640)
+  local useful = i64(({ proposals = 384, stable = 512 })[kind] or 640)
   if ways and is_wide then
     blocks = where(ways.may_sweep, max(min(processors // max(rows, 1), n >> 13, MOST_BLOCKS), 1), blocks)
     -- A large batch waits for the odd row that is read again, and that takes threads.
     local may_read = (ways.may_sweep | ways.may_propose) & not ways.are_counted
     threads = max(threads, where(ways.may_doubt & (n > 1 << 16), i64(512), where(may_read, i64(256), 0)))
     threads = where(rows * MOST_BLOCKS <= processors, i64(512), threads)
-  elseif kind ~= "edits" and kind ~= "raw" then
+  elseif kind ~= "edits" then
     threads = where(rows <= 4 * processors, threads, 128)
     useful = ways and kind == "quick" and where(ways.may_be_short | ways.may_be_stable, useful, 384) or useful
   end
@@ -202,8 +200,8 @@ function tuning.sampler_rows(kind, rows, n, ways, taken_scratch)
     capacity = is_wide and list_capacity(taken_scratch --[[@as integer]]) or 1024,
     most_proposals = target.gpu and max(threads >> 5, 4) or i64(1),
     tiles_at_once = target.gpu and max(threads * blocks // 2, 128) or i64(64),
-    -- A tenth of the rows need a second, and each takes a pass of its own over some tiles.
-    stable_submitted = where(rows <= 2, i64(1), where(rows <= 64, i64(2), 3)),
+    -- None does in e^-count of the rows, and a GPU's batch waits for its unluckiest row: about 3 + log(rows).
+    stable_candidates = target.gpu and f32(68 - leading_zeros(rows)) * 0.6 or f32(2.2),
   }
 end
 

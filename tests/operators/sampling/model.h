@@ -66,7 +66,6 @@ uint64_t model_below(uint64_t u, uint64_t total);
 int64_t model_invert(const uint64_t *weights, int64_t n, uint64_t at);
 /* The f32 log and log1p of tombola.math, whose bits are part of the frozen functions. */
 float model_log(float x);
-float model_log1p(float x);
 
 /* Each tile's Q and S, and each token's w. */
 typedef struct tiling {

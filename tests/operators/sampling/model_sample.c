@@ -187,18 +187,28 @@ int64_t model_propose(const tiling *t, block random) {
   return tile * TILE + model_invert(t->w + tile * TILE, TILE, model_below(random.v, t->s[tile]));
 }
 
-static float exponential(float steps) {
-  return -model_log1p(-fminf(steps * 0x1p-32F, 1 - 0x1p-24F));
+static float exponential(float u) {
+  float held = fminf(u, 1 - 0x1p-24F), rest = 1 - held;
+  return (held - (1 - rest)) - model_log(rest);
+}
+
+static float uniform(uint64_t word, float fraction) {
+  return ((float)(uint32_t)word + fraction) * 0x1p-32F;
 }
 
 static float noise(const request *r, int64_t token) {
   block tile = model_block(r->seed, r->position, TAG_TILE_NOISE, (uint32_t)(token / TILE));
-  float least = exponential((float)(tile.u >> 32) + ((float)(uint32_t)tile.u + 0.5F) * 0x1p-32F) / TILE;
-  if ((uint64_t)token % TILE == tile.v % TILE)
-    return -model_log(least);
+  float waits[] = {uniform(tile.u >> 32, ((float)((uint32_t)tile.u >> 21) + 0.5F) * 0x1p-11F),
+                   uniform(tile.v, 0.5F), uniform(tile.v >> 32, 0.5F)};
+  float joined = 0;
+  for (int ring = 0; ring < 3; ring++) {
+    joined = fmaf(1 - joined, waits[ring], joined);
+    if ((uint64_t)token % TILE == (tile.u >> 7 * ring) % TILE)
+      return -model_log(exponential(joined) / TILE);
+  }
   block four = model_block(r->seed, r->position, TAG_NOISE, (uint32_t)(token / 4));
-  uint32_t word = (uint32_t)((token & 2 ? four.v : four.u) >> 32 * (token & 1));
-  return fminf(-model_log(least + exponential((float)word + 0.5F)), -model_log(least));
+  float own = uniform((token & 2 ? four.v : four.u) >> 32 * (token & 1), 0.5F);
+  return -model_log(exponential(joined) / TILE + exponential(own));
 }
 
 static int64_t stable_draw(const distribution *d, const request *r) {

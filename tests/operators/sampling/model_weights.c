@@ -53,7 +53,7 @@ float model_log(float x) {
   return fmaf((float)e, 0x1.62e43p-1F, fmaf(log_curve(f) * f, f, f));
 }
 
-float model_log1p(float x) {
+static float model_log1p(float x) {
   int e;
   float rounded = x + 1, m = reduced(rounded, &e);
   float f = e ? m - 1 : x, lost = e ? (x - (rounded - 1)) / rounded : 0;

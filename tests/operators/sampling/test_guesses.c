@@ -49,7 +49,8 @@ TEST_LOOP(cuts_whose_first_bracket_fails, COUNT_OF(cuts)) {
   batch_check(&b);
 }
 
-/* Min-p leaves a few tiles out, and more of the other tokens reach the first bar than a list holds. */
+/* Min-p leaves a few tiles out, and more of the other tokens reach the first bar than a list holds.
+ * With top-p, there are also more candidates than are put in order. */
 TEST_CASES(stable_draws_among_equal_tokens, 4, 1) {
   BEGIN_CASE(_i);
   batch b = batch_new(TOMBOLA_F32, is_brief() ? 4 : 30, 6001);
@@ -58,12 +59,13 @@ TEST_CASES(stable_draws_among_equal_tokens, 4, 1) {
   for (int64_t row = 0; row < b.rows; row++) {
     b.requests[row].stable = true;
     b.requests[row].min_p = 0.05F;
+    b.requests[row].top_p = row % 2 ? 0.4F : 1;
   }
   batch_check(&b);
 }
 
-/* The bounds on scores lose their precision far from 0, and top-p refuses winners. Batches of these sizes
- * hand over one, two and three candidates. */
+/* The bounds on scores lose their precision far from 0, and top-p refuses winners. The first bar
+ * depends on the size of the batch. */
 TEST_CASES(stable_draws_of_whole_batches, 18, 6) {
   static const struct {
     double offset;

@@ -88,8 +88,15 @@ function Window:each_in_history(start, visit, visit_bulk)
       (visit_bulk or visit)(self:place_of(tokens[start + step]))
     end
   end
-  for step in sweep(target.gpu and count & (BULK - 1) or count, { width = 1 }) do
-    visit(self:place_of(tokens[start + bulk + step]))
+  if target.gpu then
+    tiles.glance(count & (BULK - 1), 4, function(step, is_new)
+      local place, is_inside = self:place_of(tokens[start + bulk + step])
+      visit(place, is_inside & is_new)
+    end)
+  else
+    for step in sweep(count, { width = 1 }) do
+      visit(self:place_of(tokens[start + step]))
+    end
   end
   if appended then
     for back in sweep(history.stop - max(start, history.stored), { width = 1 }) do

@@ -5,18 +5,15 @@ local randomness = require "tombola.internal.sampler.randomness"
 local rank = require "tombola.internal.sampler.rank"
 local rows = require "tombola.internal.sampler.rows"
 local stable = require "tombola.internal.sampler.stable"
-local tiles = require "tombola.tiles"
 
 local draw = {}
 
 local MOST_AT_ONCE = 16
 local LEAST_SUBMITTED = 7 -- with fewer, some row of a large batch would often see them all refused
-local SPARE_MARGIN = 1 -- nats below the stable draw's bar
 
 ---@class DrawRandomness: Noise
 ---@field uniform Value for inversion
 ---@field pairs? Pairs
----@field peaks? fun(tile: Value): Value
 
 ---@class Drawing
 ---@field methods { name: string, is_on: Value }[] as they are declared
@@ -25,18 +22,13 @@ local SPARE_MARGIN = 1 -- nats below the stable draw's bar
 --- In a group: makes the random numbers that do not depend on the logits.
 ---@param launch Launch
 ---@param row Row
----@param may_be_stable Value|boolean
 ---@return DrawRandomness
-function draw.open(launch, row, may_be_stable)
+function draw.open(launch, row)
   local seed, position = launch.job.seed_of(row)
-  local draws, made = launch.plan.draws, { seed = seed, position = position }
-  local may_stay_wide = not launch.is_small or launch.proposes
-  made.uniform = randomness.pair(seed, position, randomness.DRAW, 0)
-  made.pairs = draws.proposals and may_stay_wide and proposals.pairs(seed, position) or nil
-  if draws.stable and may_stay_wide and not launch.never_stable then
-    made.peaks = stable.peaks(made, where(may_be_stable, tiles.count(row.n), 0))
-  end
-  return made
+  local may_propose = launch.plan.draws.proposals and (not launch.is_small or launch.proposes)
+    and launch.only_method ~= "stable"
+  return { seed = seed, position = position, uniform = randomness.pair(seed, position, randomness.DRAW, 0),
+    pairs = may_propose and proposals.pairs(seed, position) or nil }
 end
 
 --- Whether a method is the first that is on.
@@ -85,22 +77,15 @@ local function without_edge(launch, row, opened, drawing)
   local top_p = { kept = kept, p = p, schedule = schedule,
     is_near = not launch.is_small and launch.handover and launch.handover:was_submitted(row.index) or nil,
     has_masses = launch.only_proposes or not launch.plan.draws.stable or opened.measuring.wants_masses }
-  local bar = is_stable and stable.first_bar(kept) or f32(0)
-
   local candidates, token, refused = scratch(i64, proposals.MOST), i64(-1), i64(rank.LOWEST)
+  local race = { kept = kept, source = noise, candidates = candidates, wants_all = has_top_p }
+  local bar = is_stable and stable.first_bar(kept, schedule.stable_candidates / max(p or f32(1), 0.25)) or f32(0)
+
   local made, needed, in_doubt = i64(0), where(proposes & not is_deferred | is_stable, i64(proposals.MOST), 0), i64(-1)
   while made < needed do
     local count = min(at_once, proposals.MOST - made)
-    if is_stable then -- only a token that ranks above the one before can be kept if that is not
-      local before = in_doubt >= 0 and candidates[made - 1] or refused
-      local rest = kept.wide:above(before > rank.LOWEST, rank.reaching(before + 1))
-      -- A spare counts only if the one before ranks low. It then has most of the row to come from, and scores well.
-      local is_spare = in_doubt >= 0
-      local winner = stable.of_wide(kept, rest, noise, where(is_spare, bar - SPARE_MARGIN, bar), not is_spare)
-      local index = i64(rank.index(winner))
-      candidates[made] = winner > rank.LOWEST and rank.of(kept.wide:read(index), index) or before
-      needed = where(is_spare & (winner == rank.LOWEST), made, needed)
-      bar = where(is_spare, bar, min(rank.key(winner), bar + 0.5) - 0.5)
+    if is_stable then -- only a token that ranks above a refused one can be kept
+      count, bar = stable.find(race, kept.wide:above(refused > rank.LOWEST, rank.reaching(refused + 1)), bar)
     elseif noise.pairs then
       proposals.make(kept, noise.pairs, made, count, candidates)
     end
@@ -114,7 +99,7 @@ local function without_edge(launch, row, opened, drawing)
           break
         elseif launch.only_proposes and verdict ~= nucleus.REFUSED then
           in_doubt = number
-          needed = min(number + where(is_stable, schedule.stable_submitted, LEAST_SUBMITTED), proposals.MOST)
+          needed = where(is_stable, 0, min(number + LEAST_SUBMITTED, proposals.MOST))
           break
         end
         refused = place

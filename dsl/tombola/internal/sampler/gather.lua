@@ -12,7 +12,6 @@ local on_gpu = require "tombola.internal.sampler.gather_gpu"
 ---@field room Value|integer how much of the list to use
 ---@field surveys Value|boolean
 ---@field scale? Scale of the weights, for a survey
----@field prefix_in? fun(tile: Value): Prefix in place of `prefix`, for a key that depends on the tile
 ---@field is_open? boolean whether no token ranks above `high`
 
 ---@class Survey

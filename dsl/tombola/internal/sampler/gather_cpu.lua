@@ -31,8 +31,7 @@ local function gather_many(job, survey)
   local count, tile_at = wide:live_tiles()
   local reaches_low, passes_high = rank.reaching(job.low), rank.reaching(job.high + 1)
   -- Floors only drop tokens, so they can often wait for the few whose keys lie in the bracket.
-  local filters_first = wide.has_functions or (prefix.key or job.prefix_in) ~= nil
-    or (job.low == rank.LOWEST) | job.surveys
+  local filters_first = wide.has_functions or prefix.key ~= nil or (job.low == rank.LOWEST) | job.surveys
   local binning = Search.binning(job.low, job.high)
   if rarely(job.surveys) then
     wide.search:clear_bins()
@@ -42,14 +41,13 @@ local function gather_many(job, survey)
   local function sift(tile, found)
     local first, added = tile * tiles.SIZE, prefix_sum(i32)
     local total, above = tally(job), tally(job)
-    local own = job.prefix_in and job.prefix_in(tile) or prefix
-    for i in sweep(tiles.length(wide.n, tile), { unroll = own.key and 1 or 2 }) do
+    for i in sweep(tiles.length(wide.n, tile), { unroll = prefix.key and 1 or 2 }) do
       local index = first + i
       local logit = wide.logits.read(index)
       if filters_first then
         logit = wide.filter(logit, index)
       end
-      local key = List.key_in(own, logit, index)
+      local key = List.key_in(prefix, logit, index)
       if job.surveys then
         total.add(logit)
         above.add(logit, passes_high(key, index))

@@ -1,33 +1,11 @@
 -- A GPU's ways to gather a bracket. Its threads mark the bracket's tokens in words of 32 bits, so the code that lists
 -- one stands once, and not once for each lane.
 local List = require "tombola.internal.sampler.list"
+local Wide = require "tombola.internal.sampler.wide"
 local rank = require "tombola.internal.sampler.rank"
 local tiles = require "tombola.tiles"
 
 local WORDS = tiles.SIZE // 32
-
---- Visits the tokens of some bits, the lowest first, until `visit` gives true.
----@param bits Value
----@param first Value the token of bit 0
----@param visit fun(index: Value): Value|boolean
-local function each_bit(bits, first, visit)
-  while bits ~= 0 do
-    local index = first + i64(popcount((bits - 1) & ~bits))
-    bits = where(visit(index), 0, bits & (bits - 1))
-  end
-end
-
---- In a tile: visits a word's marked tokens, which the team's threads share out.
----@param job Gathering
----@param marks Value
----@param first Value
----@param visit fun(index: Value): Value|boolean
-local function each_marked(job, marks, first, visit)
-  local team = job.wide.reading.over_words.team
-  for member in sweep(team, { width = 1 }) do
-    each_bit(marks & u32(u32.highest // ((1 << team) - 1)) << i32(member), first, visit)
-  end
-end
 
 --- Tests a token exactly.
 ---@param job Gathering
@@ -100,13 +78,12 @@ end
 ---@param job Gathering
 ---@param start Value|integer
 ---@param count Value
----@param visit fun(step: Value, first: Value, word: Word, job: Gathering)
+---@param visit fun(step: Value, first: Value, word: Word)
 local function each_word(job, start, count, visit)
   local wide, _, tile_at = job.wide, job.wide:live_tiles()
   for step in sweep(count * WORDS, wide.reading.over_words) do
     local first = tile_at(start + (step >> (tiles.SHIFT - 5))) * tiles.SIZE + (step & (WORDS - 1)) * 32
-    visit(step, first, wide.logits.open_word(first),
-      job.prefix_in and setmetatable({ prefix = job.prefix_in(first >> tiles.SHIFT) }, { __index = job }) or job)
+    visit(step, first, wide.logits.open_word(first))
   end
 end
 
@@ -122,7 +99,7 @@ local function exact_marks(job, survey, first, word)
   marks = marks & plain
   if word.plain_bits and patched ~= 0 then
     local more = union(u32)
-    each_marked(job, patched, first, function(index)
+    job.wide:each_marked(patched, first, function(index)
       local logit = job.wide.filter(read(index), index)
       local is_within, is_above = place_of(job, List.key_in(job.prefix, logit, index), index)
       more:add(u32(is_within) << i32(index))
@@ -146,7 +123,7 @@ local function in_any_order(job, survey)
     local may_survey = not rawequal(job.surveys, false)
     local marks = may_survey and exact_marks(job, survey, first, word) or mark(job, survey, first, word, false)
     local plain, patched, read = word.edits()
-    each_marked(job, may_survey and marks or marks & plain | patched, first, function(index)
+    job.wide:each_marked(may_survey and marks or marks & plain | patched, first, function(index)
       local logit, is_full = wide.filter(read(index), index), false
       if (place_of(job, List.key_in(job.prefix, logit, index), index)) then
         local position = take()
@@ -172,8 +149,8 @@ local function in_index_order(job, survey)
   local words, part = list.logits, #list.logits // WORDS
   for start in range(0, count, part) do
     local some = min(i64(u32(count - start)), part)
-    each_word(job, i64(u32(start)), some, function(step, first, word, in_tile)
-      words[step] = bitcast(f32, exact_marks(in_tile, survey, first, word))
+    each_word(job, i64(u32(start)), some, function(step, first, word)
+      words[step] = bitcast(f32, exact_marks(job, survey, first, word))
     end)
     for step in sweep(some) do
       local own, halves, size = words:load(step * WORDS, WORDS), {}, u32(0)
@@ -184,7 +161,7 @@ local function in_index_order(job, survey)
       local position, room = variable(running:add(size)), u32(job.room)
       local first = tile_at(start + step) * tiles.SIZE
       for j, bits in ipairs(halves) do
-        each_bit(where(position:get() < room, bits, 0), first + (j - 1) * 64, function(index)
+        Wide.each_bit(where(position:get() < room, bits, 0), first + (j - 1) * 64, function(index)
           list.indices[position:get()] = i32(index)
           position:set(position:get() + 1)
           return position:get() >= room

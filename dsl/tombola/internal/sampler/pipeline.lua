@@ -51,6 +51,7 @@ local function launch_first_pass(launch, side)
   for _, map in ipairs(maps) do
     are_off = are_off and map.is_off ~= nil and map.is_off
   end
+  local may_weigh = not launch.routes.are_short or side ~= nil and side.is_wanted
   local function record_of(records, index)
     return { maxima = records.maxima[index], sums = records.sums[index],
       moments = records.moments and records.moments[index] }
@@ -76,13 +77,13 @@ local function launch_first_pass(launch, side)
           }, each_tile, bits)
         end
       end)
-    end, tuning.sampler_share(bits, not launch.routes.are_short, maps[1] ~= nil or job.logits ~= nil))
+    end, tuning.sampler_share(bits, may_weigh, maps[1] ~= nil or job.logits ~= nil))
   end)
 end
 
 --- Launches a form of the rows' kernel.
 ---@param base Launch
----@param kind "short"|"proposals"|"quick"|"any"
+---@param kind "short"|"proposals"|"stable"|"quick"|"any"
 ---@param changes table to the launch
 ---@param count Value of rows
 local function launch_rows(base, kind, changes, count)
@@ -115,7 +116,7 @@ end
 local function launch_forms(job, plan, side)
   local a, first, ways = job.a, plan.maps[1], routes.of_call(plan, job)
   local is_plain = target.gpu and first ~= nil and first.is_off ~= nil and first.is_off & is_unfolded()
-  local is_bare = not job.is_compact and is_plain and (not job.after or not job.wants_after)
+  local is_bare = is_plain and (not job.after or not job.wants_after)
   local can_propose, can_be_short = not rawequal(ways.may_propose, false), not rawequal(ways.may_be_short, false)
   local is_quick = (can_propose or can_be_short) and ways.may_propose | boolean(ways.may_be_short)
 
@@ -136,11 +137,13 @@ local function launch_forms(job, plan, side)
   elseif ways.are_short then
     launch_rows(whole, "short", { short_top_k = ways.top_k, handover = false }, a.rows)
   elseif is_bare and plan.draws.proposals ~= nil and ways.all_propose then
-    unfolded(function() launch_rows(bare, "proposals", { proposes = true, never_stable = true }, a.rows) end)
+    unfolded(function() launch_rows(bare, "proposals", { proposes = true, only_method = "proposals" }, a.rows) end)
+  elseif is_bare and plan.draws.stable ~= nil and ways.all_are_stable then
+    unfolded(function() launch_rows(bare, "stable", { proposes = true, only_method = "stable" }, a.rows) end)
   elseif is_quick then
     launch_rows(whole, "quick", { short_top_k = ways.top_k, proposes = can_propose, picks_route = true }, a.rows)
   end
-  if can_propose and is_plain and not job.is_compact then
+  if can_propose and is_plain then
     unfolded(function() launch_tests(plain) end)
   elseif can_propose then
     launch_tests(whole)

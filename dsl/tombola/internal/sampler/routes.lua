@@ -139,7 +139,8 @@ end
 ---@field are_short Value|boolean all of them
 ---@field may_be_short Value|boolean
 ---@field all_propose Value|boolean whether all are drawn by proposals, unless they are greedy
----@field may_propose Value|boolean whether some are, or by the stable draw
+---@field all_are_stable Value|boolean the same for the stable draw
+---@field may_propose Value|boolean whether some are drawn in either way
 ---@field may_be_stable Value
 ---@field may_doubt Value whether top-p may leave a proposal in doubt
 ---@field may_be_left Value whether some row may need the kernel for any row
@@ -162,8 +163,10 @@ function routes.of_call(plan, job)
   local may_be_stable = draws_by(plan, "stable", sometimes)
   local may_propose = has_forms and can_propose(plan) and is_light
     & (may_be_stable | draws_by(plan, "proposals", sometimes)) & not (is_on(plan, "top_k", n, always) | are_short)
-  local all_propose = may_propose and draws_by(plan, "proposals", always) & not has_top_k
   local none_invert = draws_by(plan, "proposals", always) | draws_by(plan, "stable", always)
+  local function all_draw_by(method)
+    return may_propose and draws_by(plan, method, always) & not has_top_k
+  end
   local is_done = boolean(are_short) | (may_propose and none_invert & not (has_top_k | has_filter
     | is_on(plan, "temperature", n, sometimes)))
   local has_cut = plan:has("count", "mass")
@@ -171,7 +174,8 @@ function routes.of_call(plan, job)
     has_cut = has_cut or planned.kind == "top_k" or planned.kind == "top_p"
   end
   return {
-    top_k = top_k, are_short = are_short, all_propose = all_propose, may_propose = may_propose,
+    top_k = top_k, are_short = are_short, may_propose = may_propose,
+    all_propose = all_draw_by("proposals"), all_are_stable = all_draw_by("stable"),
     may_be_short = has_forms and top_k ~= nil
       and are_short | is_light & is_quick & cuts_short(plan, top_k, n, sometimes),
     may_be_stable = may_be_stable, may_doubt = has_top_p & may_propose, may_be_left = not is_done,
@@ -188,13 +192,12 @@ end
 ---@param value_of fun(planned: Planned): Value? an early stage's parameter
 ---@return Value|boolean is_short
 ---@return Value is_counted whether a top-k may be on, or the temperature 0
----@return Value may_be_stable
 function routes.of_row(plan, top_k, n, value_of)
   local function ask(planned, test)
     return not planned.is_early or test(value_of(planned))
   end
   return top_k ~= nil and cuts_short(plan, top_k, n, ask),
-    is_on(plan, "top_k", n, ask) | is_on(plan, "temperature", n, ask), draws_by(plan, "stable", ask)
+    is_on(plan, "top_k", n, ask) | is_on(plan, "temperature", n, ask)
 end
 
 return routes

@@ -19,7 +19,6 @@ local rows = {}
 ---@field checks_limits boolean whether to check per-row tensors against the signature
 ---@field takes? fun(row: Row): Value otherwise the row counts as bad
 ---@field layout? RowLayout
----@field is_compact? boolean whether to spare the kernels that only save a microsecond
 ---@field logits? fun(row: Row): LogitAt in place of `a.logits`
 
 --- Marks a row as bad data, unless it is so already. `rows.report` tells the caller, so the code for that stands once.

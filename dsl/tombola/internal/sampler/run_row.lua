@@ -27,7 +27,7 @@ local tiles = require "tombola.tiles"
 ---@field short_top_k? integer the number of a stage that is sure to leave a list. Any top-p before it is off
 ---@field proposes? boolean whether it draws what proposals settle without reading the row again
 ---@field only_proposes? boolean whether that is the way that is being staged
----@field never_stable? boolean
+---@field only_method? string the draw that all its rows take
 ---@field picks_route? boolean whether rows may differ in their way
 ---@field handover? Handover from a small kernel to the one for any row
 
@@ -92,10 +92,9 @@ local function open(launch, row)
   local function value_of(planned)
     return values[planned]
   end
-  local is_short, is_counted, may_be_stable = routes.of_row(plan, launch.short_top_k, row.n, value_of)
+  local is_short, is_counted = routes.of_row(plan, launch.short_top_k, row.n, value_of)
   return { value_of = value_of, least_powers = least_powers, measuring = plan:measuring(row, value_of),
-    is_short = is_short, is_counted = is_counted,
-    randomness = job.draws and draw.open(launch, row, may_be_stable & not (launch.is_small and is_counted)) or nil }
+    is_short = is_short, is_counted = is_counted, randomness = job.draws and draw.open(launch, row) or nil }
 end
 
 --- Takes the tiles' masses to the row's scale and sums them. A draw needs their running sums.
@@ -188,8 +187,8 @@ local function run_stages(launch, row, opened, masses)
         value = stage:value(row)
         job.refuse(row, is_improper(stage, value), "bad_parameter")
       end
-      if planned.kind == "draw" and (stage.method == "proposals" or not launch.never_stable) then
-        table.insert(drawing.methods, { name = stage.method, is_on = value })
+      if planned.kind == "draw" and (launch.only_method or stage.method) == stage.method then
+        table.insert(drawing.methods, { name = stage.method, is_on = launch.only_method and boolean(true) or value })
       elseif planned.kind ~= "draw" then
         drawing.lazy_p = planned.is_lazy and value or drawing.lazy_p
         run_filter(launch, kept, number, value, opened, masses)

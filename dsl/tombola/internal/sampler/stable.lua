@@ -1,74 +1,41 @@
--- The stable draw: the kept token with the greatest logit plus Gumbel noise. Each tile's greatest noise is drawn first,
--- so a token's logit plus that *peak* bounds its score, and only the few whose bound reaches the winner need noise of
--- their own. docs/sampling.md defines the bits.
-local elementary = require "tombola.math"
-local gather = require "tombola.internal.sampler.gather"
-local lists = require "tombola.lists"
-local randomness = require "tombola.internal.sampler.randomness"
+-- The stable draw: the kept token with the greatest score, its logit plus Gumbel noise. A search guesses a *bar* that
+-- the winner beats, and makes the noise of only the few tokens whose logit plus ceiling reaches that.
+local each_rival = require "tombola.internal.sampler.rivals"
+local noise = require "tombola.internal.sampler.noise"
 local rank = require "tombola.internal.sampler.rank"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
-local tuning = require "tombola.internal.tuning"
 
 local stable = {}
 
 local DROPPED = -math.huge
-local DESCENT = 1.5 -- nats by which the bar falls when no score has reached it
-local LEAST_NOISE = -3
-local KEPT_PEAKS, STEPS_PER_NAT = 2048, 1024 -- a peak lies between 2 and 50
+local DESCENT = 0.8 -- nats by which the bar falls when no kept token has reached it
 
----@class Noise
----@field seed Value
----@field position Value
-
---- An exponential number from a uniform one, whose small values are as fine as f32 allows.
----@param steps Value an f32 count of 2^-32
----@return Value
-local function exponential(steps)
-  return -elementary.log1p(-min(steps * 2.0 ^ -32, 1 - 2.0 ^ -24))
-end
-
---- The least of a tile's 128 exponential numbers, and which token has it.
----@param noise Noise
----@param tile Value
----@return Value least
----@return Value peak its noise
----@return Value place
-local function tile_noise(noise, tile)
-  local words = randomness.block(noise.seed, noise.position, randomness.TILE_NOISE, tile)
-  local least = exponential(f32(words[2]) + (f32(words[1]) + 0.5) * 2.0 ^ -32) * (1 / tiles.SIZE)
-  return least, -elementary.log_positive(least), words[3] & (tiles.SIZE - 1)
-end
-
----@param noise Noise
----@param index Value
----@return Value
-function stable.noise(noise, index)
-  local least, peak, place = tile_noise(noise, index >> tiles.SHIFT)
-  local word = lists.pick(randomness.block(noise.seed, noise.position, randomness.NOISE, index >> 2), u32(index) & 3)
-  local own = -elementary.log_positive(least + exponential(f32(word) + 0.5))
-  return where(u32(index) & (tiles.SIZE - 1) == place, peak, min(own, peak))
-end
+---@class Race A search for the best scores of a wide row
+---@field kept Kept
+---@field source Noise
+---@field candidates Tensor receives ranks of logits, in the order of their scores
+---@field wants_all Value|boolean otherwise it receives one rank, of which only the index counts
 
 --- Adds noise to logits.
 ---@param scale Scale
----@return fun(logit: Value, noise: Value): Value
+---@return fun(logit: Value, added: Value): Value
 local function scorer(scale)
   local best, slope = scale.best, softmax.slope(scale.scale)
-  return function(logit, noise)
-    return max((logit - best) * slope + noise, -f32.highest)
+  return function(logit, added)
+    return max((logit - best) * slope + added, -f32.highest)
   end
 end
 
 --- In a group: the rank of the best score in the list.
 ---@param kept Kept
----@param noise Noise
+---@param source Noise
 ---@return Value
-function stable.of_list(kept, noise)
+function stable.of_list(kept, source)
   local score, winner = scorer(kept), maximum(i64)
   kept.list:each_entry(function(logit, index)
     if logit > DROPPED then
-      winner:add(rank.of(score(logit, stable.noise(noise, index)), index))
+      winner:add(rank.of(score(logit, noise.of_token(source, index)), index))
     end
   end)
   return winner:get()
@@ -78,22 +45,22 @@ end
 --- tile with the best bound sets a bar, which few others reach.
 ---@param part { maxima: Tensor, n: Value, first: Value, read: LogitAt }
 ---@param scale Scale
----@param noise { seed: Value, position: Value, is_on: Value }
+---@param source { seed: Value, position: Value, is_on: Value }
 ---@return Value
-function stable.of_tiles(part, scale, noise)
+function stable.of_tiles(part, scale, source)
   local score, most_promising = scorer(scale), maximum(i64)
   local function peak_of(tile)
     local first, peak = part.first + tile * tiles.SIZE, f32(DROPPED)
     for whole in range(first >> tiles.SHIFT, (first + (2 * tiles.SIZE - 1)) >> tiles.SHIFT) do
-      peak = max(select(2, tile_noise(noise, whole)), peak)
+      peak = max(noise.ceilings(noise.rings(source, whole))[1], peak)
     end
-    return where(noise.is_on, peak, 0)
+    return where(source.is_on, peak, 0)
   end
   local function add_scores(winner, tile, peak, bar)
     for i in sweep(tiles.length(part.n, tile), { width = 1 }) do
       local logit, token = part.read(tile * tiles.SIZE + i), part.first + tile * tiles.SIZE + i
       if logit > DROPPED and score(logit, peak) >= bar then
-        winner:add(rank.of(score(logit, noise.is_on and stable.noise(noise, token) or f32(0)), token))
+        winner:add(rank.of(score(logit, source.is_on and noise.of_token(source, token) or f32(0)), token))
       end
     end
   end
@@ -121,75 +88,91 @@ function stable.of_tiles(part, scale, noise)
   return winner:get()
 end
 
---- In a group: tells a bound on each tile's peak. A GPU makes those of the first tiles while it waits for the first
---- pass.
----@param noise Noise
----@param count Value of tiles, or 0 for a row that has no use for them
----@return fun(tile: Value): Value
-function stable.peaks(noise, count)
-  local function peak_of(tile)
-    return (select(2, tile_noise(noise, tile)))
-  end
-  local steps = scratch(u16, KEPT_PEAKS)
-  for tile in sweep(min(count, KEPT_PEAKS), { width = target.gpu and 1 or nil }) do
-    steps[tile] = u16(i32(peak_of(tile) * STEPS_PER_NAT) + 1)
-  end
-  return function(tile)
-    return rarely(tile >= KEPT_PEAKS) and peak_of(tile) or f32(i32(steps[tile])) * (1 / STEPS_PER_NAT)
-  end
-end
-
---- In a group: guesses a score that the winner just beats. Its mean is near the logarithm of the total weight, which
+--- Guesses a bar that about `count` tokens reach. The winner's mean is near the logarithm of the total weight, which
 --- the tiles' best tokens nearly make up on a peaked row, and a tenth of on a flat one.
 ---@param kept Kept
+---@param count Value an f32
 ---@return Value
-function stable.first_bar(kept)
-  local total, weigh = sum(u32), softmax.coarse_weigher(kept.best, kept.scale, i32(7))
-  kept.wide:each_maximum(function(best)
-    total:add(weigh(best))
-  end)
-  local nats = (f32(number_bits(f32(total:get()))) * 2.0 ^ -23 - (7 + 127)) * 0.6931
-  return nats + min(max(nats - 2, 0), where(kept.is_whole, f32(2.3), 0.7)) - tuning.sampler().stable_margin
+function stable.first_bar(kept, count)
+  local function logarithm(x, unit_bits)
+    return (f32(number_bits(f32(x))) * 2.0 ^ -23 - f32(unit_bits + 127)) * 0.6931
+  end
+  local nats
+  if kept.masses and kept.is_whole and kept.masses.are_whole then
+    nats = logarithm(kept.masses.total, kept.unit_bits)
+    nats = nats - min(nats, 6) * (1 / 12) -- on a flat row, more candidates cost little and too few cost much
+  else
+    local total, live, weigh = sum(u32), sum(u32), softmax.coarse_weigher(kept.best, kept.scale, i32(7))
+    kept.wide:each_maximum(function(best)
+      total:add(weigh(best))
+      live:add(1)
+    end)
+    nats = logarithm(total:get(), 7)
+    -- Where a filter has emptied many tiles, the others hold little more than their best.
+    local share = f32(live:get()) * (1 / f32(tiles.count(kept.wide.n)))
+    nats = nats + min(max(nats - 2, 0), where(kept.is_whole, f32(2.3), share * share))
+  end
+  return max(nats - logarithm(count, 0), noise.LEAST)
 end
 
---- In a group: lists the tokens whose bounds reach a bar, some 400, and lowers the bar until a score reaches it.
----@param kept Kept
----@param wide Wide its row, or the part of it that ranks above some token
----@param noise DrawRandomness
+--- Visits the kept tokens whose score reaches the bar.
+---@param race Race
+---@param wide Wide
 ---@param bar Value
----@param may_lower Value
----@return Value winner the rank of its score, or rank.LOWEST if no token reaches the last bar
-function stable.of_wide(kept, wide, noise, bar, may_lower)
-  local score, list = scorer(kept), kept.list
-  wide = wide:in_order() -- so that a full list tells where to go on
-  local low, winner, start = rank.last_of(bar), i64(rank.LOWEST), i32(0)
-  while boolean(true) do
-    local least, first = rank.key(low), start
-    local function bounds_in(tile)
-      local peak = noise.peaks(tile)
-      return { key = function(logit, index)
-        return where(i32(index) >= first, score(logit, peak), DROPPED)
-      end }
-    end
-    wide:choose_tiles(function(best, tile)
-      return bounds_in(tile).key(best, tile * tiles.SIZE + (tiles.SIZE - 1)) >= least
-    end)
-    local size = gather({ wide = wide, list = list, prefix = {}, prefix_in = bounds_in, low = low,
-      high = i64(rank.HIGHEST), is_open = true, room = list.capacity, surveys = false })
-    winner = max(winner, stable.of_list(kept, noise))
-    if rarely(size > list.capacity) then
-      low, start = max(low, winner), list.indices[list.capacity - 1] + 1
-    elseif (winner >= low) | (least < LEAST_NOISE) then
-      break
-    elseif may_lower then
-      low, start = max(winner, rank.last_of(least - DESCENT)), i32(0)
-    else
-      winner = i64(rank.LOWEST)
-      break
-    end
+---@param visit fun(score: Value, logit: Value, index: Value)
+local function each_reaching(race, wide, bar, visit)
+  local score, best, slope = scorer(race.kept), race.kept.best, softmax.slope(race.kept.scale)
+  local function reaches(logit, ceiling)
+    return fma(logit - best, slope, ceiling) >= bar
   end
-  wide:choose_all_tiles()
-  return winner
+  each_rival(wide, race.kept.list, race.source, reaches, function(logit, index)
+    local own = logit > DROPPED and score(logit, noise.of_token(race.source, index)) or f32(DROPPED)
+    if own >= bar then
+      visit(own, logit, index)
+    end
+  end)
+end
+
+--- In a group: finds the candidates that reach a bar, and lowers it until there is one.
+---@param race Race
+---@param wide Wide its row, or the part of it that ranks above some token
+---@param bar Value
+---@return Value count
+---@return Value bar for a search among the tokens that are left
+function stable.find(race, wide, bar)
+  local candidates, found = race.candidates, scratch(i32, 1)
+  local scores, places = scratch(i64, #candidates), scratch(i64, #candidates)
+  local winner = i64(i64.lowest)
+  while (winner < rank.LOWEST) & (bar > noise.LEAST - DESCENT) do
+    local best = maximum(i64)
+    found[0] = 0
+    each_reaching(race, wide, bar, function(score, logit, index)
+      best:add(rank.of(score, index))
+      if race.wants_all then
+        local position = i64(u32(found:rank(0, { ordered = false })))
+        if position < #candidates then
+          scores[position], places[position] = rank.of(score, index), rank.of(logit, index)
+        end
+      end
+    end)
+    winner, bar = best:get(), bar - DESCENT
+  end
+
+  local count = race.wants_all and i64(u32(found[0])) or i64(1)
+  if race.wants_all and count <= #candidates then
+    for j in sweep(min(count, #candidates), { width = target.gpu and 1 or nil }) do
+      local ahead = i32(0)
+      for other in range(count) do
+        ahead = ahead + i32(scores[other] > scores[j])
+      end
+      candidates[ahead] = places[j]
+    end
+  else
+    local index = i64(rank.index(winner))
+    candidates[0] = race.wants_all and rank.of(wide:read(index), index) or winner
+    count, bar = i64(1), rank.key(winner) - DESCENT
+  end
+  return count, max(bar, noise.LEAST)
 end
 
 return stable

@@ -53,12 +53,6 @@ function Wide:with(changes)
   return setmetatable(changes, Wide)
 end
 
---- The row, for passes that list its tiles and tokens in index order even in a GPU's small kernels.
----@return Wide
-function Wide:in_order()
-  return self:with({ search = setmetatable({ keeps_order = true }, { __index = self.search }) })
-end
-
 --- The row after a change of its logits.
 ---@param on Value|boolean
 ---@param change OfToken
@@ -200,6 +194,32 @@ function Wide:each(visit, hints)
   self:each_tile(function(_, each)
     each(visit)
   end, hints or self.reading.visiting, true)
+end
+
+--- Visits the tokens of some bits, the lowest first, until `visit` gives true.
+---@param bits Value
+---@param first Value the token of bit 0
+---@param visit fun(index: Value): Value|boolean
+function Wide.each_bit(bits, first, visit)
+  while bits ~= 0 do
+    local index = first + i64(popcount((bits - 1) & ~bits))
+    bits = where(visit(index), 0, bits & (bits - 1))
+  end
+end
+
+--- Visits a word's marked tokens. On a GPU this stands in a tile, whose threads share them out.
+---@param marks Value
+---@param first Value
+---@param visit fun(index: Value): Value|boolean
+function Wide:each_marked(marks, first, visit)
+  if not target.gpu then
+    Wide.each_bit(marks, first, visit)
+    return
+  end
+  local team = self.reading.over_words.team
+  for member in sweep(team, { width = 1 }) do
+    Wide.each_bit(marks & u32(u32.highest // ((1 << team) - 1)) << i32(member), first, visit)
+  end
 end
 
 --- The first tile that has the greatest logit.
