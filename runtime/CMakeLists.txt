@@ -11,8 +11,8 @@ set_target_properties(tombola_objects PROPERTIES C_VISIBILITY_PRESET hidden)
 target_compile_options(tombola_objects PRIVATE $<$<CONFIG:Release>:-O2> -fno-semantic-interposition -fno-plt
                        -falign-functions=4)
 # So does this, for code whose speed does not show in a call.
-set_source_files_properties(context.c cuda_driver.c error.c generator.c memory.c unpack_ptx.c PROPERTIES
-                            COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(context.c cuda_driver.c default_generator.c error.c generator.c memory.c unpack_ptx.c
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 target_include_directories(tombola_objects PRIVATE ${headers})
 
 add_library(tombola SHARED $<TARGET_OBJECTS:tombola_objects>)

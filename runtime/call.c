@@ -1,5 +1,5 @@
-/* One call of an operator: bind and check the arguments, run the host code to plan, find workspace, and run
- * it again to launch. Everything that can refuse the call comes before the first launch. */
+/* One call of an operator: bind and check the arguments, run the host code to plan, find workspace, and
+ * launch. Everything that can refuse the call comes before the first launch. */
 #include "runtime.h"
 
 #include <inttypes.h>
@@ -151,18 +151,22 @@ static call_state *begin_call(tombola_context *context, const tombola_operator *
 static tombola_status plan(call_state *call, const void *arguments, size_t size, tombola_host_code **code) {
   TRY(check_version(call->op));
   TRY(choose_host_code(call->context, call->op, code));
+  uint64_t last_workspace = call->frame.workspace;
   clear(&call->frame, offsetof(tombola_frame, bindings));
+  call->frame.workspace = last_workspace;
   call->frame.runtime = call;
   call->frame.planning = 1;
   call->frame.processors = call->context->cuda ? call->context->multiprocessors : call->context->threads;
   call->has_launched = call->has_spreads = false;
   call->generator = NULL;
   call->workspace = NULL;
-  call->bytes = call->bound = call->span_count = 0;
+  call->bytes = call->bound = call->noted_words = call->span_count = 0;
   TRY(bind_arguments(call, arguments, size));
   if (call->has_spreads)
     TRY(tombola__check_pairings(call));
   TRY(tombola__check_overlap(call));
+  if (call->context->cuda && !call->sizing)
+    TRY(tombola__cuda_fault_word(call->context, call->op, &call->frame.fault));
   TRY((*code)(&call->frame));
   if (call->frame.workspace_used > INT64_MAX)
     return FAIL(TOMBOLA_OUT_OF_MEMORY, "%s: the workspace would exceed 2^63 bytes", call->op->name);
@@ -175,15 +179,17 @@ static bool move_generator(const call_state *call, uint64_t from, uint64_t to) {
                                                          __ATOMIC_RELAXED, __ATOMIC_RELAXED);
 }
 
+/* The launches that a GPU's plan has noted are right if the workspace is that of the last call. */
 static tombola_status launch(call_state *call, tombola_host_code *code, uint64_t *fault) {
   tombola_frame *frame = &call->frame;
-  frame->fault = (uintptr_t)fault;
-  if (call->context->cuda)
-    TRY(tombola__cuda_fault_word(call->context, call->op, &frame->fault));
+  uint64_t guess = frame->workspace;
+  if (!call->context->cuda)
+    frame->fault = (uintptr_t)fault;
   if (frame->workspace_used)
     TRY(tombola__find_workspace(call, frame->workspace_used));
   frame->planning = frame->workspace_used = 0;
-  return tombola__end_workspace(call, code(frame));
+  bool is_noted = call->context->cuda && frame->workspace == guess;
+  return tombola__end_workspace(call, is_noted ? tombola__cuda_launch_planned(call, code) : code(frame));
 }
 
 /* The call takes its words from the generator before it runs, so threads that share one never get the same.

@@ -5,6 +5,7 @@
 #include "ptx_pragmas.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
   MAX_BLOCKS = 0x7fffffff,
@@ -59,7 +60,7 @@ static tombola_status allocate_fault_words(const cuda_state *cuda, CUdeviceptr *
   return status;
 }
 
-static tombola_status add_fault_page(cuda_state *cuda) {
+__attribute__((cold)) static tombola_status add_fault_page(cuda_state *cuda) {
   fault_page *page = calloc(1, sizeof *page);
   if (!page)
     return FAIL(TOMBOLA_OUT_OF_MEMORY, "out of host memory for the table of operators");
@@ -139,8 +140,8 @@ static tombola_status load_ptx(const cuda_state *cuda, const tombola_kernel *ker
 
 /* TOMBOLA_UNSUPPORTED: older code may do. A driver has many errors for machine code that is too new for it,
  * or for another GPU, so all but a lack of memory count as a refusal. */
-static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
-                                const tombola_code *code, cuda_entry *loaded) {
+__attribute__((cold)) static tombola_status load_code(const cuda_state *cuda, const tombola_kernel *kernel,
+                                                      const tombola_code *code, cuda_entry *loaded) {
   loaded->overlaps_launch = code->overlaps && cuda->driver.version >= OLDEST_DRIVER_FOR_OVERLAP;
   loaded->max_blocks = code->max_blocks < LARGEST_CLUSTER ? (uint8_t)code->max_blocks : LARGEST_CLUSTER;
   if (code->machine_code) {
@@ -182,8 +183,8 @@ static tombola_status find_kernel(cuda_state *cuda, const tombola_operator *op, 
 
 /* Which sizes exist depends on the chip, and on the part of it that this process has. The driver refuses the
  * others, whose counts stay 0. */
-static void count_resident_clusters(const cuda_state *cuda, const tombola_kernel *kernel,
-                                    cuda_entry *loaded) {
+__attribute__((cold)) static void count_resident_clusters(const cuda_state *cuda,
+                                                          const tombola_kernel *kernel, cuda_entry *loaded) {
   cuda->driver.cuFuncSetAttribute(loaded->function, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1);
   loaded->resident_clusters[1] = 1;
   for (unsigned blocks = 2; blocks <= loaded->max_blocks; blocks++) {
@@ -228,19 +229,22 @@ static tombola_status choose_blocks(call_state *call, const tombola_kernel *kern
   return *blocks > 1 ? TOMBOLA_OK : find_kernel(cuda, call->op, kernel, entry);
 }
 
-tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
-                                    int64_t threads, int64_t blocks, uint64_t *parameters) {
-  const cuda_state *cuda = call->context->cuda;
-  cuda_entry *entry;
-  TRY(choose_blocks(call, kernel, groups, &blocks, &entry));
-  if (call->frame.planning)
-    return TOMBOLA_OK;
+typedef struct planned_launch {
+  const tombola_kernel *kernel;
+  CUfunction function;
+  int64_t groups, threads, blocks;
+  bool may_overlap;
+} planned_launch;
 
+enum { LAUNCH_WORDS = sizeof(planned_launch) / sizeof(uint64_t) };
+
+static tombola_status make_launch(call_state *call, const planned_launch *launch, uint64_t *parameters) {
+  const tombola_kernel *kernel = launch->kernel;
+  int64_t groups = launch->groups, blocks = launch->blocks;
   CUlaunchAttribute attributes[2];
   CUlaunchConfig config = {
-      0, 1, 1, (unsigned)threads, 1, 1, .hStream = call->context->stream, .attrs = attributes};
-  if (call->context->overlaps_launches && entry->overlaps_launch &&
-      (call->has_launched || !kernel->reads_early))
+      0, 1, 1, (unsigned)launch->threads, 1, 1, .hStream = call->context->stream, .attrs = attributes};
+  if (call->context->overlaps_launches && launch->may_overlap && (call->has_launched || !kernel->reads_early))
     attributes[config.numAttrs++] =
         (CUlaunchAttribute){.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                             .value.programmaticStreamSerializationAllowed = 1};
@@ -254,11 +258,41 @@ tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kern
     parameters[0] = first;
     parameters[1] = first + count;
     config.gridDimX = (unsigned)((count + per_block - 1) / per_block * (uint64_t)blocks);
-    tombola_status status = DRIVER(cuda, cuLaunchKernelEx, &config, entry->function, addresses, NULL);
+    tombola_status status =
+        DRIVER(call->context->cuda, cuLaunchKernelEx, &config, launch->function, addresses, NULL);
     if (status != TOMBOLA_OK) {
       tombola__append(", while launching %s for %s", kernel->name, call->op->name);
       return status;
     }
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
+                                    int64_t threads, int64_t blocks, uint64_t *parameters) {
+  cuda_entry *entry;
+  TRY(choose_blocks(call, kernel, groups, &blocks, &entry));
+  planned_launch launch = {kernel, entry->function, groups, threads, blocks, entry->overlaps_launch};
+  if (!call->frame.planning)
+    return make_launch(call, &launch, parameters);
+  size_t first = call->noted_words;
+  call->noted_words += LAUNCH_WORDS + kernel->parameter_count;
+  if (call->noted_words <= NOTED_WORDS) {
+    uint64_t *words = call->context->cuda->noted + first;
+    memcpy(words, &launch, sizeof launch);
+    memcpy(words + LAUNCH_WORDS, parameters, kernel->parameter_count * sizeof *parameters);
+  }
+  return TOMBOLA_OK;
+}
+
+tombola_status tombola__cuda_launch_planned(call_state *call, tombola_host_code *code) {
+  if (call->noted_words > NOTED_WORDS)
+    return code(&call->frame);
+  planned_launch launch;
+  for (size_t first = 0; first < call->noted_words; first += LAUNCH_WORDS + launch.kernel->parameter_count) {
+    uint64_t *words = call->context->cuda->noted + first;
+    memcpy(&launch, words, sizeof launch);
+    TRY(make_launch(call, &launch, words + LAUNCH_WORDS));
   }
   return TOMBOLA_OK;
 }

@@ -15,7 +15,7 @@ typedef struct cuda_driver {
 /* Calls a driver function, and turns its failure into a status and a message. */
 #define DRIVER(cuda, name, ...) tombola__cuda_status(cuda, #name, (cuda)->driver.name(__VA_ARGS__))
 
-enum { FAULTS_PER_PAGE = 64, LARGEST_CLUSTER = 16 };
+enum { FAULTS_PER_PAGE = 64, LARGEST_CLUSTER = 16, NOTED_WORDS = 2048 };
 
 /* One fault word for each operator that the context has met. Graphs hold the addresses, so pages never move.
  */
@@ -50,6 +50,8 @@ struct cuda_state {
   fault_page *faults;
   cuda_entry *entries;
   size_t entry_count, entry_capacity;
+  /* The launches of the present call's plan, as far as they fit. Each has its parameters after it. */
+  uint64_t noted[NOTED_WORDS];
 };
 
 tombola_status tombola__cuda_load_driver(cuda_state *cuda);

@@ -51,8 +51,9 @@ typedef struct call_state {
   tombola_frame frame;
   tombola_context *context;
   const tombola_operator *op;
-  bool sizing;       /* a workspace query: nothing is loaded, and tensors need no memory */
-  bool has_launched; /* on a GPU */
+  bool sizing;        /* a workspace query: nothing is loaded, and tensors need no memory */
+  bool has_launched;  /* on a GPU */
+  size_t noted_words; /* that a GPU's planned launches take */
   tombola_generator *generator;
   uint64_t bytes; /* of all tensors, which decides whether threads pay */
   /* Bit i: binding i has been filled. The others are zero but for their `value`, so an argument that is left
@@ -165,6 +166,8 @@ tombola_status tombola__cuda_load(tombola_context *context, const tombola_operat
                                   const tombola_kernel *kernel);
 tombola_status tombola__cuda_launch(call_state *call, const tombola_kernel *kernel, int64_t groups,
                                     int64_t threads, int64_t blocks, uint64_t *parameters);
+/* Makes the launches that the plan has noted, or runs `code` again if they were too many. */
+tombola_status tombola__cuda_launch_planned(call_state *call, tombola_host_code *code);
 tombola_status tombola__cuda_synchronize(tombola_context *context);
 
 static inline tombola_status let_go(tombola_context *context, tombola_status status) {

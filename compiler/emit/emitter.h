@@ -59,7 +59,7 @@ typedef struct emitter {
     const value *kernels; /* each KERNEL's descriptor */
     value words;          /* the array that passes values to the runtime */
     bool launches_on_gpu;
-    bool planning; /* which of the two runs this is */
+    bool checks, captures; /* whether this run may refuse the call, and gives its launches their parameters */
   } host;
 
   bool is_outlined; /* this function is a part of the kernel */

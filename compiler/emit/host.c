@@ -7,23 +7,26 @@ static void begin_host(emitter *e, const char *name) {
   e->host.frame = LLVMGetParam(e->function, 0);
 }
 
-/* The runtime calls it twice. Each run has a copy of the code, and so does only its share: the plan computes
- * no captures, and the launching run repeats no checks. */
-static void emit_host_run(emitter *e, bool planning) {
-  e->host.planning = planning;
+static void emit_host_run(emitter *e, bool checks, bool captures) {
+  e->host.checks = checks;
+  e->host.captures = captures;
   emit_region(e, 1, (ir_ref)e->program->program->length);
   LLVMBuildRet(e->builder, build_i32(TOMBOLA_OK));
 }
 
+/* A GPU's launches are noted while the call is planned, so one run does everything. A CPU's code runs twice,
+ * and each run has a copy that does only its share. */
 void emit_host(emitter *e, const char *name, const value *kernels, bool launches_on_gpu) {
   begin_host(e, name);
   e->host.kernels = kernels;
   e->host.launches_on_gpu = launches_on_gpu;
-  value planning = emit_word(e, e->host.frame, offsetof(tombola_frame, planning) / 8);
-  block launching = build_if(e, BUILD(IsNotNull, planning));
-  emit_host_run(e, true);
-  LLVMPositionBuilderAtEnd(e->builder, launching);
-  emit_host_run(e, false);
+  if (!launches_on_gpu) {
+    value planning = emit_word(e, e->host.frame, offsetof(tombola_frame, planning) / 8);
+    block launching = build_if(e, BUILD(IsNotNull, planning));
+    emit_host_run(e, true, false);
+    LLVMPositionBuilderAtEnd(e->builder, launching);
+  }
+  emit_host_run(e, launches_on_gpu, true);
   emit_finish(e);
 }
 

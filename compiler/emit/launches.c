@@ -23,13 +23,13 @@ static value product_up_to(emitter *e, value a, value b, uint64_t most) {
 static value take_workspace(emitter *e, const ir_instruction *in) {
   unsigned shift = (unsigned)__builtin_ctz(ir_bits(in->type) / 8);
   value rows = e->values[in->a].lanes, length = e->values[in->b].lanes;
-  value count = e->host.planning ? product_up_to(e, rows, length, UINT64_C(1) << (63 - shift))
-                                 : BUILD(Mul, rows, length);
+  value count =
+      e->host.checks ? product_up_to(e, rows, length, UINT64_C(1) << (63 - shift)) : BUILD(Mul, rows, length);
   value bytes = BUILD(Add, BUILD(Shl, count, build_i64(shift)), build_i64(TOMBOLA_WORKSPACE_ALIGNMENT - 1));
   bytes = BUILD(And, bytes, build_i64(-(uint64_t)TOMBOLA_WORKSPACE_ALIGNMENT));
   value used = emit_word(e, e->host.frame, FRAME_WORD(workspace_used));
   value total =
-      e->host.planning ? build_math(e, "llvm.uadd.sat", (value[]){used, bytes}, 2) : BUILD(Add, used, bytes);
+      e->host.checks ? build_math(e, "llvm.uadd.sat", (value[]){used, bytes}, 2) : BUILD(Add, used, bytes);
   LLVMBuildStore(e->builder, total, emit_word_address(e, e->host.frame, FRAME_WORD(workspace_used)));
   return BUILD(Add, emit_word(e, e->host.frame, FRAME_WORD(workspace)), used);
 }
@@ -50,8 +50,7 @@ static value outgoing_words(emitter *e, unsigned count) {
   return *words;
 }
 
-/* Words of the frame are copied from there. Otherwise each would be loaded, spilled and loaded again, in
- * both runs of the host code. */
+/* Words of the frame are copied from there. Otherwise each would be loaded, spilled and loaded again. */
 static void write_gpu_captures(emitter *e, value words, const ir_ref *captures, unsigned count) {
   for (unsigned i = 0, run; i < count; i += run) {
     uint64_t word = analyse_frame_word(e->program, captures[i]);
@@ -93,9 +92,9 @@ static void launch(emitter *e, ir_ref ref) {
   bool for_gpu = e->host.launches_on_gpu;
   value groups = e->values[in->a].lanes, words = outgoing_words(e, FIRST_CAPTURE + count + !for_gpu);
   block after = build_if(e, BUILD(ICmp, LLVMIntSGT, groups, build_i64(0)));
-  if (!e->host.planning || e->of[ref].spans)
+  if (e->host.captures || e->of[ref].spans)
     compute_for_kernel(e, ref);
-  if (!e->host.planning)
+  if (e->host.captures)
     (for_gpu ? write_gpu_captures : write_cpu_captures)(e, words, captures, count);
   value blocks = emit_blocks_worth_using(e, ref);
   value threads =
@@ -127,7 +126,7 @@ void emit_host_instruction(emitter *e, ir_ref ref) {
   case IR_WORKSPACE: e->values[ref].lanes = take_workspace(e, in); break;
   case IR_KERNEL: launch(e, ref); break;
   default:
-    if (e->host.planning)
+    if (e->host.checks)
       refuse(e, in);
   }
 }

@@ -13,11 +13,12 @@ bool import_adapters(void) {
   return found;
 }
 
-static DLPackDLTensorFromPyObjectNoSync describer_in(PyObject *exchange) {
+static const DLPackExchangeAPI *functions_in(PyObject *exchange) {
   if (!PyCapsule_IsValid(exchange, "dlpack_exchange_api"))
     return NULL;
   const DLPackExchangeAPI *api = PyCapsule_GetPointer(exchange, "dlpack_exchange_api");
-  return api->header.version.major == DLPACK_MAJOR_VERSION ? api->dltensor_from_py_object_no_sync : NULL;
+  return api->header.version.major == DLPACK_MAJOR_VERSION && api->dltensor_from_py_object_no_sync ? api
+                                                                                                   : NULL;
 }
 
 static PyObject *unless_none(PyObject *object) {
@@ -31,7 +32,7 @@ static adapter read_adapter(PyObject *fields) {
     return (adapter){0};
   return (adapter){.export = PyTuple_GetItem(fields, EXPORT),
                    .current_stream = unless_none(PyTuple_GetItem(fields, CURRENT_STREAM)),
-                   .describe = describer_in(PyTuple_GetItem(fields, EXCHANGE)),
+                   .exchange = functions_in(PyTuple_GetItem(fields, EXCHANGE)),
                    .takes_stream = PyTuple_GetItem(fields, TAKES_STREAM) == Py_True,
                    .is_torch = PyTuple_GetItem(fields, IS_TORCH) == Py_True,
                    .export_written = unless_none(PyTuple_GetItem(fields, EXPORT_WRITTEN))};
@@ -113,9 +114,10 @@ static bool export_capsule(const array_set *set, array *item, PyObject *stream) 
 
 static bool export_array(array_set *set, array *item, PyObject *stream) {
   item->tensor = &item->described;
-  if (item->adapter->describe
-          ? item->adapter->describe(item->object, &item->described) != 0 && !blame_array(set, item)
-          : !export_capsule(set, item, stream))
+  const DLPackExchangeAPI *exchange = item->adapter->exchange;
+  if (exchange ? exchange->dltensor_from_py_object_no_sync(item->object, &item->described) != 0 &&
+                     !blame_array(set, item)
+               : !export_capsule(set, item, stream))
     return false;
   DLDevice device = item->tensor->device;
   /* DLPack gives managed memory the index 0 wherever it is, so only device memory settles the device. */
@@ -132,6 +134,9 @@ static bool find_stream(array_set *set, PyObject *chosen, const array *leader) {
   set->site.stream = NULL;
   if (!chosen && !leader)
     return true;
+  if (!chosen && leader->adapter->exchange)
+    return leader->adapter->exchange->current_work_stream(kDLCUDA, set->site.cuda_device,
+                                                          &set->site.stream) == 0;
   PyObject *handle = chosen
                          ? PyObject_CallFunctionObjArgs(stream_handle, chosen, NULL)
                          : PyObject_CallFunction(leader->adapter->current_stream, "i", set->site.cuda_device);

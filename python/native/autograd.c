@@ -91,7 +91,9 @@ bool tell_autograd(const array_set *set) {
     return false;
   for (int index = 0; index < count; index++) {
     const array *item = tensors[index];
-    int is_negated = truth_of(PyObject_CallFunctionObjArgs(torch.is_neg, item->object, NULL));
+    /* The negative bit comes from the imaginary part of a conjugate. */
+    int is_negated =
+        holds_floats(item) ? truth_of(PyObject_CallFunctionObjArgs(torch.is_neg, item->object, NULL)) : 0;
     if (!refuse_if(is_negated, set, item, torch.IS_NEGATED) ||
         !refuse_if(loses_gradient(item, writes_floats), set, item, torch.NO_GRADIENT))
       return false;

@@ -38,8 +38,8 @@ extern PyMethodDef context_functions[];
 typedef struct adapter {
   PyObject *export;                          /* null for a type that is not an array */
   PyObject *export_written, *current_stream; /* or null */
-  /* The library's C function that does the same as `export` without a capsule, or null. */
-  DLPackDLTensorFromPyObjectNoSync describe;
+  /* The library's C functions that do the same as `export` and `current_stream`, faster, or null. */
+  const DLPackExchangeAPI *exchange;
   bool takes_stream, is_torch;
 } adapter;
 

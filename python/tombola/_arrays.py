@@ -52,7 +52,7 @@ class Adapter(NamedTuple):
     takes_stream: bool = False
     current_stream: Callable[[int], int] | None = None
     exchange: object = None
-    """A capsule of DLPack's C functions for the type, which do the same as `export` without an allocation."""
+    """A capsule of DLPack's C functions for the type, which do the same as `export` and `current_stream`, faster."""
     is_torch: bool = False
     export_written: Callable[..., object] | None = None
     """Takes the place of `export` for an output, and decides for itself whether that may be written."""

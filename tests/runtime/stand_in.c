@@ -351,8 +351,14 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction function, voi
   NEEDS_CONTEXT();
   NOTE_IF(extra || config->gridDimX - 1 >= 0x7fffffff || config->blockDimX - 1 >= 1024);
   const uint64_t *words = parameters[0];
-  stand_in_launch launch = {
-      (const char *)function, config->hStream, words[0], words[1], config->gridDimX, 1, false};
+  stand_in_launch launch = {(const char *)function,
+                            config->hStream,
+                            words[0],
+                            words[1],
+                            config->gridDimX,
+                            1,
+                            false,
+                            stand_in.reads_captures ? words[2] : 0};
   for (const CUlaunchAttribute *given = config->attrs; given < config->attrs + config->numAttrs; given++) {
     launch.overlapped |= given->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     if (given->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)

@@ -12,6 +12,7 @@ typedef struct stand_in_launch {
   uint64_t first, end;
   unsigned blocks, cluster_blocks;
   bool overlapped;
+  uint64_t capture;
 } stand_in_launch;
 
 typedef struct stand_in_state {
@@ -26,6 +27,7 @@ typedef struct stand_in_state {
   const char *failed;
   int allocations, modules, streams, retained, depth, waits;
   const char *misuse;
+  bool reads_captures; /* every kernel has one, which its launch notes */
   int launch_count;
   stand_in_launch launches[8];
 } stand_in_state;

@@ -313,8 +313,9 @@ TEST_LOOP_ON(each_per_thread_stream_has_its_own_workspace, 2, ON_ONCE) {
 
 /* Host code that launches what the test sets up, and reports bad data as a kernel would. */
 static const tombola_code plain = {75, .ptx = ".entry k"};
-static tombola_kernel kernels[2] = {{.name = "k", .code_count = 1, .codes = &plain, .groups_per_block = 4},
-                                    {.name = "k", .code_count = 1, .codes = &plain, .groups_per_block = 1}};
+static tombola_kernel kernels[2] = {
+    {.name = "k", .code_count = 1, .codes = &plain, .parameter_count = 2, .groups_per_block = 4},
+    {.name = "k", .code_count = 1, .codes = &plain, .parameter_count = 2, .groups_per_block = 1}};
 static int64_t group_count = 1, most_blocks = 1;
 
 static tombola_status launch_both(tombola_frame *frame) {
@@ -337,6 +338,44 @@ TEST_ONCE(a_launch_splits_into_grids_that_fit) {
             launches[0].blocks == 0x7fffffff);
   ck_assert(launches[1].first == launches[0].end && launches[1].end == (uint64_t)group_count &&
             launches[1].blocks == 2);
+  tombola_context_destroy(context);
+}
+
+static int host_runs, launches_wanted;
+static uint64_t bytes_wanted, last_workspace;
+
+/* Launch i gets the address of the workspace plus i. */
+static tombola_status launch_many(tombola_frame *frame) {
+  static const tombola_kernel kernel = {
+      .name = "k", .code_count = 1, .codes = &plain, .parameter_count = 3, .groups_per_block = 1};
+  host_runs++;
+  last_workspace = frame->workspace;
+  frame->workspace_used += bytes_wanted;
+  tombola_status status = TOMBOLA_OK;
+  for (uint64_t i = 0; i < (uint64_t)launches_wanted && !status; i++)
+    status = tombola_launch(frame, &kernel, 1, 128, 1, (uint64_t[]){0, 0, frame->workspace + i});
+  return status;
+}
+
+TEST_ONCE(host_code_runs_again_only_for_new_workspace_or_very_many_launches) {
+  static const tombola_operator many = {
+      .abi_version = TOMBOLA_ABI_VERSION, .name = "many", .host[TOMBOLA_HOST_GPU] = launch_many};
+  static const struct {
+    int launches, bytes, runs;
+  } calls[] = {{3, 256, 2}, {3, 256, 1}, {8, 4096, 2}, {8, 256, 1}, {5000, 256, 2}, {2, 256, 1}};
+  tombola_context *context = open_gpu();
+  stand_in.reads_captures = true;
+  for (size_t i = 0; i < COUNT_OF(calls); i++) {
+    host_runs = stand_in.launch_count = 0;
+    launches_wanted = calls[i].launches;
+    bytes_wanted = (uint64_t)calls[i].bytes;
+    REQUIRE_OK(tombola_call(context, &many, "", 0));
+    ck_assert_int_eq(host_runs, calls[i].runs);
+    ck_assert_int_eq(stand_in.launch_count, launches_wanted);
+    ck_assert_uint_ne(last_workspace, 0);
+    for (int launch = launches_wanted > 8 ? launches_wanted - 8 : 0; launch < launches_wanted; launch++)
+      ck_assert_uint_eq(stand_in.launches[launch % 8].capture, last_workspace + (uint64_t)launch);
+  }
   tombola_context_destroy(context);
 }
 

@@ -82,11 +82,12 @@ typedef struct tombola_binding {
   } folds[TOMBOLA_MAX_FOLDS];
 } tombola_binding;
 
-/* One call. The runtime runs the host code twice: to plan, when launches do nothing, and then for real. */
+/* One call. The runtime runs the host code to plan, when nothing is launched, and then for real. A GPU's
+ * launches must have their parameters in both runs, since the runtime may make those of the first instead. */
 typedef struct tombola_frame {
   void *runtime; /* the runtime's own */
   uint64_t planning;
-  uint64_t workspace;      /* an aligned address; 0 while planning */
+  uint64_t workspace;      /* an aligned address; only a guess while planning */
   uint64_t workspace_used; /* host code adds to it from 0, and saturates at UINT64_MAX */
   /* The address, on the device, of a word that starts as all ones. A rejected row lowers it to
    * row << TOMBOLA_CAUSE_BITS | cause, and causes count from 1. Cause 0 is an entry of a per-row tensor that
