@@ -10,6 +10,18 @@ tiles.SIZE = 1 << tiles.SHIFT
 local LOADS_IN_FLIGHT, WARP = 4, 32
 local MOST_TILES = (1 << 31) - 256
 
+--- Blames the library's caller unless `number` is a power of two at build time.
+---@param what string
+---@param number any
+---@param least integer
+---@param most integer
+local function expect_power(what, number, least, most)
+  if math.type(number) ~= "integer" or number & (number - 1) ~= 0 or number < least or number > most then
+    error(("%s must be a power of two from %d to %d at build time, not %s"):format(what, least, most,
+      is_staged(number) and "a staged value" or tostring(number)), 3)
+  end
+end
+
 --- How many tiles a row has. The bound, which `tiles.pass` enforces, lets the compiler count them in 32 bits.
 ---@param n Value
 ---@param shift? Value|integer tiles have 2^shift entries, by default 128
@@ -33,6 +45,7 @@ end
 ---@return table outer for the sweep over tiles
 ---@return table inner for the sweep within one
 function tiles.hints(bits, size, streaming)
+  expect_power("the size of a tile", size, 32, tiles.SIZE)
   if not target.gpu then
     return {}, { unroll = math.min(size // 16, bits == 64 and 2 or 8) }
   end
@@ -47,6 +60,7 @@ end
 ---@param in_flight integer
 ---@param visit fun(item: Value, is_new: Value|boolean)
 function tiles.glance(count, in_flight, visit)
+  expect_power("in_flight", in_flight, 1, 16)
   if not target.gpu then
     for item in sweep(count) do
       visit(item, true)
@@ -67,15 +81,17 @@ end
 --- `each_tile` once it knows the width of the row's elements.
 ---@param rows Value
 ---@param n Value
----@param size integer the size of a tile, which divides 128
+---@param size integer the size of a tile: 32, 64 or 128
 ---@param body fun(row: Value, each_tile: EachTile)
 ---@param share? Value elements for each GPU thread of a large input: 16 by default, and 32, 64 or 128 if instructions
 --- set the pace rather than memory, as they do with 16-bit elements
 function tiles.pass(rows, n, size, body, share)
+  expect_power("the size of a tile", size, 32, tiles.SIZE)
   -- Small pieces spread a few rows over the whole GPU, and large ones share the cost of starting a group.
   local piece, threads = i64(16384), i64(256)
   if target.gpu then
-    share = min(i64(share or 16), where(rows * n <= 1 << 22, i64(16), where(rows * n <= 1 << 25, i64(32), 128)))
+    local most = where(rows * n <= 1 << 22, i64(16), where(rows * n <= 1 << 25, i64(32), 128))
+    share = min(max(i64(share or 16), 16), most)
     threads = where((share == 16) & (rows * n > 1 << 22), threads, 128)
     piece = threads * share
   end
