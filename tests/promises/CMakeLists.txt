@@ -1,1 +1,1 @@
-tombola_add_suite(recorded SOURCES test_recorded.c LIBRARIES Tombola::ops)
+tombola_add_suite(recorded CHECKED SOURCES test_recorded.c LIBRARIES Tombola::ops)

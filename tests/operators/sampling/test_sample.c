@@ -66,6 +66,31 @@ static void check_recipe(tombola_type type, int64_t rows, int64_t n, int64_t kin
   batch_check(&b);
 }
 
+/* A GPU's host code picks kernels by the scalars, and each must leave alone the rows that it cannot finish.
+ * So one parameter at a time varies by row, beside each draw, with no filter or with top-p. */
+TEST_CASES(one_parameter_varies_by_row, 20, 20) {
+  BEGIN_CASE(_i);
+  batch b = batch_new(TOMBOLA_F32, 4, is_brief() ? 300 : 3000);
+  for (int64_t i = 0; i < b.rows * b.n; i++)
+    tensor_set(b.logits, i, rng_normal(&case_rng));
+  for (int64_t row = 0; row < b.rows; row++) {
+    request *r = &b.requests[row];
+    r->stable = _i / 5 % 2;
+    r->top_p = _i / 10 % 2 ? 0.8F : 1;
+    if (row % 2 == 0)
+      continue;
+    switch (_i % 5) {
+    case 0: r->temperature = 0; break;
+    case 1: r->top_k = 3; break;
+    case 2: r->top_p = 0.1F; break;
+    case 3: r->min_p = 0.5F; break;
+    default: r->stable = !r->stable;
+    }
+  }
+  for (int upload = 0; upload < 6; upload++) /* each makes other shared parameters scalars */
+    batch_check(&b);
+}
+
 TEST_LOOP_ON(every_recipe_on_every_hard_row, RECIPES, ON_FAST) {
   BEGIN_CASE(_i);
   check_recipe(type_number(_i), LOGIT_KINDS, 9001, 0, _i, 0, 0);

@@ -18,8 +18,8 @@ static void check_random(int number, int64_t groups, int64_t most_rows, int64_t 
     r->stable = one_in(4);
     if (shared_k >= 0) {
       r->top_k = shared_k;
-      r->temperature = 0.8F;
-      r->stable = false;
+      r->temperature = number % 5 == 0 && i % 2 ? 0 : 0.8F;
+      r->stable = number % 8 >= 6;
     }
   }
   if (number % 2)

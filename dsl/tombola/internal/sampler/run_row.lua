@@ -279,7 +279,7 @@ local function route(launch, row)
   local token, is_done = i64(-1), boolean(false)
   if launch.short_top_k and (not launch.picks_route or launch.routes.may_be_short & opened.is_short) then
     token, is_done = by({}), boolean(true)
-  elseif launch.proposes and (not launch.picks_route or launch.routes.may_propose & not opened.is_counted) then
+  elseif launch.proposes and (not launch.picks_route or launch.routes.may_propose) and not opened.is_counted then
     token = by({ only_proposes = true, short_top_k = false })
     is_done = (token >= 0) | not rows.is_good(row)
   end
