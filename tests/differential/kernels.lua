@@ -247,7 +247,7 @@ kernels.group_rules = statements.rules({ { 8, sweep }, { 4, tiles }, { 5, scratc
 
 local function launch_options(scope)
   local threads = one({ 32, 32, 64, 64, 64, 96, 128, 256, 1024, 0 })
-  -- The driver's rows are too short for the compiler to choose a cluster. Racecheck crawls on one of many threads.
+  -- The driver's rows are too short for the compiler to choose a cluster. Few threads keep racecheck quick.
   local most = math.max(1024 // math.max(threads, 64), 2)
   local blocks = ", blocks = " .. one({ 2, math.random(2, most), most, format("min(a.n, %d)", most) })
   blocks = chance(0.7) and blocks or ""

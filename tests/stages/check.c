@@ -116,7 +116,7 @@ static void choose_shape(batch *b, test_rng *rng, int number) {
                        rng_between(rng, 2, 300),      rng_between(rng, 6000, 20000),
                        128 * rng_between(rng, 1, 40), chance(rng, 0.15) ? 270000 : 128256};
   b->n = lengths[number % COUNT_OF(lengths)];
-  /* Racecheck crawls on the clusters of longer rows. These get three blocks. */
+  /* Racecheck takes seconds for a long row. These still get clusters, of up to three blocks. */
   budget = getenv("TOMBOLA_TEST_SANITIZED") ? 30000 : budget;
   b->n = b->n > budget ? budget - b->n % 1000 : b->n;
   b->rows = ONE_OF(rng, int64_t, 1, 2, 3, 4, 4, 20, 70, 300);

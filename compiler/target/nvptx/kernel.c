@@ -50,8 +50,8 @@ void gpu_keep_threads(emitter *e, ir_ref ref) {
   value count = build_math(
       e, "llvm.smax", (value[]){build_math(e, "llvm.smin", (value[]){wanted, size}, 2), build_i64(1)}, 2);
   e->team.size = BUILD(And, BUILD(Add, BUILD(Trunc, count, I32), build_i32(WARP - 1)), build_i32(-WARP));
-  LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   warp_barrier(e);
+  LLVMBuildStore(e->builder, e->team.size, e->threads_left);
   value exits = BUILD(ICmp, LLVMIntUGE, e->team.rank, e->team.size);
   if (e->in_cluster) {
     value fits = BUILD(ICmp, LLVMIntSLE, wanted, size);

@@ -13,8 +13,12 @@ value warp_lane(emitter *e) {
 }
 
 /* For the whole team, even if that is a block of many warps. */
+/* A barrier stops waiting for warps that have exited, but not for those of a cluster under compute-sanitizer.
+ * So there it names how many threads are left. */
 void warp_barrier(emitter *e) {
-  if (e->team.many_warps)
+  if (e->team.many_warps && e->in_cluster && e->threads_left)
+    ptx_collective(e, "bar.sync 0, $0;", "r,~{memory}", VOID, (value[]){build_read(e, e->threads_left)}, 1);
+  else if (e->team.many_warps)
     ptx_collective(e, "bar.sync 0;", "~{memory}", VOID, NULL, 0);
   else if (e->team.span > 1)
     ptx_collective(e, "bar.warp.sync $0;", "r,~{memory}", VOID, &e->team.together, 1);

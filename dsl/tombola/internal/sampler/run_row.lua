@@ -14,6 +14,7 @@ local routes = require "tombola.internal.sampler.routes"
 local rows = require "tombola.internal.sampler.rows"
 local softmax = require "tombola.internal.sampler.softmax"
 local tiles = require "tombola.tiles"
+local tuning = require "tombola.internal.tuning"
 
 ---@class Launch One form of the kernel
 ---@field job Sampling
@@ -97,6 +98,19 @@ local function open(launch, row)
     is_short = is_short, is_counted = is_counted, randomness = job.draws and draw.open(launch, row) or nil }
 end
 
+--- Goes on in one block if min-p leaves few tiles, which spares the masses and the proposals a cluster's barriers.
+---@param maxima Tensor
+---@param passes fun(logit: Value): Value
+local function leave_cluster_if_peaked(maxima, passes)
+  local schedule, live = tuning.sampler(), sum(u32)
+  for tile in sweep(min(i64(u32(#maxima)), schedule.most_tiles_alone), { width = 1 }) do
+    live:add(u32(passes(maxima[tile])))
+  end
+  if (#maxima <= schedule.most_tiles_alone) & (live:get() <= schedule.threads_alone // 8) then
+    Wide.leave_cluster()
+  end
+end
+
 --- Takes the tiles' masses to the row's scale and sums them. A draw needs their running sums.
 ---@param launch Launch
 ---@param record TileRecord
@@ -107,6 +121,9 @@ local function sum_masses(launch, record, scale, opened)
   local measuring, total, least = opened.measuring, u64(0), nil
   for number, planned in ipairs(launch.plan.stages) do
     least = planned.kind == "min_p" and measuring.min_p ~= nil and opened.least_powers[number] or least
+  end
+  if target.gpu and launch.schedule.may_span and least ~= nil and measuring.min_p > 0 then
+    leave_cluster_if_peaked(record.maxima, softmax.min_p_test(scale, least))
   end
   local function mass_of(tile_sum, tile)
     local best = record.maxima[tile]
