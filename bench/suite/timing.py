@@ -21,7 +21,8 @@ class Pace(NamedTuple):
     """Of one turn."""
 
 
-THOROUGH, QUICK = Pace(10, 0.03), Pace(8, 0.006)
+# Turns are short, so that a moment in which the core is fast comes to all contenders.
+THOROUGH, QUICK = Pace(60, 0.005), Pace(16, 0.003)
 
 Turn = Callable[[float], list[list[float]]]
 """Takes samples of each of a contender's ways, for so many seconds."""
