@@ -2,7 +2,7 @@
 --
 -- Think of each token as a clock that rings at random, once in a unit of time on average. Its noise is -log(t), where t
 -- is the time of its first ring. One cipher block tells a tile's first three rings and whose they are, so one number
--- bounds the noise of all its other tokens. A clock has no memory: each of those waits for a time of its own after that.
+-- bounds the noise of all its other tokens. A clock has no memory, so each of those then waits a time of its own.
 local elementary = require "tombola.math"
 local lists = require "tombola.lists"
 local randomness = require "tombola.internal.sampler.randomness"
