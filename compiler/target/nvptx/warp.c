@@ -12,9 +12,9 @@ value warp_lane(emitter *e) {
   return BUILD(URem, e->team.rank, build_i32(e->team.span));
 }
 
-/* For the whole team, even if that is a block of many warps. */
-/* A barrier stops waiting for warps that have exited, but not for those of a cluster under compute-sanitizer.
- * So there it names how many threads are left. */
+/* For the whole team, even if that is a block of many warps. A barrier stops waiting for warps that have
+ * exited, but not for those of a cluster under compute-sanitizer. So there it names the threads that are
+ * left. */
 void warp_barrier(emitter *e) {
   if (e->team.many_warps && e->in_cluster && e->threads_left)
     ptx_collective(e, "bar.sync 0, $0;", "r,~{memory}", VOID, (value[]){build_read(e, e->threads_left)}, 1);

@@ -116,7 +116,7 @@ function tuning.sampler()
     most_by_bundles = 96,
     most_in_short_list = 256,
     threads_alone = 512, -- of a cluster, once few tiles are left
-    most_tiles_alone = 2048, -- whose masses one block sums faster than a cluster does
+    most_tiles_alone = 2048, -- whose masses one block may sum by itself: two turns of its threads
     -- With 4,096 tokens and 2.5 standard deviations, a bracket has 4% of a flat row, and misses one row in a hundred.
     sample_size = 4096,
     sample_margin = 2.5,

@@ -8,14 +8,14 @@ local WORDS = tiles.SIZE // 32
 ---@class Rivals
 ---@field wide Wide
 ---@field source Noise
+---@field filters_first boolean otherwise the filter has only floors, which a GPU leaves for the few listed tokens
 ---@field reaches fun(logit: Value, ceiling: Value): Value
 ---@field append fun(logit: Value, index: Value): Value tells whether the list is full
 
 --- Lists the rivals that only their early ring makes so. A tile stays live if it may have others, and few do.
 ---@param rivals Rivals
 local function list_early_rings(rivals)
-  local wide, reaches = rivals.wide, rivals.reaches
-  local filters_first = wide.has_functions or not target.gpu
+  local wide, reaches, filters_first = rivals.wide, rivals.reaches, rivals.filters_first
   wide:choose_tiles(function(best, tile)
     local rings, logits, indices = noise.rings(rivals.source, tile), {}, {}
     local ceilings = noise.ceilings(rings)
@@ -53,7 +53,7 @@ local function list_word(rivals, first, ceiling)
   else
     for i in sweep(32, wide.reading.within) do
       local logit = word.plain(first + i)
-      if wide.has_functions or not target.gpu then -- on a GPU, floors can wait for the few marked tokens
+      if rivals.filters_first then
         logit = wide.filter(logit, first + i)
       end
       marks:add(where(rivals.reaches(logit, ceiling), u32(1) << i32(i), 0))
@@ -96,7 +96,9 @@ end
 ---@param reaches fun(logit: Value, ceiling: Value): Value
 ---@param visit fun(logit: Value, index: Value)
 return function(wide, list, source, reaches, visit)
-  local rivals, offered = { wide = wide, source = source, reaches = reaches }, scratch(i32, 1)
+  local offered = scratch(i32, 1)
+  local rivals = { wide = wide, source = source, reaches = reaches,
+    filters_first = wide.has_functions or not target.gpu }
   function rivals.append(logit, index)
     local position = i64(u32(offered:rank(0, { ordered = false })))
     if position < list.capacity then
